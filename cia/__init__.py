@@ -1,0 +1,1 @@
+"""The Central Interface Agent: what the archipelago knows."""

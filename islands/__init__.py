@@ -1,0 +1,1 @@
+"""Choosing an algorithm and running it."""

@@ -1,0 +1,1 @@
+"""The tasks that an island can work on."""

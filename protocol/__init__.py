@@ -1,0 +1,1 @@
+"""What crosses a wire: messages, their encoding, sockets and the shared secret."""

@@ -1,0 +1,1 @@
+"""Yielory finds the best of several algorithms online, while doing your real work."""
