@@ -1,0 +1,66 @@
+"""Addresses as users type them, checked and put in ZeroMQ's form."""
+
+import ipaddress
+import socket
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from yielory.protocol.errors import AddressError
+
+DEFAULT_CIA = "tcp://127.0.0.1:7460"
+DEFAULT_KERNELS = "tcp://127.0.0.1:7461"
+
+
+@dataclass(frozen=True)
+class Address:
+    """A host and port, or the path of a Unix socket."""
+
+    host: str = ""
+    port: int = 0
+    path: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        scheme, _, place = text.strip().rpartition("://")
+        if scheme.lower() == "ipc" and place:
+            return cls(path=place)
+        if place.endswith(":*"):
+            place = place[:-1] + "0"
+        try:
+            parts = urlsplit(f"//{place}")
+            host, port = parts.hostname, parts.port
+        except ValueError:
+            host = port = None
+        if scheme.lower() not in ("", "tcp") or not host or port is None:
+            raise AddressError(
+                f"{text!r} is not an address: write host:port, tcp://host:port, "
+                "[IPv6 address]:port or ipc://path"
+            )
+        return cls("0.0.0.0" if host == "*" else host, port)
+
+    def __str__(self) -> str:
+        if self.path:
+            return f"ipc://{self.path}"
+        return (
+            f"tcp://[{self.host}]:{self.port}" if self.is_ipv6 else f"tcp://{self.host}:{self.port}"
+        )
+
+    @property
+    def is_ipv6(self) -> bool:
+        return ":" in self.host
+
+    def resolved(self) -> "Address":
+        """The same place by number. IPv4 wins where a name has both, on either end of a link."""
+        if self.path:
+            return self
+        try:
+            found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            raise AddressError(f"cannot resolve the host name {self.host!r}: {error}") from None
+        _, _, _, _, (host, *_) = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        return Address(str(host), self.port)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether only this machine can reach it."""
+        return bool(self.path) or ipaddress.ip_address(self.resolved().host).is_loopback

@@ -1,0 +1,67 @@
+"""Questions to a CIA, one at a time, each with a deadline."""
+
+from typing import Self, TypeVar
+
+from yielory.protocol.errors import ProtocolError, RefusedError, UnreachableError
+from yielory.protocol.messages import (
+    REPLIES,
+    REQUESTS,
+    Feed,
+    Follow,
+    Refusal,
+    Reply,
+    Request,
+    Status,
+    StatusQuery,
+)
+from yielory.protocol.security import Secret
+from yielory.protocol.summary import Summary
+from yielory.protocol.transport import Connection
+
+R = TypeVar("R", bound=Reply)
+
+
+class CIAClient:
+    def __init__(self, address: str, secret: Secret | None, timeout: float = 3.0) -> None:
+        self._connection = Connection(address, secret)
+        self._timeout = timeout
+
+    def request(self, message: Request, expected: type[R]) -> R:
+        self._connection.send(REQUESTS.encode(message))
+        wait = message.wait if isinstance(message, Follow) else 0.0
+        frame = None
+        try:
+            frame = self._connection.receive(self._timeout + wait)
+        finally:
+            if frame is None:
+                # A late reply must not pass for the answer to the next question.
+                self._connection.reset()
+        if frame is None:
+            raise UnreachableError(
+                f"no CIA answers at {self._connection.address}; "
+                "start one with `yielory cia` or `yielory up`, or check the address"
+            )
+        reply = REPLIES.decode(frame)
+        if isinstance(reply, Refusal):
+            raise RefusedError(reply.text)
+        if not isinstance(reply, expected):
+            raise ProtocolError(f"expected {expected.__name__}, got {type(reply).__name__}")
+        return reply
+
+    def status(self, task: str | None = None) -> tuple[Summary, ...]:
+        return self.request(StatusQuery(task), Status).tasks
+
+    def follow(self, last: Feed | None, history: int = 0, wait: float = 0.0) -> Feed:
+        """The events after the feed `last`; at first, the latest `history` of them."""
+        if last is None:
+            return self.request(Follow(history=history, wait=wait), Feed)
+        return self.request(Follow(last.cursor, last.store, wait=wait), Feed)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
