@@ -1,0 +1,123 @@
+"""What a policy is. It sees observations and a view of the archipelago, never a socket or a clock."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yielory.protocol.messages import NoticeKind, View
+
+# The algorithm, the seconds that it may take (None: all that is left), and why it was chosen.
+Decision = tuple[str, float | None, str]
+
+
+class Attempt(NamedTuple):
+    """One finished run within an episode."""
+
+    algorithm: str
+    outcome: int  # OK, TIMED_OUT or FAILED, from yielory.protocol.runs
+    cost: float  # finite if OK; otherwise what was spent, or NaN if unknown
+    seconds: float  # NaN if unknown
+    reason: str
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What stays fixed while a policy runs."""
+
+    rng: np.random.Generator
+    notify: Callable[[NoticeKind, str, str], None]  # kind, algorithm, text: a line for the log
+    island: str = "island"
+    timeout: float | None = None  # seconds for one instance, over all attempts
+    handover: bool = False
+    cost_is_time: bool = True  # no cost function was given; with a timeout, costs are seconds
+    switch_cost: float = 0.0
+    g_island: bool = False
+
+
+@dataclass(frozen=True)
+class Experience:
+    """Other processes' runs, oldest first, in columns. Episodes need not be whole."""
+
+    algorithms: Sequence[str]  # may name some that this island cannot run
+    algorithm: NDArray[np.uint16]
+    islands: Sequence[str]  # this island's own name marks runs from its earlier starts
+    island: NDArray[np.uint16]
+    outcome: NDArray[np.uint8]
+    flags: NDArray[np.uint8]
+    cost: NDArray[np.float64]
+    seconds: NDArray[np.float32]
+    features: NDArray[np.float32]  # in the columns that `choose` gets
+
+
+class Policy(ABC):
+    """Chooses algorithms for one island. The selector calls it from one thread at a time.
+
+    Features are raw, finite or NaN (missing), and may be empty. Their number can grow when an
+    instance brings a new name; earlier columns keep their meaning, and a shorter sequence lacks
+    the last ones. Several episodes may be open at once and end in any order.
+    """
+
+    name: ClassVar[str] = "custom"
+    # Whether islands and simulations wait for a fresh view after every episode.
+    reads_every_episode: ClassVar[bool] = False
+    # Whether the CIA should send other islands' runs.
+    pools_experience: ClassVar[bool] = False
+
+    # Reported with every episode.
+    yielons: float = math.nan
+    credit: float = math.nan
+
+    setting: Setting
+    held: Sequence[str] = ()
+    importable: Sequence[str] = ()
+
+    def start(self, setting: Setting) -> None:
+        """Called once, before anything else."""
+        self.setting = setting
+
+    def set_repertoire(self, held: Sequence[str], importable: Sequence[str]) -> None:
+        """Called after `start` and on every change. Choosing an importable name imports it."""
+        self.held, self.importable = held, importable
+
+    @abstractmethod
+    def choose(self, features: Sequence[float]) -> Decision:
+        """The first attempt on a new instance."""
+
+    @abstractmethod
+    def observe(
+        self, features: Sequence[float], attempts: Sequence[Attempt], credit: float | None
+    ) -> None:
+        """Learn from a whole episode. `credit` is the task's own reward for it, if it has one."""
+
+    def hand_over(
+        self, features: Sequence[float], attempts: Sequence[Attempt], remaining: float | None
+    ) -> Decision | None:
+        """The next attempt after these did not succeed, or None to give up."""
+        tried = {attempt.algorithm for attempt in attempts}
+        untried = [name for name in self.held if name not in tried]
+        if not untried:
+            return None
+        return untried[self.setting.rng.integers(len(untried))], None, "handed over"
+
+    def share(self, view: View, experience: Experience | None) -> None:  # noqa: B027
+        """Take in the CIA's view, and any runs that are new to this island."""
+
+    def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
+        """What it believes about such an instance, as plain values. Changes nothing."""
+        return {}
+
+    def save(self) -> Mapping[str, Any]:
+        """What was learned, as values that msgpack takes."""
+        return {}
+
+    def restore(self, state: Mapping[str, Any]) -> None:  # noqa: B027
+        """Go on from `save`'s result. The repertoire is already set, and may have changed."""
+
+    @classmethod  # noqa: B027
+    def warm_up(cls) -> None:
+        """Compile whatever needs it, so that several new processes do not each do so."""
