@@ -55,7 +55,7 @@ class CreditPolicy(Policy):
         return algorithm in self.held or algorithm in self.importable
 
     def pick(self, candidates: Sequence[str]) -> str:
-        return candidates[self.setting.rng.integers(len(candidates))]
+        return candidates[int(self.setting.rng.integers(len(candidates)))]
 
     def assign(self) -> tuple[str, str]:
         """Line 2 of Algorithm 1, and the same when the running algorithm has been taken away."""

@@ -32,7 +32,7 @@ class Yielory:
         if not isinstance(window, Integral) or not 2 <= window <= 1_000_000:
             raise InputError(f"window must be a whole number from 2 to 1,000,000, not {window!r}")
         self.credits: deque[float] = deque(maxlen=int(window))
-        self.level = self.y_initial
+        self.level: float = self.y_initial
 
     @property
     def squeeze(self) -> float | None:
