@@ -1,0 +1,1 @@
+"""Processes that run algorithms, and that never outlive whoever started them."""

@@ -1,0 +1,150 @@
+"""Child processes, each in a session of its own, watched over by a reaper."""
+
+import contextlib
+import itertools
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from yielory.islands.isolation import reaper
+
+# A process's creation time is known only to the second.
+CLOCK_SLACK_SECONDS = 5.0
+LONGEST_POLL_SECONDS = 3600.0
+
+
+class Children:
+    """Starts processes. All of them end on `close`, when this is collected, or when we die."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._brood: _Brood | None = None
+        _everyone.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Children, ()
+
+    def start(self, arguments: Sequence[str], **options: Any) -> "Child":
+        with self._lock:
+            if self._brood is None:
+                self._brood = _Brood()
+                self._finalizer = weakref.finalize(self, self._brood.end)
+            return Child(self._brood, arguments, options)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._brood is not None:
+                self._brood = None
+                self._finalizer()
+
+    def _disown(self) -> None:
+        """In a fork: these are the parent's, and our copy of the pipe would hide its death."""
+        self._lock = threading.RLock()
+        if self._brood is not None:
+            self._finalizer.detach()
+            self._brood.leaders.clear()
+            self._brood.pipe.close()
+            self._brood = None
+
+
+_everyone: weakref.WeakSet[Children] = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: [children._disown() for children in _everyone])
+
+
+class _Brood:
+    """A reaper, and the processes that it has been told of."""
+
+    def __init__(self) -> None:
+        # Every descendant inherits this variable, so one that leaves its session is still found.
+        self.mark = f"YIELORY_CHILD_{os.urandom(8).hex()}"
+        self.since = time.time() - CLOCK_SLACK_SECONDS
+        self.leaders: set[int] = set()
+        self.numbers = itertools.count()
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-P", reaper.__file__, self.mark, str(self.since)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._reaper.stdin is not None
+        self.pipe = self._reaper.stdin
+
+    def tell(self, signed_pid: int) -> None:
+        with contextlib.suppress(BrokenPipeError, ValueError):  # it has been ended
+            self.pipe.write(b"%+d\n" % signed_pid)
+
+    def end(self) -> None:
+        reaper.kill_all(set(self.leaders), self.mark, None, self.since)
+        self._reaper.kill()
+        self._reaper.wait()
+        self.pipe.close()
+
+
+class Child:
+    def __init__(self, brood: _Brood, arguments: Sequence[str], options: dict[str, Any]) -> None:
+        self._brood, self._number = brood, str(next(brood.numbers))
+        environment = {**os.environb, brood.mark.encode(): self._number.encode()}
+        self.started = time.monotonic()
+        self._process = subprocess.Popen(
+            arguments, stdin=subprocess.DEVNULL, env=environment, start_new_session=True, **options
+        )
+        self.pid = self._process.pid
+        brood.leaders.add(self.pid)
+        brood.tell(self.pid)
+
+    def wait(self, seconds: float | None) -> bool:
+        """Whether it ended in time."""
+        try:
+            handle = os.pidfd_open(self.pid)
+        except (AttributeError, OSError):  # not Linux 5.3 or later: let subprocess poll
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(seconds)
+            return self._process.returncode is not None
+        try:
+            return await_input(handle, seconds)
+        finally:
+            os.close(handle)
+
+    def end(self, search: bool = True) -> int:
+        """Kill it and its process group, and return its exit status.
+
+        `search` takes milliseconds, and also finds descendants that left the group. Without it
+        those live until their owner closes.
+        """
+        brood = self._brood
+        if self.pid in brood.leaders:
+            if search:
+                reaper.kill_all({self.pid}, brood.mark, self._number, brood.since)
+            else:
+                reaper.kill_group(self.pid)
+            # Before it is reaped, while its number cannot be anyone else's.
+            brood.leaders.discard(self.pid)
+            brood.tell(-self.pid)
+        return self._process.wait()
+
+
+def await_input(descriptor: int, seconds: float | None) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    while seconds is not None and seconds > LONGEST_POLL_SECONDS:
+        if poller.poll(LONGEST_POLL_SECONDS * 1e3):
+            return True
+        seconds -= LONGEST_POLL_SECONDS
+    return bool(poller.poll(None if seconds is None else max(seconds, 0.0) * 1e3))
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    try:
+        return f"was killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+    except ValueError:
+        return f"was killed by signal {-status}"

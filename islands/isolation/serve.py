@@ -1,0 +1,96 @@
+"""The inside of a worker process: load functions, call them, and send back what happened."""
+
+import contextlib
+import mmap
+import os
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from typing import Any
+
+from yielory.islands.isolation.channel import PROGRESS, Parts, pack, receive, send, unpack
+
+
+class KnownFiles:
+    """The last resort of an import: modules that the owner loaded by path, such as a task file."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, str] = {}
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name in self.files:
+            return spec_from_file_location(name, self.files[name])
+        if any(known.startswith(f"{name}.") for known in self.files):
+            return ModuleSpec(name, None, is_package=True)
+        return None
+
+
+class Server:
+    def __init__(self, progress: mmap.mmap) -> None:
+        self._progress = progress
+        self._functions: dict[int, Callable[..., Any]] = {}
+        self._folder = ""
+        self._known = KnownFiles()
+        sys.meta_path.append(self._known)
+
+    def answer(self, request: Parts) -> Parts:
+        """The reply is (seconds, value, cause of failure, packed exception)."""
+        seconds, stage = 0.0, "the worker could not load the input: "
+        try:
+            number, folder, args, kwargs = unpack(request)
+            request.clear()
+            if folder != self._folder:
+                os.chdir(folder)
+                self._folder = folder
+            if kwargs is None:
+                stage = "the worker could not load the function: "
+                sys.path[:], self._known.files, packed = args
+                self._functions[number] = unpack(packed)
+                return pack((0.0, None, "", None))
+            function, stage = self._functions[number], ""
+            PROGRESS.pack_into(self._progress, 0, began := time.monotonic(), 0.0)
+            try:
+                value = function(*args, **kwargs)
+            finally:
+                ended = time.monotonic()
+                PROGRESS.pack_into(self._progress, 0, began, ended)
+                seconds = ended - began
+            stage = "its result cannot be sent back from the worker: "
+            return pack((seconds, value, "", None))
+        except BaseException as error:
+            cause = "".join(traceback.format_exception_only(error)).strip()
+            return pack((seconds, None, stage + cause, None if stage else _packed_error(error)))
+
+
+def _packed_error(error: BaseException) -> Parts | None:
+    if not isinstance(error, Exception):
+        return None  # SystemExit and the like must not end the owner
+    try:
+        frames = traceback.format_tb(error.__traceback__)[1:]
+        error.add_note("In the worker process:\n" + "".join(frames).rstrip())
+        return [bytes(part) for part in pack(error)]
+    except Exception:
+        return None
+
+
+def main(link_number: int, progress_number: int) -> None:
+    link = socket.socket(fileno=link_number)
+    # The owner learns of a crash when this closes, so no descendant may keep it open.
+    link.set_inheritable(False)
+    os.register_at_fork(after_in_child=link.close)
+    server = Server(mmap.mmap(progress_number, PROGRESS.size))
+    os.close(progress_number)
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            reply = server.answer(receive(link))
+            for stream in (sys.stdout, sys.stderr):  # since its end is always a kill
+                try:  # noqa: SIM105 (suppress() would show in the time of a call)
+                    stream.flush()
+                except (AttributeError, OSError, ValueError):
+                    pass
+            send(link, reply)
+            del reply

@@ -1,0 +1,227 @@
+"""Python functions as runners: each call is made in a lasting process that can be killed."""
+
+import contextlib
+import itertools
+import mmap
+import os
+import socket
+import sys
+import tempfile
+import threading
+import time
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from yielory.islands.isolation.channel import PROGRESS, Parts, pack, receive, send, unpack
+from yielory.islands.isolation.children import Children, await_input, describe_exit
+from yielory.islands.run import Run, Runner
+from yielory.protocol.errors import InputError
+from yielory.protocol.runs import FAILED, TIMED_OUT
+
+# For starting, importing, and moving an input or a result. None of these counts as the run's time.
+LOADING_SECONDS = 300.0
+# Functions share a worker until one gets it killed. That one moves to one of these other lanes, so
+# that the rest do not lose their imports and compiled code each time.
+SIDE_LANES = 3
+
+# -P keeps the working directory off the path, and the owner's path comes last until our own
+# modules are in, so that a user's select.py cannot stand in for the real one.
+BOOT = (
+    "import sys; _, link, progress, *path = sys.argv; del sys.argv[1:]; sys.path += path; "
+    "from yielory.islands.isolation.serve import main; main(int(link), int(progress))"
+)
+
+_numbers = itertools.count()
+_by_value_lock = threading.Lock()
+
+
+class Workers:
+    """The worker processes of a set of functions. Each thread that is calling has its own."""
+
+    def __init__(self) -> None:
+        self._children = Children()
+        self._idle: defaultdict[int, list[Worker]] = defaultdict(list)
+        self._pid = os.getpid()
+        self._lanes = itertools.cycle(range(1, SIDE_LANES + 1))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workers, ()
+
+    def runner(self, function: Callable[..., Any]) -> Runner:
+        _packed_function(function)  # to refuse it now, not in the middle of a run
+        return Isolated(self, function)
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, defaultdict(list)
+        self._children.close()
+        if self._pid == os.getpid():
+            for workers in idle.values():
+                for worker in workers:
+                    worker.end(search=False)
+
+    def take(self, lane: int) -> "Worker":
+        if self._pid != os.getpid():  # we are a fork, and those workers are the parent's
+            self._pid, self._idle = os.getpid(), defaultdict(list)
+        try:
+            return self._idle[lane].pop()
+        except IndexError:
+            return Worker(self._children)
+
+    def give_back(self, lane: int, worker: "Worker") -> None:
+        self._idle[lane].append(worker)
+
+    def side_lane(self) -> int:
+        return next(self._lanes)
+
+
+class Isolated(Runner):
+    def __init__(self, workers: Workers, function: Callable[..., Any]) -> None:
+        self.function, self._workers = function, workers
+        self._number, self._lane = next(_numbers), 0
+        self._packed: Parts | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Isolated, (self._workers, self.function)
+
+    def run(
+        self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None
+    ) -> Run:
+        try:
+            request = pack((self._number, os.getcwd(), args, dict(kwargs)))  # noqa: PTH109
+        except Exception as error:
+            cause = f"the input cannot be sent to a worker process: {error}"
+            return Run(name, args, None, 0.0, FAILED, cause)
+        while True:
+            lane = self._lane
+            worker = self._workers.take(lane)
+            try:
+                run = self._attempt(worker, Run(name, args, None, 0.0), request, limit)
+            except (EOFError, OSError) as error:
+                lost_at = time.monotonic()
+                began, ended = worker.progress()
+                status = worker.end()
+                if not began and worker.has_answered and not isinstance(error, TimeoutError):
+                    continue  # it died while idle, which is not this function's doing
+                self._lane = lane or self._workers.side_lane()
+                seconds = (ended or lost_at) - began if began else 0.0
+                if not isinstance(error, TimeoutError):
+                    cause = f"its process {describe_exit(status)}"
+                elif began and not ended and limit is not None:
+                    return Run(name, args, None, limit, TIMED_OUT, f"stopped after {limit:.3g} s")
+                else:
+                    cause = f"its process took over {LOADING_SECONDS:g} s to load or to reply"
+                return Run(name, args, None, seconds, FAILED, cause)
+            except BaseException:
+                worker.end()
+                raise
+            self._workers.give_back(lane, worker)
+            return run
+
+    def _attempt(self, worker: "Worker", run: Run, request: Parts, limit: float | None) -> Run:
+        if self._number not in worker.loaded:
+            # Packed at the first call, by when the globals that it uses have all been defined.
+            self._packed = self._packed or _packed_function(self.function)
+            setting = (sys.path, _module_files(), self._packed)
+            loading = pack((self._number, os.getcwd(), setting, None))  # noqa: PTH109
+            if _with_reply(run, worker.exchange(loading, LOADING_SECONDS)).cause:
+                return run
+            worker.loaded.add(self._number)
+        reply = worker.exchange(request, limit)
+        worker.has_answered = True
+        return _with_reply(run, reply)
+
+    def close(self) -> None:
+        self._workers.close()
+
+
+class Worker:
+    def __init__(self, children: Children) -> None:
+        self.loaded: set[int] = set()
+        self.has_answered = False
+        self._link, theirs = socket.socketpair()
+        weakref.finalize(self, self._link.close)
+        with theirs, tempfile.TemporaryFile() as shared:
+            shared.truncate(PROGRESS.size)
+            self._progress = mmap.mmap(shared.fileno(), PROGRESS.size)
+            numbers = (theirs.fileno(), shared.fileno())
+            theirs.setblocking(True)  # whatever socket.setdefaulttimeout() says
+            self._child = children.start(
+                [sys.executable, "-P", "-c", BOOT, *map(str, (*numbers, *sys.path))],
+                pass_fds=numbers,
+            )
+        self._link.settimeout(LOADING_SECONDS)
+
+    def progress(self) -> tuple[float, float]:
+        return PROGRESS.unpack(self._progress)
+
+    def exchange(self, request: Parts, limit: float | None) -> Parts:
+        """Raises TimeoutError once the function itself has run for `limit` seconds."""
+        PROGRESS.pack_into(self._progress, 0, 0.0, 0.0)
+        send(self._link, request)
+        sent, wait = time.monotonic(), limit
+        while not await_input(self._link.fileno(), wait):
+            assert limit is not None
+            began, ended = self.progress()
+            is_running = began and not ended
+            deadline = began + limit if is_running else (ended or sent) + LOADING_SECONDS
+            if (wait := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            wait = min(wait, limit)
+        return receive(self._link)
+
+    def end(self, search: bool = True) -> int:
+        # One that closed its link on the way out is given a moment to show its own exit status.
+        if search and await_input(self._link.fileno(), 0):
+            self._child.wait(0.1)
+        status = self._child.end(search)
+        self._link.close()
+        return status
+
+
+def _with_reply(run: Run, reply: Parts) -> Run:
+    try:
+        run.seconds, run.value, run.cause, error = unpack(reply)
+    except Exception as problem:
+        run.cause, error = f"its result cannot be loaded from the worker: {problem}", None
+    if run.cause:
+        run.outcome = FAILED
+        if error is not None:
+            with contextlib.suppress(Exception):  # the cause still says what it was
+                run.error = unpack(error)
+    return run
+
+
+def _packed_function(function: Callable[..., Any]) -> Parts:
+    module = sys.modules.get(getattr(function, "__module__", None) or "")
+    spec = getattr(module, "__spec__", None)
+    # A worker cannot import a module that has no file, nor one whose import is making this call.
+    by_value = module is not None and (spec is None or getattr(spec, "_initializing", False))
+    try:
+        with _by_value_lock, contextlib.ExitStack() as stack:
+            registered = cloudpickle.list_registry_pickle_by_value()
+            if by_value and function.__module__ not in registered:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            return [cloudpickle.dumps(function, 5)]
+    except Exception as error:
+        name = getattr(function, "__qualname__", type(function).__name__)
+        raise InputError(
+            f"the function {name} cannot be sent to a worker process, which a timeout needs: "
+            f"{error}. Create what cannot be pickled inside the function, or in a module that it "
+            "imports"
+        ) from error
+
+
+def _module_files() -> dict[str, str]:
+    # Plain modules only: looking into a lazy one would load it.
+    specs = [
+        (name, vars(module).get("__spec__"))
+        for name, module in sys.modules.copy().items()
+        if type(module) is ModuleType and name != "__main__"
+    ]
+    return {name: spec.origin for name, spec in specs if spec and spec.has_location}
