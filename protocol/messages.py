@@ -108,6 +108,7 @@ class Ack(Message, frozen=True):
 
     stream: Name
     number: Count
+    closed: bool = False  # in answer to `Goodbye`
 
 
 class Poll(Message, frozen=True):
@@ -128,6 +129,25 @@ class Leader(Record, frozen=True):
     credit: float
 
 
+class Shared(Record, frozen=True):
+    """Pooled runs, oldest first. A busy archipelago's are sampled, so episodes need not be whole."""
+
+    runs: Runs = Runs()
+    islands: tuple[Name, ...] = ()
+    packed_origins: bytes = b""
+
+    def __post_init__(self) -> None:
+        if len(self.packed_origins) != 2 * self.runs.size or (
+            self.runs.size and self.origins.max() >= len(self.islands)
+        ):
+            raise ValueError("the origins do not match the runs")
+
+    @property
+    def origins(self) -> NDArray[np.uint16]:
+        """For each run, an index into `islands`."""
+        return np.frombuffer(self.packed_origins, "<u2")
+
+
 class View(Message, frozen=True):
     """The archipelago as one island sees it. Its size does not grow with the number of islands."""
 
@@ -140,25 +160,16 @@ class View(Message, frozen=True):
     running: dict[Name, int] = {}  # algorithm -> how many other islands are on it
     leader: Leader | None = None  # may be this island
     mean_yielons: float = math.nan
-    best: Name | None = None
     added: Algorithms = ()  # what the operator asked every island to take up
     retired: Algorithms = ()
-    # Other streams' recent runs since the cursor, oldest first, and the island that made each.
-    # A busy archipelago's runs are sampled, so episodes need not be whole.
-    runs: Runs = Runs()
-    sources: tuple[Name, ...] = ()
-    packed_origins: bytes = b""
+    shared: Shared = Shared()  # other streams' recent runs since the cursor
 
-    def __post_init__(self) -> None:
-        if len(self.packed_origins) != 2 * self.runs.size or (
-            self.runs.size and self.origins.max() >= len(self.sources)
-        ):
-            raise ValueError("the origins do not match the runs")
 
-    @property
-    def origins(self) -> NDArray[np.uint16]:
-        """For each run, an index into `sources`."""
-        return np.frombuffer(self.packed_origins, "<u2")
+class Lesson(Message, frozen=True):
+    """Experience from another run. It is pooled, but counts towards no total. Answered by `Status`."""
+
+    task: TaskInfo
+    shared: Shared
 
 
 class Goodbye(Message, frozen=True):
@@ -228,7 +239,7 @@ class Refusal(Message, frozen=True):
     text: Text
 
 
-Request: TypeAlias = Hello | Batch | Poll | Goodbye | Amend | StatusQuery | Follow
+Request: TypeAlias = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery | Follow
 Reply: TypeAlias = Ack | View | Status | Feed | Refusal
 
 REQUESTS: Codec[Request] = Codec(Request)

@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 Socket = zmq.Socket[bytes]
 
 _CURVE_OVERHEAD = 64
-_QUEUE_LENGTH = 2 * MAX_UNACKNOWLEDGED
 # One broken handshake may be a server that died just then.
 _HANDSHAKES_BEFORE_ASKING = 3
 _HANDSHAKE_FAILED = (
@@ -74,7 +73,6 @@ class _Endpoint:
     def _open(self, kind: int) -> Socket:
         opened = self._context.socket(kind)
         opened.setsockopt(zmq.MAXMSGSIZE, self._max_bytes + _CURVE_OVERHEAD)
-        opened.setsockopt(zmq.SNDHWM, _QUEUE_LENGTH)
         # ZeroMQ's own heartbeats abort the process when a reader is slow, so TCP's are used.
         opened.setsockopt(zmq.TCP_KEEPALIVE, 1)
         opened.setsockopt(zmq.TCP_KEEPALIVE_IDLE, 30)
@@ -111,8 +109,9 @@ class Listener(_Endpoint):
         self._socket = self._open(zmq.ROUTER)
         self._socket.setsockopt(zmq.ROUTER_MANDATORY, 1)
         self._socket.setsockopt(zmq.BACKLOG, 2048)
-        # What a flooding peer sends beyond this waits in its own TCP buffers.
+        # Short queues bound what a peer that floods, or does not read, can make us hold.
         self._socket.setsockopt(zmq.RCVHWM, 8)
+        self._socket.setsockopt(zmq.SNDHWM, 16)
         self._socket.setsockopt(zmq.IPV6, place.is_ipv6)
         if secret is not None:
             self._require(secret)
@@ -234,6 +233,7 @@ class Connection(_Endpoint):
     def _connect(self) -> None:
         self._socket = self._open(zmq.DEALER)
         self._socket.setsockopt(zmq.RECONNECT_IVL, 50)
+        self._socket.setsockopt(zmq.SNDHWM, 2 * MAX_UNACKNOWLEDGED)
         if self._keys:
             options = (zmq.CURVE_SERVERKEY, zmq.CURVE_PUBLICKEY, zmq.CURVE_SECRETKEY)
             for option, key in zip(options, self._keys, strict=True):

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from yielory.protocol.addresses import DEFAULT_CIA as DEFAULT_CIA
+
 FOLDER = click.Path(file_okay=False, path_type=Path)
 SECONDS = click.FloatRange(min=0, min_open=True)
 

@@ -1,0 +1,329 @@
+"""The CIA's logic: from a request and the time to a reply and events. It does no I/O."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import msgspec
+from msgspec.structs import replace
+
+from yielory.cia.island_record import IslandRecord
+from yielory.cia.task_record import SavedTask, TaskFacts, TaskRecord
+from yielory.cia.totals import batch_events
+from yielory.protocol.limits import (
+    LOST_AFTER_SECONDS,
+    MAX_ALGORITHMS,
+    MAX_ISLANDS,
+    MAX_TASKS,
+    clip,
+)
+from yielory.protocol.messages import (
+    Ack,
+    Amend,
+    Batch,
+    Event,
+    EventKind,
+    Goodbye,
+    Hello,
+    Lesson,
+    Poll,
+    Refusal,
+    RefusalCode,
+    Reply,
+    Status,
+    StatusQuery,
+    TaskInfo,
+)
+from yielory.protocol.summary import Presence
+
+Handled = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery
+
+_RANKING_SECONDS = 1.0
+
+
+class Stream(msgspec.Struct):
+    task: str
+    island: str
+    serial: int
+    cursor: int
+    leftover: bool
+
+
+class SavedState(msgspec.Struct):
+    tasks: list[SavedTask]
+    streams: dict[str, Stream]
+    streams_opened: int
+
+
+@dataclass
+class Outcome:
+    reply: Reply
+    events: list[Event] = field(default_factory=list)  # not yet numbered
+    stream: Stream | None = None  # that the request belongs to
+    # The request changed what is known. Replaying all such requests rebuilds the state.
+    changed: bool = False
+
+
+class _Refused(Exception):
+    def __init__(self, code: RefusalCode, text: str) -> None:
+        self.refusal = Refusal(code, clip(text))
+
+
+class State:
+    def __init__(self, store: str) -> None:
+        self.store = store
+        self.tasks: dict[str, TaskRecord] = {}
+        self._streams: dict[str, Stream] = {}
+        self._streams_opened = 0
+        self._contested: dict[tuple[str, str], float] = {}
+        self._ticked_at = 0.0
+
+    def save(self) -> SavedState:
+        tasks = [task.save() for task in self.tasks.values()]
+        return SavedState(tasks, self._streams, self._streams_opened)
+
+    @classmethod
+    def restore(cls, store: str, saved: SavedState) -> Self:
+        state = cls(store)
+        state.tasks = {task.facts.info.name: TaskRecord.restore(task) for task in saved.tasks}
+        state._streams, state._streams_opened = saved.streams, saved.streams_opened
+        return state
+
+    def handle(self, request: Handled, now: float, replaying: bool = False) -> Outcome:
+        """A refused request changes nothing."""
+        try:
+            match request:
+                case Batch():
+                    return self._batch(request, now)
+                case Poll():
+                    return self._poll(request, now)
+                case Hello():
+                    return self._hello(request, now, replaying)
+                case Goodbye():
+                    return self._goodbye(request, now)
+                case Lesson():
+                    return self._lesson(request)
+                case Amend():
+                    return self._amend(request, now)
+                case StatusQuery():
+                    return self._status(request, now)
+        except _Refused as refused:
+            return Outcome(refused.refusal)
+
+    def tick(self, now: float) -> list[Event]:
+        """Notice silent islands and a new best. Call it a few times a second."""
+        # Silence while the CIA itself was away says nothing about the islands.
+        was_away = abs(now - self._ticked_at) > LOST_AFTER_SECONDS / 2
+        self._ticked_at = now
+        events = []
+        for task in self.tasks.values():
+            for island in task.facts.islands.values():
+                if was_away:
+                    island.last_seen = now
+                elif island.presence == "running" and now - island.last_seen > LOST_AFTER_SECONDS:
+                    text = f"silent for {LOST_AFTER_SECONDS:g} s"
+                    events.append(self._mark(island, "lost", "lost", text, now))
+        # One task per tick, so that many tasks cannot stall the replies.
+        due = [task for task in self.tasks.values() if task.needs_ranking]
+        if due and abs(now - (task := min(due, key=lambda t: t.ranked_at)).ranked_at) > (
+            _RANKING_SECONDS
+        ):
+            events += task.update_ranking(now)
+        return events
+
+    def _hello(self, hello: Hello, now: float, replaying: bool) -> Outcome:
+        if stream := self._streams.get(hello.stream):
+            # A store restored from an old copy lacks batches that the island no longer has.
+            behind = stream.cursor < hello.delivered
+            stream.cursor = max(stream.cursor, hello.delivered)
+            stream.leftover = hello.leftover
+            return Outcome(
+                Ack(hello.stream, stream.cursor), self._heard(stream, now), stream, behind
+            )
+        task = self._task_for(hello.task)
+        islands = task.facts.islands
+        island = islands.get(hello.island)
+        if island is None:
+            self._make_room(task)
+        elif not (replaying or hello.leftover):
+            self._check_name(hello, island, now)
+        self._adopt(task, hello.task)
+
+        # The task's definition is kept once, not once per island.
+        brief = replace(hello, task=TaskInfo(hello.task.name), repertoire=())
+        if island is None:
+            island = islands[hello.island] = IslandRecord(brief, [], "finished", now)
+        events = []
+        if not hello.leftover:
+            island.hello, island.repertoire, island.last_seen = brief, list(hello.repertoire), now
+            role = ", G-Island" if hello.g_island else ""
+            text = f"{hello.policy} policy{role}, pid {hello.pid} on {hello.host}"
+            events.append(self._mark(island, "running", "joined", text, now))
+        self._streams_opened += 1
+        stream = self._streams[hello.stream] = Stream(
+            hello.task.name, hello.island, self._streams_opened, hello.delivered, hello.leftover
+        )
+        return Outcome(Ack(hello.stream, stream.cursor), events, stream, changed=True)
+
+    def _check_name(self, hello: Hello, holder: IslandRecord, now: float) -> None:
+        key = (hello.task.name, hello.island)
+        if holder.presence != "running" or holder.hello.owner == hello.owner:
+            self._contested.pop(key, None)
+            return
+        # The holder may have just been killed: it keeps its name only by speaking again.
+        since = self._contested.setdefault(key, now)
+        code: RefusalCode = "name_taken" if holder.last_seen > since else "name_contested"
+        if code == "name_taken":
+            self._contested.pop(key)
+        raise _Refused(
+            code,
+            f"an island called {hello.island!r} is already running this task (pid "
+            f"{holder.hello.pid} on {holder.hello.host}); choose another name with --name",
+        )
+
+    def _task_for(self, info: TaskInfo) -> TaskRecord:
+        """The task's record, or a new one that is not yet listed."""
+        task = self.tasks.get(info.name)
+        if task is None:
+            if len(self.tasks) >= MAX_TASKS:
+                raise _Refused("limit", f"this CIA already serves {MAX_TASKS} tasks, its limit")
+            return TaskRecord(TaskFacts(info))
+        self._check_same(info.name, task.facts.info.difference(info))
+        return task
+
+    def _adopt(self, task: TaskRecord, info: TaskInfo) -> None:
+        known = task.facts.info
+        definition = known.definition | info.definition
+        task.facts.info = replace(
+            known,
+            definition=definition if len(definition) <= MAX_ALGORITHMS else info.definition,
+            algorithms=info.algorithms or known.algorithms,
+        )
+        self.tasks[info.name] = task
+
+    def _check_same(self, name: str, difference: str | None) -> None:
+        if difference:
+            raise _Refused(
+                "task_differs",
+                f"the CIA knows a different task under the name {name!r}; compared with that one, "
+                f"{difference}. Give this task another name, or use a new folder for the CIA",
+            )
+
+    def _make_room(self, task: TaskRecord) -> None:
+        islands = task.facts.islands
+        if len(islands) < MAX_ISLANDS:
+            return
+        gone = next((name for name, i in islands.items() if i.presence != "running"), None)
+        if gone is None:
+            raise _Refused("limit", f"this task already has {MAX_ISLANDS:,} islands, the limit")
+        del islands[gone]
+        place = (task.facts.info.name, gone)
+        self._streams = {k: s for k, s in self._streams.items() if (s.task, s.island) != place}
+
+    def _batch(self, batch: Batch, now: float) -> Outcome:
+        stream = self._stream(batch.stream)
+        task = self.tasks[stream.task]
+        if batch.number != stream.cursor + 1:
+            return Outcome(Ack(batch.stream, stream.cursor), self._heard(stream, now))
+        self._check_same(stream.task, task.objection(batch.runs))
+        island = task.facts.islands[stream.island]
+        events = [*self._heard(stream, now), *batch_events(batch, island, now)]
+        task.take(batch, island, stream.serial, now)
+        stream.cursor = batch.number
+        return Outcome(Ack(batch.stream, stream.cursor), events, stream, changed=True)
+
+    def _poll(self, poll: Poll, now: float) -> Outcome:
+        stream = self._stream(poll.stream)
+        task = self.tasks[stream.task]
+        events = self._heard(stream, now)
+        view = replace(
+            task.view_for(stream.island, now),
+            ticket=poll.ticket,
+            store=self.store,
+            cursor=task.pool.serial,
+            added=tuple(task.facts.added),
+            retired=tuple(task.facts.retired),
+        )
+        if poll.cursor is not None:
+            cursor = poll.cursor if poll.store == self.store else 0
+            view = replace(view, shared=task.pool.since(cursor, stream.serial))
+        return Outcome(view, events)
+
+    def _goodbye(self, goodbye: Goodbye, now: float) -> Outcome:
+        stream = self._streams.pop(goodbye.stream, None)
+        if stream is None:
+            return Outcome(Ack(goodbye.stream, 0, closed=True))
+        island = self.tasks[stream.task].facts.islands[stream.island]
+        events = []
+        if island.hello.stream == goodbye.stream and island.presence != "finished":
+            text = f"after {island.episodes:,} episodes"
+            events.append(self._mark(island, "finished", "left", text, now))
+        return Outcome(
+            Ack(goodbye.stream, stream.cursor, closed=True), events, stream, changed=True
+        )
+
+    def _lesson(self, lesson: Lesson) -> Outcome:
+        task = self._task_for(lesson.task)
+        self._check_same(lesson.task.name, task.objection(lesson.shared.runs))
+        self._adopt(task, lesson.task)
+        task.learn(lesson.shared)
+        return Outcome(Status(()), changed=True)
+
+    def _amend(self, amend: Amend, now: float) -> Outcome:
+        tasks = self._select(amend.task)
+        if len(tasks) != 1:
+            raise _Refused("unknown_task", f"pick a task with --task; {self._known_tasks()}")
+        facts, name = tasks[0].facts, amend.algorithm
+        active = [known for known in tasks[0].algorithm_names if known not in facts.retired]
+        if not amend.active and name not in (*active, *facts.retired):
+            raise _Refused(
+                "limit", f"there is no algorithm {name!r}; there are: {', '.join(active)}"
+            )
+        if not amend.active and active == [name]:
+            raise _Refused("limit", f"cannot retire {name!r}: it is the only algorithm left")
+        if len({*facts.added, *facts.retired, name}) > MAX_ALGORITHMS:
+            raise _Refused("limit", f"a task has at most {MAX_ALGORITHMS:,} algorithms")
+        facts.added = [known for known in facts.added if known != name]
+        facts.retired = [known for known in facts.retired if known != name]
+        (facts.added if amend.active else facts.retired).append(name)
+        kind: EventKind = "added" if amend.active else "retired"
+        event = Event(0, now, kind, facts.info.name, algorithm=name, text="on request")
+        return Outcome(Status(()), [event], changed=True)
+
+    def _status(self, query: StatusQuery, now: float) -> Outcome:
+        tasks = self._select(query.task)
+        events = [event for task in tasks for event in task.update_ranking(now)]
+        return Outcome(Status(tuple(task.summary(now) for task in tasks)), events)
+
+    def _select(self, name: str | None) -> list[TaskRecord]:
+        if name is None:
+            return list(self.tasks.values())
+        if name not in self.tasks:
+            raise _Refused("unknown_task", f"there is no task {name!r}; {self._known_tasks()}")
+        return [self.tasks[name]]
+
+    def _known_tasks(self) -> str:
+        return f"the CIA knows: {', '.join(self.tasks)}" if self.tasks else "no island has joined"
+
+    def _stream(self, name: str) -> Stream:
+        if name not in self._streams:
+            raise _Refused("unknown_stream", "this stream has not said hello")
+        return self._streams[name]
+
+    def _heard(self, stream: Stream, now: float) -> list[Event]:
+        island = self.tasks[stream.task].facts.islands[stream.island]
+        if stream.leftover or self._streams.get(island.hello.stream) is not stream:
+            return []
+        island.last_seen = now
+        if island.presence == "running":
+            return []
+        return [self._mark(island, "running", "joined", "back after a silence", now)]
+
+    def _mark(
+        self, island: IslandRecord, presence: Presence, kind: EventKind, text: str, now: float
+    ) -> Event:
+        island.presence = presence
+        hello = island.hello
+        self.tasks[hello.task.name].islands_changed()
+        return Event(
+            0, now, kind, hello.task.name, hello.island, text=text, episode=island.episodes
+        )

@@ -1,0 +1,190 @@
+"""What the CIA knows of one task: its islands, totals, pooled experience and best algorithm."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from yielory.cia.census import Census
+from yielory.cia.island_record import IslandRecord
+from yielory.cia.pool import Pool
+from yielory.cia.ranking import Estimate, rank
+from yielory.cia.totals import Tally, Totals
+from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES
+from yielory.protocol.messages import Batch, Event, Shared, TaskInfo, View
+from yielory.protocol.runs import Runs, positional_names
+from yielory.protocol.summary import AlgorithmSummary, Summary
+
+# Up to this many islands every view is exact; with more, views share a recent census.
+_EXACT_CENSUS_ISLANDS = 64
+_CENSUS_SECONDS = 0.25
+# A new best is announced once it leads by this fraction, so that a tie does not fill the log.
+_CLEAR_LEAD = 0.02
+
+
+class SavedPool(msgspec.Struct):
+    shared: Shared
+    serials: list[int]
+    streams: list[int]
+
+    @classmethod
+    def of(cls, pool: Pool) -> Self:
+        tags = pool.tags
+        return cls(
+            pool.export(np.arange(len(tags))), tags["serial"].tolist(), tags["stream"].tolist()
+        )
+
+
+class TaskFacts(msgspec.Struct):
+    info: TaskInfo
+    totals: Totals = msgspec.field(default_factory=Totals)
+    islands: dict[str, IslandRecord] = {}
+    added: list[str] = []
+    retired: list[str] = []
+    announced_best: str = ""
+
+
+class SavedTask(msgspec.Struct):
+    facts: TaskFacts
+    pool: SavedPool
+    instances: SavedPool
+
+
+class TaskRecord:
+    def __init__(self, facts: TaskFacts) -> None:
+        self.facts = facts
+        self.pool = Pool()
+        # One row per recent episode, whichever algorithm ran: the ranking's common sample.
+        self.instances = Pool()
+        self.ranked_at = 0.0
+        self._ranking: dict[str, Estimate] | None = None
+        self._census: Census | None = None
+        self._census_is_stale = False
+
+    def save(self) -> SavedTask:
+        return SavedTask(self.facts, SavedPool.of(self.pool), SavedPool.of(self.instances))
+
+    @classmethod
+    def restore(cls, saved: SavedTask) -> Self:
+        record = cls(saved.facts)
+        for pool, content in ((record.pool, saved.pool), (record.instances, saved.instances)):
+            pool.restore(content.shared, content.serials, content.streams)
+        return record
+
+    def objection(self, runs: Runs) -> str | None:
+        """Why these runs cannot be pooled with this task's, or None if they can."""
+        known, new = tuple(self.pool.feature_names.names), runs.feature_names
+        if known and new and known != new:
+            if positional_names(1) in (known[:1], new[:1]):
+                return f"it has {_describe(new)}, not {_describe(known)}"
+            if len({*known, *new}) > MAX_FEATURES:
+                return f"it brings the task to over {MAX_FEATURES:,} features"
+        if len({*self.pool.algorithms.names, *runs.algorithms}) > MAX_ALGORITHMS:
+            return f"it brings the task to over {MAX_ALGORITHMS:,} algorithms"
+        return None
+
+    def take(self, batch: Batch, island: IslandRecord, stream: int, now: float) -> None:
+        for notice in batch.notices:
+            held = notice.algorithm in island.repertoire
+            if notice.kind in ("added", "imported") and not held:
+                if len(island.repertoire) < MAX_ALGORITHMS:
+                    island.repertoire.append(notice.algorithm)
+            elif notice.kind == "removed" and held:
+                island.repertoire.remove(notice.algorithm)
+        if batch.runs.size:
+            self.facts.totals.count(batch, island, self.facts.info.penalty, now)
+            self.pool.add_batch(batch.runs, island.hello.island, stream)
+            self.instances.add_instances(batch.runs, island.hello.island, self.pool.serial)
+            self._ranking = None
+            self.islands_changed()
+
+    def learn(self, shared: Shared) -> None:
+        self.pool.add_shared(shared)
+        self._ranking = None
+
+    def islands_changed(self) -> None:
+        self._census_is_stale = True
+
+    def view_for(self, island: str, now: float) -> View:
+        if self._census is None or (
+            self._census_is_stale
+            and (
+                len(self.facts.islands) <= _EXACT_CENSUS_ISLANDS
+                or abs(now - self._census.taken_at) > _CENSUS_SECONDS
+            )
+        ):
+            self._census, self._census_is_stale = Census(self.facts.islands, now), False
+        return self._census.view_for(island)
+
+    @property
+    def needs_ranking(self) -> bool:
+        return self._ranking is None
+
+    def update_ranking(self, now: float) -> list[Event]:
+        """Rank afresh if there are new runs. The result announces a new best, if there is one."""
+        if self._ranking is None:
+            self._ranking = rank(self.pool, self.instances, self.facts.info)
+            self.ranked_at = now
+        best, former = self._best, self.facts.announced_best
+        if best is None or best == former:
+            return []
+        if former in self._ranking and former not in self.facts.retired:
+            cost = self._ranking[former].cost
+            if cost - self._ranking[best].cost <= _CLEAR_LEAD * abs(cost):
+                return []
+        self.facts.announced_best = best
+        return [Event(0, now, "best", self.facts.info.name, algorithm=best, previous=former)]
+
+    def summary(self, now: float) -> Summary:
+        """Call `update_ranking` first."""
+        info, totals = self.facts.info, self.facts.totals
+        return Summary(
+            task=info.name,
+            unit=info.unit,
+            timeout=info.timeout,
+            penalty=info.penalty,
+            episodes=totals.episodes,
+            unsolved=totals.unsolved,
+            switches=totals.switches,
+            cost=totals.cost,
+            seconds=totals.seconds,
+            best=self._best,
+            algorithms={name: self._algorithm_summary(name) for name in self.algorithm_names},
+            islands={name: i.summary(now) for name, i in sorted(self.facts.islands.items())},
+            groups={group: dict(wins) for group, wins in sorted(totals.groups.items())},
+            baselines=totals.baselines,
+        )
+
+    @property
+    def algorithm_names(self) -> list[str]:
+        held = (name for island in self.facts.islands.values() for name in island.repertoire)
+        names = [*self.facts.info.algorithms, *held, *self.facts.totals.algorithms]
+        return list(dict.fromkeys([*names, *self.facts.added]))
+
+    @property
+    def _best(self) -> str | None:
+        ranking = self._ranking or {}
+        known = set(self.algorithm_names).difference(self.facts.retired)
+        active = [name for name in ranking if name in known]
+        return min(active, key=lambda name: ranking[name].cost, default=None)
+
+    def _algorithm_summary(self, name: str) -> AlgorithmSummary:
+        tally = self.facts.totals.algorithms.get(name, Tally())
+        estimate = (self._ranking or {}).get(name)
+        return AlgorithmSummary(
+            episodes=tally.episodes,
+            runs=tally.solved + tally.timeouts + tally.failures,
+            solved=tally.solved,
+            timeouts=tally.timeouts,
+            failures=tally.failures,
+            cost=tally.cost,
+            expected_cost=estimate.cost if estimate else None,
+            expected_low=estimate.low if estimate else None,
+            expected_high=estimate.high if estimate else None,
+            retired=name in self.facts.retired,
+        )
+
+
+def _describe(feature_names: tuple[str, ...]) -> str:
+    unnamed = feature_names[:1] == positional_names(1)
+    return f"{len(feature_names)} {'unnamed' if unnamed else 'named'} features"

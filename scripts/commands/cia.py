@@ -1,0 +1,37 @@
+"""`yielory cia`."""
+
+from pathlib import Path
+
+import click
+
+from yielory.scripts import options
+
+
+@click.command()
+@click.option(
+    "--bind",
+    default=options.DEFAULT_CIA,
+    show_default=True,
+    metavar="ADDRESS",
+    help="Where to listen. Anything but loopback needs a secret. Port 0 picks a free one.",
+)
+@click.option(
+    "--out",
+    type=options.FOLDER,
+    default="runs/cia",
+    show_default=True,
+    help="Folder for its store. An existing one is resumed.",
+)
+@options.secret_file
+def command(bind: str, out: Path, secret_file: Path | None) -> None:
+    """Run the CIA alone, for islands on any machine."""
+    from yielory.cia.server import Server
+    from yielory.protocol.security import find_secret
+    from yielory.scripts.lifeline import on_stop
+    from yielory.scripts.local_runs import announce
+
+    server = Server(bind, out, find_secret(secret_file))
+    on_stop(server.stop)
+    announce(server.address, out, secret_file)
+    click.echo(f"listening on {server.address}")
+    server.serve()
