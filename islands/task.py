@@ -6,13 +6,31 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from yielory.islands.repertoire import Algorithm, check_algorithms, check_timeout
 from yielory.islands.run import Run
 from yielory.protocol.errors import InputError
-from yielory.protocol.limits import check_name
+from yielory.protocol.limits import check_name, clip
+from yielory.protocol.messages import TaskInfo
 
 Stream = Callable[[np.random.Generator], Iterable[Any]]
+
+
+# An unsolved instance costs this many timeouts (PAR10), where the cost is time.
+PENALTY_FACTOR = 10
+
+
+def task_info(name: str, timeout: float | None, cost_is_time: bool) -> TaskInfo:
+    """What any island can say of its task."""
+    timeout = None if timeout is None else float(timeout)
+    return TaskInfo(
+        name,
+        definition={"cost": "the default" if cost_is_time else "a function"},
+        timeout=timeout,
+        penalty=PENALTY_FACTOR * timeout if timeout and cost_is_time else None,
+        unit="s" if cost_is_time else "",
+    )
 
 
 @dataclass(frozen=True)
@@ -79,3 +97,14 @@ class Task:
     @property
     def is_fixed(self) -> bool:
         return not callable(self.instances)
+
+    @property
+    def info(self) -> TaskInfo:
+        info = task_info(self.name or "task", self.timeout, self.cost is None)
+        stated = {clip(aspect): clip(str(value)) for aspect, value in self.definition.items()}
+        return replace(
+            info,
+            definition=info.definition | stated,
+            unit=info.unit if self.unit is None else clip(self.unit),
+            algorithms=tuple(self.algorithms),
+        )

@@ -1,0 +1,106 @@
+"""A selector in another process, by pickle or by fork, becomes an island of its own."""
+
+import itertools
+import multiprocessing.util
+import os
+import secrets
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from yielory.protocol.messages import View
+
+if TYPE_CHECKING:
+    from yielory.islands.island import Island
+    from yielory.islands.membership import Membership
+
+# Put in the inbox of an inherited selector, which then rejoins only if it is ever used.
+FORKED = View()
+
+_tokens: "weakref.WeakKeyDictionary[Island, str]" = weakref.WeakKeyDictionary()
+# A pool pickles its function for every chunk of work. All those copies are one island here.
+_arrived: "dict[str, Island]" = {}
+_arriving = threading.RLock()
+_MAX_ARRIVED = 64
+_forking: "list[Island]" = []
+# The parent's sockets and files: closing them here could disturb it, so they are never collected.
+_inherited: list[object] = []
+
+
+def track(island: "Island", membership: "Membership") -> None:
+    """Close the membership when the selector is dropped or the process ends."""
+    _tokens[island] = secrets.token_hex(8)
+    # Unlike `atexit`, this also runs in a multiprocessing worker.
+    multiprocessing.util.Finalize(island, _close, args=(membership,), exitpriority=20)
+
+
+def _close(membership: "Membership") -> None:
+    # The collector may call this in the very thread that closing waits for.
+    if threading.current_thread().name.startswith("yielory-"):
+        threading.Thread(target=membership.close).start()
+    else:
+        membership.close()
+
+
+def reduce(island: "Island") -> tuple[Any, ...]:
+    import cloudpickle
+
+    with island._lock:
+        repertoire, options, carried = island._copy_recipe()
+        recipe = cloudpickle.dumps((repertoire, options, carried))
+        token = f"{_tokens[island]} {list(repertoire.catalogue)}"
+    return _arrive, (type(island), token, _process(), recipe)
+
+
+def _process() -> str:
+    return f"{_PROGRAM}-{os.getpid()}"
+
+
+def _arrive(kind: "type[Island]", token: str, origin: str, recipe: bytes) -> "Island":
+    import cloudpickle
+
+    with _arriving:
+        island = _arrived.get(token)
+        if island is None or island._membership.is_closed:
+            island = kind.__new__(kind)
+            island._lock = threading.RLock()
+            island._become_copy(*cloudpickle.loads(recipe))
+            if origin != _process():
+                _arrived[token] = island
+                for old in list(itertools.islice(_arrived, max(0, len(_arrived) - _MAX_ARRIVED))):
+                    del _arrived[old]
+    return island
+
+
+def _before_fork() -> None:
+    # A policy caught in mid-update by another thread would be inherited broken.
+    _arriving.acquire()
+    _forking.extend(_tokens)
+    for island in _forking:
+        island._lock.acquire()
+        island.policy.setting.rng.spawn(1)  # so that no two children draw the same seed
+
+
+def _after_fork_in_parent() -> None:
+    while _forking:
+        _forking.pop()._lock.release()
+    _arriving.release()
+
+
+def _after_fork_in_child() -> None:
+    global _arriving
+    _arriving = threading.RLock()
+    while _forking:
+        island = _forking.pop()
+        island._lock = threading.RLock()
+        _inherited.append(island._membership)
+        if island._membership.memory:
+            island._membership.memory.close()  # or this process would hold the parent's file
+        island._inbox.clear()
+        island._inbox.append(FORKED)
+
+
+_PROGRAM = secrets.token_hex(8)
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

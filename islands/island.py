@@ -1,0 +1,253 @@
+"""One island's learning parts, and how they are put together, saved and joined to a CIA.
+
+`Selector` adds the deciding. Nothing here runs once per episode.
+"""
+
+import copy
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from yielory.islands import copies
+from yielory.islands.executor import Executor
+from yielory.islands.features import FeatureColumns
+from yielory.islands.link import INBOX_LENGTH, InMemoryCIA
+from yielory.islands.membership import CLOSE_PATIENCE_SECONDS, Membership, Papers, unique_name
+from yielory.islands.memory import FORMAT, Learned, pack, unpack
+from yielory.islands.options import Options
+from yielory.islands.policies import Policy, Setting, make_policy
+from yielory.islands.recorder import Recorder
+from yielory.islands.repertoire import Algorithm, Repertoire
+from yielory.islands.run import Runner
+from yielory.islands.spool import Spool
+from yielory.islands.task import task_info
+from yielory.protocol.errors import InputError, StoreError
+from yielory.protocol.messages import NoticeKind, TaskInfo, View
+
+log = logging.getLogger(__name__)
+
+SYNC_SECONDS = 10.0
+
+
+class Island:
+    _lock: threading.RLock
+    policy: Policy
+    name: str
+    # Asked for the code of an algorithm that the operator added and this island lacks.
+    find_algorithm: Callable[[str], Algorithm | None] | None = None
+
+    def _set_up(
+        self,
+        repertoire: Repertoire,
+        options: Options,
+        spool: Spool | None = None,
+        carried: bytes | None = None,
+    ) -> None:
+        """`carried` is what the original had learned, if this is a copy."""
+        self._repertoire, self._options = repertoire, options
+        self._inbox: deque[View] = deque(maxlen=INBOX_LENGTH)
+        self._timeout = None if options.timeout is None else float(options.timeout)
+        self._incumbent: str | None = None
+        self._added_on_request: set[str] = set()
+        self.switches = 0
+
+        isolate = options.isolate or options.timeout is not None
+        functions = {name: a for name, a in repertoire.catalogue.items() if a is not None}
+        self._in_process = not isolate and not all(
+            isinstance(a, Runner) for a in functions.values()
+        )
+        self._handover = not self._in_process if options.handover is None else options.handover
+        self._executor = Executor(options.cost, options.verify, isolate)
+
+        cia, policy = options.cia, options.policy
+        self.name = options.name or (
+            unique_name() if isinstance(cia, str) else cia.new_name() if cia else "island"
+        )
+        self._columns = FeatureColumns()
+        self._recorder = Recorder(self._columns) if cia else None
+        self._notify = self._recorder.notify if self._recorder else _log_notice
+        self.policy = make_policy(policy) if isinstance(policy, str) else policy
+        if not isinstance(policy, str):
+            if hasattr(policy, "setting"):
+                raise InputError("this policy object already serves a selector; make another")
+            # Copies start from the object as it is now, before it is tied to this island.
+            self._options = replace(options, policy=copy.deepcopy(policy))
+
+        self._membership = Membership(self._lock, partial(_snapshot, self.policy, self._columns))
+        self._membership.resources.callback(self._executor.close)
+        try:
+            for name, function in functions.items():
+                self._executor.add(name, function)
+            self._start_policy(carried)
+            if cia and self._recorder:
+                self._join(cia, self._recorder, spool)
+        except BaseException:
+            self._membership.close()
+            raise
+        copies.track(self, self._membership)
+
+    def _start_policy(self, carried: bytes | None) -> None:
+        options = self._options
+        self.policy.start(
+            Setting(
+                rng=np.random.default_rng(options.seed),
+                notify=self._notify,
+                island=self.name,
+                timeout=self._timeout,
+                handover=self._handover,
+                cost_is_time=options.cost is None,
+                switch_cost=float(options.switch_cost),
+                g_island=options.g_island,
+            )
+        )
+        self._repertoire_changed()
+        memory = None if options.state is None else self._membership.remember_in(options.state)
+        learned = memory.load(inherit=carried is None) if memory else None
+        if learned is None and carried is not None:
+            learned = unpack(carried, "a copied selector")
+        if learned is not None:
+            if learned.policy != self.policy.name:
+                raise StoreError(
+                    f"{options.state} holds what the {learned.policy} policy learned, which the "
+                    f"{self.policy.name} policy cannot use; give it a state file of its own"
+                )
+            self._columns.names = learned.feature_names
+            self.policy.restore(learned.knowledge)
+        if memory:
+            self._membership.start_saving()
+
+    def _join(self, cia: str | InMemoryCIA, recorder: Recorder, spool: Spool | None) -> None:
+        options = self._options
+        info = options.task
+        if not isinstance(info, TaskInfo):
+            info = task_info(info or "task", self._timeout, options.cost is None)
+        held = tuple(self._repertoire.held)
+        papers = Papers(self.name, info, held, self.policy.name, options.g_island)
+        pools = self.policy.pools_experience
+        self._membership.join(cia, papers, recorder, self._inbox, pools, options.secret_file, spool)
+
+    @property
+    def algorithms(self) -> list[str]:
+        """The names in its repertoire."""
+        with self._lock:
+            return self._repertoire.held
+
+    def add(self, name: str, function: Algorithm | None = None) -> None:
+        """Put an algorithm in the repertoire."""
+        with self._lock:
+            self._take_up(name, function, "added", "")
+
+    def remove(self, name: str) -> None:
+        """Never choose it again. Open choices of it can still be told."""
+        with self._lock:
+            self._repertoire.remove(name)
+            self._repertoire_changed()
+            self._notify("removed", name, "")
+
+    def explain(self, features: Any = None) -> dict[str, Any]:
+        """What the policy believes about an instance with these features. Changes nothing."""
+        with self._lock:
+            values = () if features is None else self._columns.read(features)
+            return dict(self.policy.explain(values))
+
+    def sync(self, timeout: float = SYNC_SECONDS) -> bool:
+        """Send what is pending and take in the CIA's current view. False if it did not answer."""
+        with self._lock:
+            self._read_inbox()
+        answered = self._membership.sync(timeout)
+        with self._lock:
+            self._read_inbox()
+        return answered
+
+    def close(self, patience: float = CLOSE_PATIENCE_SECONDS) -> bool:
+        """Save, deliver and end any worker. False if the CIA stayed away for `patience` seconds."""
+        with self._lock:
+            if self._inbox and self._inbox[0] is copies.FORKED:
+                return True
+        delivered = self._membership.close(patience)
+        with self._lock:
+            self._recorder = None
+            self._inbox.clear()
+        return delivered
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copies.reduce(self)
+
+    def _copy_recipe(self) -> tuple[Repertoire, Options, bytes]:
+        """What a copy is made from: the same in all but its name, its luck and its role."""
+        seed = self._options.seed
+        if seed is not None:
+            seed = int(self.policy.setting.rng.spawn(1)[0].integers(1 << 62))
+        options = replace(self._options, seed=seed, g_island=False)
+        return self._repertoire, options, _snapshot(self.policy, self._columns)
+
+    def _become_copy(self, repertoire: Repertoire, options: Options, carried: bytes) -> None:
+        name = options.name and unique_name(options.name)
+        # A LocalCIA's memory is not shared with a forked process.
+        cia = options.cia if isinstance(options.cia, str) else None
+        self._set_up(repertoire, replace(options, name=name, cia=cia), None, carried)
+
+    def _read_inbox(self) -> None:
+        while self._inbox:
+            try:
+                view = self._inbox.popleft()
+            except IndexError:  # the link is replacing a stale one
+                return
+            if view is copies.FORKED:
+                self._become_copy(*self._copy_recipe())
+                return
+            self._follow_amendments(view.added, view.retired)
+            self.policy.share(view, self._columns.experience(view.shared))
+
+    def _follow_amendments(self, added: Iterable[str], retired: Iterable[str]) -> None:
+        repertoire = self._repertoire
+        if repertoire.retired != frozenset(retired):
+            repertoire.retired = frozenset(retired)
+            self._repertoire_changed()
+        for name in added:
+            if name in self._added_on_request:
+                continue
+            if name not in repertoire.catalogue and repertoire.runnable:
+                function = self.find_algorithm(name) if self.find_algorithm else None
+                if function is None:
+                    continue
+                self._take_up(name, function, "added", "loaded from this island's disk")
+            elif name in repertoire.importable:
+                self._take_up(name, None, "added", "on request")
+            self._added_on_request.add(name)
+
+    def _take_up(self, name: str, function: Algorithm | None, kind: NoticeKind, why: str) -> None:
+        self._repertoire.add(name, function)
+        if function is not None:
+            try:
+                self._executor.add(name, function)
+            except BaseException:
+                self._repertoire.remove(name)
+                raise
+        self._repertoire_changed()
+        self._notify(kind, name, why)
+
+    def _repertoire_changed(self) -> None:
+        held = self._repertoire.held
+        self._held = frozenset(held)
+        self.policy.set_repertoire(held, self._repertoire.importable)
+
+
+def _snapshot(policy: Policy, columns: FeatureColumns) -> bytes:
+    return pack(Learned(FORMAT, policy.name, columns.names, policy.save()))
+
+
+def _log_notice(kind: NoticeKind, algorithm: str, text: str) -> None:
+    log.info("%s: %r %s", kind, algorithm, text)

@@ -1,0 +1,87 @@
+"""An island's tie to its CIA, and the kind that ties it to one in memory."""
+
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+from yielory.islands.recorder import Draft
+from yielory.protocol.errors import YieloryError
+from yielory.protocol.messages import Batch, Goodbye, Hello, Poll, Reply, View
+
+Drain = Callable[[], list[Draft]]
+
+# Views wait here while the island is busy with one instance. Beyond this, the oldest go.
+INBOX_LENGTH = 256
+
+
+class InMemoryCIA(Protocol):
+    """`LocalCIA`, which this package may not import."""
+
+    def request(self, message: Hello | Batch | Poll | Goodbye) -> Reply: ...
+
+    def new_name(self) -> str: ...
+
+
+class Link(ABC):
+    """Carries drafts from `drain` to the CIA, and puts its views in `inbox`."""
+
+    error: YieloryError | None = None  # a refusal that retrying cannot cure
+
+    def __init__(self, hello: Hello, drain: Drain, inbox: deque[View], pools: bool) -> None:
+        self.hello = hello
+        self._drain, self._inbox, self._pools = drain, inbox, pools
+        self._cursor, self._store = 0, ""
+
+    @property
+    def is_reachable(self) -> bool:
+        return True
+
+    @abstractmethod
+    def hurry(self) -> None:
+        """Take what has been recorded soon. Called with the selector's lock held."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Make what has been recorded as safe as this link can, without waiting on the network."""
+
+    @abstractmethod
+    def sync(self, timeout: float) -> bool:
+        """Deliver what has been recorded and fetch a view. False if the CIA did not answer."""
+
+    @abstractmethod
+    def close(self, patience: float) -> bool:
+        """False if batches are left because the CIA made no progress for `patience` seconds."""
+
+
+class LocalLink(Link):
+    def __init__(
+        self, cia: InMemoryCIA, hello: Hello, drain: Drain, inbox: deque[View], pools: bool
+    ) -> None:
+        super().__init__(hello, drain, inbox, pools)
+        self._cia = cia
+        self._sent = 0
+        cia.request(hello)
+
+    def hurry(self) -> None:
+        self.flush()
+
+    def flush(self) -> None:
+        for draft in self._drain():
+            self._cia.request(draft.batch(self.hello.stream, self._sent + 1, time.time()))
+            self._sent += 1
+
+    def sync(self, timeout: float) -> bool:
+        self.flush()
+        cursor = self._cursor if self._pools else None
+        view = self._cia.request(Poll(self.hello.stream, 0, cursor, self._store))
+        assert isinstance(view, View)
+        self._cursor, self._store = view.cursor, view.store
+        self._inbox.append(view)
+        return True
+
+    def close(self, patience: float) -> bool:
+        self.flush()
+        self._cia.request(Goodbye(self.hello.stream))
+        return True

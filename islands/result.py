@@ -1,0 +1,18 @@
+"""What became of one instance of a fixed set."""
+
+from typing import NamedTuple
+
+
+class Result(NamedTuple):
+    instance: str
+    version: str
+    position: int
+    solved: bool
+    algorithm: str  # the winner, or empty
+    seconds: float  # over all attempts
+    cost: float | None
+    attempts: int
+    island: str
+    answer: str  # a short answer itself
+    answer_file: str  # or the file that holds it, relative to the run's folder
+    failures: str  # why each other attempt did not succeed

@@ -1,0 +1,158 @@
+"""An island's batches on disk, until the CIA has acknowledged them.
+
+The results of a fixed set of instances live in the same file, so that one transaction stores an
+instance's result and the batch that reports it. That is why each is recorded exactly once.
+"""
+
+import contextlib
+import fcntl
+import secrets
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from yielory.islands.result import Result
+from yielory.protocol.database import open_database, translated
+from yielory.protocol.messages import REQUESTS, Hello
+
+FORMAT = 1
+MAX_SPOOL_BYTES = 16 << 30
+
+_SCHEMA = """
+CREATE TABLE streams (stream TEXT UNIQUE, island TEXT, hello BLOB);
+CREATE TABLE batches (stream TEXT, number INTEGER, frame BLOB, UNIQUE (stream, number));
+CREATE TABLE progress (island TEXT PRIMARY KEY, episodes INTEGER, exhausted INTEGER);
+CREATE TABLE results (
+    instance TEXT PRIMARY KEY, version TEXT, position INTEGER, solved INTEGER, algorithm TEXT,
+    seconds REAL, cost REAL, attempts INTEGER, island TEXT, answer TEXT, answer_file TEXT,
+    failures TEXT
+) WITHOUT ROWID;
+CREATE TABLE claims (instance TEXT PRIMARY KEY, position INTEGER, island TEXT) WITHOUT ROWID;
+CREATE TABLE deals (deck TEXT PRIMARY KEY, dealt INTEGER) WITHOUT ROWID;
+CREATE TABLE identity (name TEXT);
+INSERT INTO identity VALUES ('{identity}')
+"""
+
+
+class Leftover(NamedTuple):
+    """A stream that an earlier process did not finish delivering."""
+
+    hello: Hello
+    first: int
+    last: int
+
+
+class Progress(NamedTuple):
+    episodes: int = 0
+    exhausted: bool = False  # its stream of instances came to an end
+
+
+class Spool:
+    """Several islands may share one file. Without a path it is private and temporary."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._mutex = threading.RLock()
+        # SQLite's own lock makes waiting writers sleep for milliseconds; this one hands over at once.
+        self._turn = Path(f"{path}.lock").open("ab") if path else None  # noqa: SIM115
+        with self._our_turn():
+            schema = _SCHEMA.format(identity=secrets.token_hex(8))
+            self._database = open_database(path, FORMAT, schema)
+            # Survives any crash of the process. A power cut may undo the last moments.
+            self._database.execute("PRAGMA synchronous = NORMAL")
+            (page,) = self._database.execute("PRAGMA page_size").fetchone()
+            self._database.execute(f"PRAGMA max_page_count = {MAX_SPOOL_BYTES // page}")
+            self.identity: str = self._database.execute("SELECT name FROM identity").fetchone()[0]
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._our_turn(), self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            yield self._database
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._mutex, translated(self.path):
+            yield self._database
+
+    def open_stream(self, hello: Hello) -> None:
+        with self.transaction() as database:
+            database.execute(
+                "INSERT INTO streams VALUES (?, ?, ?)",
+                (hello.stream, hello.island, REQUESTS.encode(hello)),
+            )
+
+    def put(
+        self, hello: Hello, number: int, frame: bytes, episodes: int, results: Sequence[Result]
+    ) -> None:
+        with self.transaction() as database:
+            database.execute("INSERT INTO batches VALUES (?, ?, ?)", (hello.stream, number, frame))
+            database.execute(
+                """INSERT INTO progress VALUES (?, ?, 0)
+                ON CONFLICT DO UPDATE SET episodes = episodes + excluded.episodes""",
+                (hello.island, episodes),
+            )
+            if results:
+                marks = ", ".join("?" * len(Result._fields))
+                database.executemany(f"REPLACE INTO results VALUES ({marks})", results)
+                names = [(result.instance,) for result in results]
+                database.executemany("DELETE FROM claims WHERE instance = ?", names)
+
+    def get(self, stream: str, number: int) -> bytes:
+        query = "SELECT frame FROM batches WHERE stream = ? AND number = ?"
+        with self.reading() as database:
+            frame: bytes = database.execute(query, (stream, number)).fetchone()[0]
+        return frame
+
+    def discard(self, stream: str, through: int, close: bool = False) -> None:
+        with self.transaction() as database:
+            database.execute(
+                "DELETE FROM batches WHERE stream = ? AND number <= ?", (stream, through)
+            )
+            if close:
+                database.execute("DELETE FROM streams WHERE stream = ?", (stream,))
+
+    def leftovers(self, island: str | None) -> list[Leftover]:
+        """One island's, or everyone's, oldest first. Those islands must not be running."""
+        query = """SELECT hello, coalesce(min(number), 1), coalesce(max(number), 0)
+            FROM streams LEFT JOIN batches USING (stream)
+            WHERE :island IS NULL OR island = :island GROUP BY stream ORDER BY streams.rowid"""
+        with self.reading() as database:
+            found = database.execute(query, {"island": island}).fetchall()
+        leftovers = []
+        for frame, first, last in found:
+            hello = REQUESTS.decode(frame)
+            assert isinstance(hello, Hello)
+            if last:
+                leftovers.append(Leftover(hello, first, last))
+            else:
+                self.discard(hello.stream, 0, close=True)
+        return leftovers
+
+    def progress(self, island: str) -> Progress:
+        query = "SELECT episodes, exhausted FROM progress WHERE island = ?"
+        with self.reading() as database:
+            return Progress(*database.execute(query, (island,)).fetchone() or ())
+
+    def mark_exhausted(self, island: str) -> None:
+        with self.transaction() as database:
+            database.execute("UPDATE progress SET exhausted = 1 WHERE island = ?", (island,))
+
+    def close(self) -> None:
+        with self._mutex:
+            self._database.close()
+            if self._turn:
+                self._turn.close()
+
+    @contextlib.contextmanager
+    def _our_turn(self) -> Iterator[None]:
+        with self._mutex, translated(self.path):
+            try:
+                if self._turn:
+                    fcntl.flock(self._turn, fcntl.LOCK_EX)
+                yield
+            finally:
+                if self._turn:
+                    fcntl.flock(self._turn, fcntl.LOCK_UN)
