@@ -54,8 +54,13 @@ class Children:
             self._brood = None
 
 
+def _disown_all() -> None:
+    for children in _everyone:
+        children._disown()
+
+
 _everyone: weakref.WeakSet[Children] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [children._disown() for children in _everyone])
+os.register_at_fork(after_in_child=_disown_all)
 
 
 class _Brood:
@@ -93,14 +98,15 @@ class Child:
         self._brood, self._number = brood, str(next(brood.numbers))
         environment = {**os.environb, brood.mark.encode(): self._number.encode()}
         self.started = time.monotonic()
+        options.setdefault("stdin", subprocess.DEVNULL)
         self._process = subprocess.Popen(
-            arguments, stdin=subprocess.DEVNULL, env=environment, start_new_session=True, **options
+            arguments, env=environment, start_new_session=True, **options
         )
         self.pid = self._process.pid
         brood.leaders.add(self.pid)
         brood.tell(self.pid)
 
-    def wait(self, seconds: float | None) -> bool:
+    def wait(self, seconds: float) -> bool:
         """Whether it ended in time."""
         try:
             handle = os.pidfd_open(self.pid)
@@ -112,6 +118,18 @@ class Child:
             return await_input(handle, seconds)
         finally:
             os.close(handle)
+
+    def memory(self) -> int:
+        """The resident bytes of it and its descendants."""
+        import psutil
+
+        total = 0
+        with contextlib.suppress(psutil.Error):
+            leader = psutil.Process(self.pid)
+            for process in (leader, *leader.children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    total += process.memory_info().rss
+        return total
 
     def end(self, search: bool = True) -> int:
         """Kill it and its process group, and return its exit status.

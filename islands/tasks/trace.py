@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -120,13 +120,22 @@ class Trace:
             rows,
             features=self.features_of if self.feature_names else None,
             cost=None if self.is_timed else lambda run: float(run.value),
-            credit=(lambda run: max(-float(run.value), 0.0)) if self.maximised else None,
+            credit=self._credit(),
             timeout=self.cutoff,
             unit=self.unit,
             definition=definition,
             identify=lambda row: (self.instances[row], ""),
             hindsight=lambda row: dict(zip(self.algorithms, self.costs[row].tolist(), strict=True)),
         )
+
+    def _credit(self) -> Callable[[Run], float] | None:
+        """For the policies that divide by the cost, which here may be negative or round to zero."""
+        if self.maximised:
+            return lambda run: max(-float(run.value), 0.0)
+        if not self.is_timed:
+            return None
+        resolution = float(np.min(self.values, where=self.values > 0, initial=1.0))
+        return lambda run: 1.0 / max(run.seconds, resolution)
 
 
 class Replay(Runner):

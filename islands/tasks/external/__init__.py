@@ -1,0 +1,1 @@
+"""Tasks whose algorithms are programs, and whose instances are files."""

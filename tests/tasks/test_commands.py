@@ -1,0 +1,256 @@
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strays import assert_all_end, recorded_pids
+
+from yielory.islands.tasks.commands import Settings, command_task
+from yielory.islands.tasks.external.inputs import find_files
+from yielory.islands.tasks.external.printed import read_features
+from yielory.islands.tasks.toml_task import load_toml
+from yielory.protocol.errors import InputError
+from yielory.protocol.runs import FAILED, OK, TIMED_OUT
+
+PYTHON = f"{shlex.quote(sys.executable)} -S"
+AWKWARD_NAMES = ["a b", "-n", "$(touch hit)", "x;touch hit", 'it\'s "so"', "a\nb", "{}", "é*"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "in.txt").write_text("hello\n")
+    return tmp_path
+
+
+def attempt(folder, command, file="in.txt", limit=60, **more):
+    task = command_task(Settings(algorithms={"a": command}, files=[file], **more), folder)
+    run = task.algorithms["a"].run("a", (task.instances[0],), {}, limit)
+    if run.outcome == OK:
+        run.cause = task.store_answer(run, folder / "stored").read_text()
+    task.algorithms["a"].close()
+    return task, run
+
+
+def answer(*arguments, **more):
+    _, run = attempt(*arguments, **more)
+    assert run.outcome == OK, run.cause
+    return run.cause
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat {}",
+        "cat",
+        "cat < {}",
+        ["cat", "{}"],
+        "cp {} {answer}",
+        "dd if={} status=none",
+        "LC_ALL=C sort {}",
+        "sh -c 'cat {} | cat'",
+        """sh -c 'cat "{}" > {answer}'""",
+        """sh -c "cat '{}'" """,
+        """sh -c 'cat "$1"' sh {}""",
+    ],
+)
+def test_a_files_name_stays_text(tmp_path, command):
+    names = [*AWKWARD_NAMES, os.fsdecode(b"\xff")]
+    for name in names:
+        (tmp_path / name).write_text("hello\n")
+    task = command_task(Settings(algorithms={"a": command}, files="."), tmp_path)
+    assert sorted(task.instances) == sorted(names)
+    for name in names:
+        run = task.algorithms["a"].run("a", (name,), {}, 60)
+        assert Path(run.value.answer).read_text() == "hello\n"
+    assert not (tmp_path / "hit").exists()
+
+
+def test_braces_in_code(folder):
+    assert answer(folder, PYTHON + " -c 'print({})' {}") == "{}\n"
+    inline = PYTHON + """ -c 'print(open("{}").read(2))'"""
+    assert answer(folder, inline) == "he\n"
+    (folder / '"+"').touch()
+    assert "cannot safely be put inside code" in attempt(folder, inline, '"+"')[1].cause
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"algorithms": {"a": "no-such-solver {}"}}, "'no-such-solver' of the algorithm 'a' was"),
+        ({"algorithms": {"a": "./in.txt {}"}}, "not executable"),
+        ({"algorithms": {"a": "in.txt {}"}}, "write ./in.txt"),
+        ({"algorithms": {"a": "cat {} | wc"}}, "no shell"),
+        ({"algorithms": {"a": "cat {} >out"}}, "no shell"),
+        ({"algorithms": {"a": "cat '{}"}}, "no closing quotation"),
+        ({"algorithms": {"a": ""}}, "is empty"),
+        ({"verify": "no-such-checker"}, "of verify was not found"),
+        ({"features": "no-such-probe"}, "of features was not found"),
+        ({"memory": "lots"}, "500M"),
+        ({"cost": "("}, "regular expression"),
+        ({"maximise": True}, "needs a cost"),
+        ({"files": "absent"}, "No such file"),
+        ({"files": "*.cnf"}, "no file matches"),
+        ({"files": []}, "no files"),
+        ({"files": os.devnull}, "not a regular file"),
+    ],
+)
+def test_mistakes_are_reported_before_anything_runs(folder, fields, message):
+    fields = {"algorithms": {"a": "cat"}, "files": "in.txt"} | fields
+    with pytest.raises(InputError, match=message):
+        command_task(Settings(**fields), folder)
+
+
+def test_a_quoted_operator_is_an_argument(folder):
+    assert answer(folder, "tr l '|' < {}") == "he||o\n"
+
+
+def test_exit_statuses(folder):
+    command = "sh -c 'echo SAT; echo why >&2; exit 10'"
+    _, run = attempt(folder, command)
+    assert (run.outcome, run.cause) == (FAILED, "exited with status 10: why")
+    assert answer(folder, command, success=[10, 20]) == "SAT\n"
+    assert (folder / "stored.log").read_text() == "why\n"
+    assert "SIGSEGV" in attempt(folder, "sh -c 'kill -SEGV $$'")[1].cause
+    assert "wrote no file" in attempt(folder, "true {answer}")[1].cause
+
+
+@pytest.mark.parametrize(("ending", "outcome"), [("wait", TIMED_OUT), ("exit", OK)])
+def test_descendants_end_with_the_attempt(folder, ending, outcome):
+    script = f"sleep 300 & echo $! >> pids; timeout 300 sleep 300 & echo $! >> pids; {ending}"
+    assert attempt(folder, ["sh", "-c", script], limit=1)[1].outcome == outcome
+    assert_all_end(recorded_pids(folder / "pids", 2))
+
+
+def test_the_memory_limit_counts_descendants(folder):
+    hog = PYTHON + " -c 'import time; a = bytes(1).ljust(80 << 20); time.sleep(SECONDS)'"
+    _, run = attempt(folder, ["sh", "-c", hog.replace("SECONDS", "300") + "; :"], memory="50M")
+    assert (run.outcome, run.cause) == (FAILED, "went over the memory limit of 50 MiB")
+    assert answer(folder, hog.replace("SECONDS", "0.1"), memory="1G") == ""
+
+
+@pytest.mark.parametrize("verify", ["cmp {} {answer}", "cmp {} -"])
+def test_verify_sees_the_file_and_the_answer(folder, verify):
+    assert answer(folder, "cat", verify=verify) == "hello\n"
+    _, run = attempt(folder, "echo wrong", verify=verify)
+    assert (run.outcome, run.value) == (FAILED, None)
+    assert "rejected" in run.cause
+
+
+@pytest.mark.parametrize("pattern", [r"^o (\S+)", "^o"])
+def test_the_cost_is_the_last_match_in_output_of_any_size(folder, pattern):
+    command = "sh -c 'echo o 9; yes c | head -c 3000000; echo o -2.5e1; yes c | head -c 3000000'"
+    task, run = attempt(folder, command, cost=pattern)
+    assert (task.cost(run), len(run.cause)) == (-25, 6_000_013)
+    task, run = attempt(folder, "sh -c 'echo o 7 >&2'", cost=pattern, maximise=True)
+    assert task.cost(run) == -7
+    assert "no number" in attempt(folder, "cat", cost=pattern)[1].cause
+
+
+def test_attempts_leave_nothing_in_scratch(folder, monkeypatch):
+    (scratch := folder / "scratch").mkdir()
+    monkeypatch.setenv("YIELORY_SCRATCH", str(scratch))
+    task = command_task(Settings(algorithms={"a": "cat"}, files="in.txt", verify="true"), folder)
+    run = task.algorithms["a"].run("a", ("in.txt",), {}, 60)
+    assert Path(run.value.answer).is_relative_to(scratch)
+    del run
+    assert not [path for path in scratch.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("3 4.5\n", {"#0": 3, "#1": 4.5}),
+        ("[3, 4.5]", {"#0": 3, "#1": 4.5}),
+        ("3 4.5 dir/in.txt\n", {"#0": 3, "#1": 4.5}),
+        ("dir/in.txt: 3\n", {"#0": 3}),
+        ("n=3\nm: 4.5\n", {"n": 3, "m": 4.5}),
+        ("n,m\n3,4.5\n", {"n": 3, "m": 4.5}),
+        ('{"n": 3, "m": true}', {"n": 3, "m": 1}),
+    ],
+)
+def test_printed_features(tmp_path, text, expected):
+    (tmp_path / "out").write_text(text)
+    assert read_features(str(tmp_path / "out"), "dir/in.txt") == expected
+
+
+def test_a_features_command_that_fails_costs_only_the_features(folder, caplog):
+    task, _ = attempt(folder, "cat", features="wc -c")
+    assert task.features("in.txt") == {"#0": 6}
+    assert task.features("gone.txt") == {}
+    assert "gone.txt has no features" in caplog.text
+
+
+def test_default_features_and_versions(tmp_path):
+    for name in ("x/1.cnf", "x/2.cnf", "y/1.cnf", "y/2.cnf"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("abc")
+    task = command_task(Settings(algorithms={"a": "cat"}, files=["x", "y"]), tmp_path)
+    assert task.features("y/1.cnf") == {"size": 3, "folder=x": 0, "folder=y": 1}
+    assert task.group("y/1.cnf") == "y"
+    before = task.identify("x/1.cnf")
+    (tmp_path / "x/1.cnf").write_text("abcd")
+    assert task.identify("x/1.cnf")[0] == before[0]
+    assert task.identify("x/1.cnf")[1] != before[1]
+
+
+def test_each_file_is_found_once_and_runs_are_left_out(tmp_path):
+    for name in ("d/a", "d/e/b", "d/.git/c", "d/old/cia.lock", "d/old/answers/1", "d/out/2"):
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / name).touch()
+    (tmp_path / "d/e/loop").symlink_to(tmp_path / "d")
+    places = ["./d/", "d/a", str(tmp_path / "d/e/b"), "d/*/*/1", "d/out/2"]
+    assert find_files(places, tmp_path, tmp_path / "d/out") == ["d/a", "d/e/b"]
+
+
+TOML = """
+Timeout = 5
+files = ["*.txt"]
+success = [10]
+
+[algorithms]
+"café" = "./solve {}"
+other = { command = ["cat", "{}"], success = 0 }
+"""
+
+
+def test_a_toml_file_works_from_its_own_folder(folder):
+    (folder / "solve").write_text('#!/bin/sh\ncat "$1"; exit 10')
+    (folder / "solve").chmod(0o755)
+    (folder / "task.toml").write_text(TOML, encoding="utf-8-sig", newline="\r\n")
+    task = load_toml(folder / "task.toml")
+    assert (task.timeout, task.instances, list(task.algorithms)) == (
+        5,
+        ["in.txt"],
+        ["café", "other"],
+    )
+    for name, runner in task.algorithms.items():
+        assert runner.run(name, ("in.txt",), {}, 60).outcome == OK
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TOML + "timeout = 3", r"move the line `timeout = ...` above"),
+        ("timout = 3" + TOML, "did you mean 'timeout'"),
+        (TOML.replace("5", '"soon"'), "timeout"),
+        (TOML.replace("5", "5,5"), "line 2"),
+        ('files = "."', r"needs a table \[algorithms\]"),
+    ],
+)
+def test_a_bad_toml_file_names_the_cause(folder, text, message):
+    (folder / "task.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_toml(folder / "task.toml")
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.text("'\"`$(){}\\ ;*&\n-a", min_size=1, max_size=8), st.sampled_from(["", '"', "'"]))
+def test_any_name_reaches_a_shell_script_unchanged(tmp_path_factory, name, quote):
+    folder = tmp_path_factory.mktemp("names")
+    (folder / name).touch()
+    command = ["sh", "-c", f"printf %s {quote}{{}}{quote}"]
+    assert answer(folder, command, name) in (name, f"./{name}"), json.dumps(name)
