@@ -1,0 +1,159 @@
+"""The CIA's events as a log that stays readable at any rate."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from yielory.cia.narration import narrate, verb
+from yielory.protocol.limits import clip
+from yielory.protocol.messages import Event, EventKind
+from yielory.scripts.text import printable
+from yielory.scripts.views.palette import Palette
+
+# The other kinds are rare, or bounded by the number of islands, and always get a line each.
+_FREQUENT: frozenset[EventKind] = frozenset(
+    ("switch", "failure", "imported", "benched", "readmitted", "added", "removed")
+)
+_LINES_PER_SECOND = 12.0
+_LINES_AT_ONCE = 40.0
+_BURST_SECONDS = 1.0
+_LONGEST_TEXT = 400
+_WIDEST_SOURCE = 24
+_VERB_WIDTH = 9
+_STYLES: dict[EventKind, str] = {
+    "joined": "green",
+    "left": "dim",
+    "lost": "bold red",
+    "switch": "bold",
+    "best": "bold green",
+    "failure": "red",
+    "benched": "yellow",
+    "refused": "bold red",
+    "warning": "bold yellow",
+}
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Which events to show. An empty set lets everything through."""
+
+    islands: frozenset[str] = frozenset()
+    tasks: frozenset[str] = frozenset()
+    kinds: frozenset[str] = frozenset()
+
+    def admit(self, event: Event) -> bool:
+        return (
+            (not self.islands or event.island in self.islands)
+            and (not self.tasks or event.task in self.tasks)
+            and (not self.kinds or event.kind in self.kinds)
+        )
+
+
+@dataclass
+class _Allowance:
+    """A token bucket on the events' own clock, so that a replay reads as the live log did."""
+
+    lines: float = _LINES_AT_ONCE
+    at: float = 0.0
+
+    def take(self, now: float) -> bool:
+        earned = max(0.0, now - self.at) * _LINES_PER_SECOND
+        self.lines, self.at = min(_LINES_AT_ONCE, self.lines + earned), now
+        granted = self.lines >= 1
+        self.lines = max(0.0, self.lines - 1)
+        return granted
+
+
+@dataclass
+class _Burst:
+    last: Event
+    began: float
+    first_seen: float = field(default_factory=time.monotonic)
+    count: int = 0
+    islands: set[str] = field(default_factory=set)
+
+
+class EventLog:
+    """Prints a line for each event. A flood of one kind becomes one line a second."""
+
+    def __init__(self, console: Console, filters: Filters | None = None) -> None:
+        self._console = console
+        self._filters = filters or Filters()
+        self._palette = Palette()
+        self._allowances: dict[tuple[str, EventKind], _Allowance] = {}
+        self._bursts: dict[tuple[str, EventKind], _Burst] = {}
+        self._tasks: set[str] = set()
+        self._source_width = 9
+        self._lines: list[Text] = []
+
+    def show(self, events: Iterable[Event]) -> None:
+        """Call it often, even with no events: a burst's line is due a second after it began."""
+        for event in filter(self._filters.admit, events):
+            self._take(event)
+        for key, burst in list(self._bursts.items()):
+            if time.monotonic() - burst.first_seen >= _BURST_SECONDS:
+                self._end_burst(key)
+        self._print()
+
+    def close(self) -> None:
+        self._end_bursts()
+        self._print()
+
+    def _take(self, event: Event) -> None:
+        if event.task:
+            self._tasks.add(event.task)
+        if event.kind not in _FREQUENT:
+            self._end_bursts()
+            self._add_line(event)
+            return
+        key = (event.task, event.kind)
+        if key in self._bursts and abs(event.time - self._bursts[key].began) >= _BURST_SECONDS:
+            self._end_burst(key)
+        allowed = self._allowances.setdefault(key, _Allowance()).take(event.time)
+        if key not in self._bursts:
+            if allowed:
+                self._add_line(event)
+                return
+            self._bursts[key] = _Burst(event, event.time)
+        burst = self._bursts[key]
+        burst.last = event
+        burst.count += event.count
+        burst.islands.add(event.island)
+
+    def _end_bursts(self) -> None:
+        for key in list(self._bursts):
+            self._end_burst(key)
+
+    def _end_burst(self, key: tuple[str, EventKind]) -> None:
+        burst = self._bursts.pop(key)
+        island = burst.last.island if len(burst.islands) == 1 else f"{len(burst.islands):,} islands"
+        self._add_line(replace(burst.last, island=island, count=burst.count))
+
+    def _add_line(self, event: Event) -> None:
+        source = event.island or "CIA"
+        if len(self._tasks) > 1 and event.task:
+            source = f"{event.task}/{source}"
+        source = printable(source)
+        self._source_width = max(self._source_width, min(cell_len(source), _WIDEST_SOURCE))
+        line = Text.assemble(
+            (time.strftime("%H:%M:%S", time.localtime(event.time)), "dim"),
+            f" {source}{' ' * (self._source_width - cell_len(source))} ",
+            (verb(event.kind).ljust(_VERB_WIDTH), _STYLES.get(event.kind, "")),
+            " ",
+        )
+        for role, text in narrate(event):
+            if role == "algorithm":
+                line.append(self._palette.name(text))
+            else:
+                line.append(printable(clip(text, _LONGEST_TEXT)), "dim" if role == "detail" else "")
+        self._lines.append(line)
+
+    def _print(self) -> None:
+        if self._lines:
+            lines, self._lines = self._lines, []
+            self._console.print(Text("\n").join(lines), soft_wrap=True)
