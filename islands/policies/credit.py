@@ -4,13 +4,19 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from yielory.islands.policies.base import Attempt, Experience, Policy, Setting
+from yielory.islands.policies.base import Attempt, Experience, Policy
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import check_name
 from yielory.protocol.messages import Leader, View
 from yielory.protocol.runs import OK
 
 FULL_CREDIT = 100.0
+
+
+def normalise(raw: float, algorithm: str, records: dict[str, float]) -> float:
+    """Eq. 1: a credit as a percentage of the algorithm's record, which it may itself set."""
+    record = records[algorithm] = max(raw, records.get(algorithm, 0.0))
+    return FULL_CREDIT * (raw / record) if record else 0.0
 
 
 class CreditPolicy(Policy):
@@ -29,11 +35,6 @@ class CreditPolicy(Policy):
         self.current: str | None = None
         self.records: dict[str, float] = {}  # each algorithm's highest raw credit
         self.view = View()
-
-    def start(self, setting: Setting) -> None:
-        if hasattr(self, "setting"):
-            raise InputError(f"this {self.name} policy is in use; give each selector its own")
-        super().start(setting)
 
     def set_repertoire(self, held: Sequence[str], importable: Sequence[str]) -> None:
         if not self.held and self.first not in (None, *held, *importable):
@@ -66,18 +67,15 @@ class CreditPolicy(Policy):
         return self.pick(self.held), "first choice"
 
     def score(self, attempts: Sequence[Attempt], credit: float | None) -> None:
-        """Eq. 1: set `credit` to the first choice's, as a percentage of that algorithm's record.
+        """Set `credit` to the first choice's normalised credit.
 
         A first choice that did not succeed earns nothing, even if another took over and did.
         """
         last = attempts[-1]
         normalised = 0.0
         if last.outcome == OK:
-            raw = self._raw_credit(last, credit)
-            record = self.records[last.algorithm] = max(raw, self.records.get(last.algorithm, 0.0))
-            if len(attempts) == 1 and record > 0:
-                normalised = FULL_CREDIT * (raw / record)
-        self.credit = normalised
+            normalised = normalise(self._raw_credit(last, credit), last.algorithm, self.records)
+        self.credit = normalised if len(attempts) == 1 else 0.0
 
     def leader(self) -> Leader | None:
         """The other island that has the highest latest credit; None if this one has it.

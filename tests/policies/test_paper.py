@@ -298,12 +298,6 @@ def test_a_bad_parameter_is_named(parameters):
         started(**parameters)
 
 
-def test_one_policy_object_serves_one_selector():
-    policy = started()
-    with pytest.raises(InputError, match="in use"):
-        policy.start(policy.setting)
-
-
 @pytest.mark.parametrize("name", ["paper", "greedy"])
 def test_the_first_choice_is_random_and_a_removed_one_is_replaced(name):
     firsts = outcomes(lambda seed: started(name, seed=seed, first=None, importable="d"))
