@@ -57,21 +57,25 @@ class Table:
 
     def markdown(self) -> str:
         columns = list(dict.fromkeys(column for row in self.rows.values() for column in row))
-        lines = [[self.subject, *columns]]
-        lines += [[name, *(_text(row.get(c)) for c in columns)] for name, row in self.rows.items()]
-        first, *widths = (max(3, *map(len, column)) for column in zip(*lines, strict=True))
-        lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
-        body = (
-            " | ".join([name.ljust(first), *map(str.rjust, cells, widths)])
-            for name, *cells in lines
-        )
-        return "\n".join([self.title, "", *(f"| {line} |" for line in body)])
+        laid_out = [_column(self.subject, list(self.rows))]
+        laid_out += [_column(c, [row.get(c) for row in self.rows.values()]) for c in columns]
+        lines = (f"| {' | '.join(line)} |" for line in zip(*laid_out, strict=True))
+        return "\n".join([self.title, "", *lines])
 
     def plain(self) -> dict[str, dict[str, Any]]:
         return {
             name: {column: _plain(cell) for column, cell in row.items()}
             for name, row in self.rows.items()
         }
+
+
+def _column(heading: str, cells: Sequence[Cell]) -> list[str]:
+    """The heading, the rule and the cells, at one width. Words go left and numbers right."""
+    texts = [heading, *map(_text, cells)]
+    width = max(3, *map(len, texts))
+    is_words = all(isinstance(cell, str) for cell in cells)
+    padded = [text.ljust(width) if is_words else text.rjust(width) for text in texts]
+    return [padded[0], "-" * (width - 1) + ("-" if is_words else ":"), *padded[1:]]
 
 
 def _text(cell: Cell) -> str:

@@ -37,6 +37,7 @@ class Outing(NamedTuple):
     credit: float
     collisions: int
     path: list[tuple[float, float]]
+    bumps: list[tuple[float, float]]  # where it collided
 
 
 def perceive(distances: Sequence[float], last_action: int) -> State:
@@ -53,22 +54,23 @@ def perceive(distances: Sequence[float], last_action: int) -> State:
 
 def drive(world: World, learner: Learner) -> Outing:
     """Drive and learn until the battery is empty."""
-    battery, credit, collisions = 100.0, 0.0, 0
-    path = [world.position()]
+    battery, credit = 100.0, 0.0
+    path, bumps = [world.position()], []
     clear_for, clear_since = 0.0, path[0]
     state = perceive(world.sense(), FORWARD)
     action = learner.act(state)
     while battery > 0:
         collided = world.drive(*ACTIONS[action], ACTION_SECONDS)
         battery -= DRAIN
-        collisions += collided
         path.append(world.position())
 
         clear_for += ACTION_SECONDS
+        if collided:
+            bumps.append(path[-1])
         # The robot must also have gone somewhere, or spinning on the spot would score.
-        earned = clear_for >= CLEAR_SECONDS and math.dist(clear_since, path[-1]) >= DIAMETER
+        elif clear_for >= CLEAR_SECONDS and math.dist(clear_since, path[-1]) >= DIAMETER:
+            credit += CLEAR_CREDIT
         if collided or clear_for >= CLEAR_SECONDS:
-            credit += CLEAR_CREDIT if earned and not collided else 0.0
             clear_for, clear_since = 0.0, path[-1]
 
         reward = PROGRESS_REWARD if action == FORWARD else TURN_REWARD
@@ -76,7 +78,7 @@ def drive(world: World, learner: Learner) -> Outing:
         then = learner.act(after)
         learner.learn(state, action, COLLISION_REWARD if collided else reward, after, then)
         state, action = after, then
-    return Outing(credit, collisions, path)
+    return Outing(credit, len(bumps), path, bumps)
 
 
 class Robot:
