@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,10 +70,16 @@ def _read_wide(table: Table, described: list[str]) -> Trace:
     instances, rows = numbered(names)
     runs = [_runs(table, name) for name in algorithms]
     _refuse_sizes(table, algorithms, [values for values, _ in runs])
+    # `fast_ms` beside `slow` may be just a name; `fast (ms)`, or a unit on every column, is not.
+    units = [SECONDS.get(table.words(name)[-1]) for name in algorithms]
+    scales = [
+        unit if unit and (all(units) or name[-1] in ")]" or name in table.units) else 1.0
+        for name, unit in zip(algorithms, units, strict=True)
+    ]
     values, outcomes = tabulate(
         np.tile(rows, len(algorithms)),
         np.repeat(np.arange(len(algorithms)), len(rows)),
-        np.concatenate([values for values, _ in runs]),
+        np.concatenate([values * scale for (values, _), scale in zip(runs, scales, strict=True)]),
         np.concatenate([outcomes for _, outcomes in runs]),
     )
     return Trace(
@@ -98,7 +105,7 @@ def _read_long(table: Table, described: list[str], algorithm: str) -> Trace:
         )
     algorithms, columns = numbered(_filled(table, algorithm))
     measure = _measure(table, [algorithm, *described])
-    words = set(key(measure).split("_"))
+    words = set(table.words(measure))
     values, outcomes = _runs(table, measure)
     is_timed = bool(words & (TIMES | SECONDS.keys()))
     maximised = not is_timed and bool(words & SCORES)
@@ -135,7 +142,7 @@ def _features(table: Table, names: list[str], rows: NDArray[np.intp]) -> tuple[l
         if table.holds_numbers(name):
             features[name] = table.numbers(name)
         else:
-            labels = (cell.casefold() for cell in table.texts(name))
+            labels = (normalize("NFKC", cell).casefold().rstrip(".") for cell in table.texts(name))
             features |= indicators(name, [None if label in MISSING else label for label in labels])
     return list(features), mean_by_row(rows, list(features.values()), int(rows.max()) + 1)
 
@@ -146,7 +153,7 @@ def _measure(table: Table, taken: list[str]) -> str:
             name
             for name in table.columns
             if name not in taken
-            and words.intersection(key(name).split("_"))
+            and words.intersection(table.words(name))
             and table.holds_numbers(name)
         ]
         if len(found) == 1:

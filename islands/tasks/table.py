@@ -20,6 +20,7 @@ SEPARATORS = "\t;|,"  # the comma last: in a tie it is a decimal comma
 SAMPLE_ROWS = 60
 MISSING = frozenset({"", "?", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"})
 TOTALS = frozenset({"total", "totals", "sum", "mean", "average", "grand total"})
+UNITS = re.compile(r"\s*(-?|\(\D*\)|\[\D*\]|[mµun]?s|sec|seconds)\s*")
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0} '\u2019\xa0\u202f]\d{{3}})+(?:{1}\d*)?"
 _PLAIN = r"[-+]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][-+]?\d+)?"
@@ -45,6 +46,7 @@ def _signed(cell: str) -> str:
 class Table:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.units: dict[str, str] = {}  # from a row such as `(ms)` under the header
         self._text = read_text(path)
         self._separator = max(SEPARATORS, key=self._agreement)
         try:
@@ -54,6 +56,8 @@ class Table:
         start = self._header_place([row for _, row in records[:SAMPLE_ROWS]])
         header = records[start][1]
         body = [record for record in records[start + 1 :] if record[1] != header]
+        if body and all(map(UNITS.fullmatch, body[0][1])):
+            self.units = dict(zip(header, body.pop(0)[1], strict=False))
         while body and self._is_footer(body[-1][1], len(header)):
             body.pop()
         if not body:
@@ -121,6 +125,10 @@ class Table:
         """The column that has the first of these keys."""
         names = {key(name): name for name in reversed(self.columns) if name not in unless}
         return next((names[wanted] for wanted in keys if wanted in names), None)
+
+    def words(self, name: str) -> list[str]:
+        """Those of the column's name, then those of its unit."""
+        return key(f"{name} {self.units.get(name, '')}").split("_")
 
     def texts(self, name: str) -> list[str]:
         return [cell.strip() for cell in self.columns[name]]

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from yielory.islands.run import Run, Runner
-from yielory.islands.task import Task
+from yielory.islands.task import PENALTY_FACTOR, Task
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES, clip
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 
 Floats = NDArray[np.float64]
 
-PENALTY = 10  # timeouts for an unsolved instance: PAR10
 MAX_CELLS = 50_000_000  # instances x algorithms x repetitions
 MAX_LEVELS = 64  # of a feature that is text
 ABSENT = 255  # the outcome of a repetition that was not recorded
@@ -62,20 +61,33 @@ class Trace:
         return replace(self, cutoff=timeout)
 
     @cached_property
+    def worst(self) -> float:
+        """The highest value of a run that succeeded."""
+        solved = self.values[self.outcomes == OK]
+        return float(solved.max()) if solved.size else 0.0
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """A run that was stopped at a time not recorded took as long as the longest success."""
+        if not self.is_timed:
+            return np.zeros_like(self.values)
+        unknown = np.where(self.outcomes == TIMED_OUT, self.worst, 0.0)
+        return np.where(np.isnan(self.values), unknown, self.values)
+
+    @cached_property
     def run_costs(self) -> Floats:
         """The cost of every recorded run when given the whole cutoff. NaN where ABSENT."""
         solved = self.outcomes == OK
         penalty: float | Floats
         if self.cutoff is not None:
             solved &= self.values <= self.cutoff
-            penalty = PENALTY * self.cutoff
+            penalty = PENALTY_FACTOR * self.cutoff
         else:
-            worst = float(self.values[solved].max()) if solved.any() else 0.0
             # What nothing solves costs every choice the same: what was spent on it.
             penalty = np.where(
                 solved.any(axis=(1, 2), keepdims=True),
-                PENALTY * worst if self.is_timed else worst,
-                np.nan_to_num(self.values),
+                PENALTY_FACTOR * self.worst if self.is_timed else self.worst,
+                self.seconds,
             )
         return np.where(self.outcomes == ABSENT, np.nan, np.where(solved, self.values, penalty))
 
@@ -150,7 +162,7 @@ class Replay(Runner):
         trace = self.trace
         cell = (args[0], self._column, trace.replayed[args[0], self._column])
         value, outcome = float(trace.values[cell]), trace.outcomes[cell]
-        seconds = value if trace.is_timed and not math.isnan(value) else 0.0
+        seconds = float(trace.seconds[cell])
         if limit is not None and (outcome == TIMED_OUT or seconds > limit):
             return Run(name, args, None, limit, TIMED_OUT, f"not finished after {limit:g} s")
         if outcome != OK:
