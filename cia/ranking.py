@@ -149,7 +149,8 @@ def _totals(
     def doubted(values: Floats) -> Floats:
         # Where it has hardly been tried, an algorithm is not taken to beat the typical one.
         typical = values.mean(axis=0)
-        return np.maximum(values, trust * values + (1 - trust) * typical)
+        raised: Floats = np.maximum(values, trust * values + (1 - trust) * typical)
+        return raised
 
     def to_cost(level: Floats) -> Floats:
         costs = np.exp(np.minimum(level, 660)) if logarithmic else level * scale

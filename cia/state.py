@@ -133,11 +133,11 @@ class State:
     def _hello(self, hello: Hello, now: float, replaying: bool) -> Outcome:
         if stream := self._streams.get(hello.stream):
             # A store restored from an old copy lacks batches that the island no longer has.
-            behind = stream.cursor < hello.delivered
+            changed = stream.cursor < hello.delivered or stream.leftover != hello.leftover
             stream.cursor = max(stream.cursor, hello.delivered)
             stream.leftover = hello.leftover
             return Outcome(
-                Ack(hello.stream, stream.cursor), self._heard(stream, now), stream, behind
+                Ack(hello.stream, stream.cursor), self._heard(stream, now), stream, changed
             )
         task = self._task_for(hello.task)
         islands = task.facts.islands
@@ -254,7 +254,10 @@ class State:
             return Outcome(Ack(goodbye.stream, 0, closed=True))
         island = self.tasks[stream.task].facts.islands[stream.island]
         events = []
-        if island.hello.stream == goodbye.stream and island.presence != "finished":
+        current = island.hello.stream == goodbye.stream
+        if current and stream.leftover and island.presence == "running":
+            events.append(self._mark(island, "lost", "lost", "its process ended abruptly", now))
+        elif current and not stream.leftover:
             text = f"after {island.episodes:,} episodes"
             events.append(self._mark(island, "finished", "left", text, now))
         return Outcome(
@@ -291,7 +294,7 @@ class State:
 
     def _status(self, query: StatusQuery, now: float) -> Outcome:
         tasks = self._select(query.task)
-        events = [event for task in tasks for event in task.update_ranking(now)]
+        events = [event for task in tasks if query.fresh for event in task.update_ranking(now)]
         return Outcome(Status(tuple(task.summary(now) for task in tasks)), events)
 
     def _select(self, name: str | None) -> list[TaskRecord]:

@@ -57,7 +57,8 @@ class TaskRecord:
         # One row per recent episode, whichever algorithm ran: the ranking's common sample.
         self.instances = Pool()
         self.ranked_at = 0.0
-        self._ranking: dict[str, Estimate] | None = None
+        self.needs_ranking = True
+        self._ranking: dict[str, Estimate] = {}
         self._census: Census | None = None
         self._census_is_stale = False
 
@@ -95,12 +96,12 @@ class TaskRecord:
             self.facts.totals.count(batch, island, self.facts.info.penalty, now)
             self.pool.add_batch(batch.runs, island.hello.island, stream)
             self.instances.add_instances(batch.runs, island.hello.island, self.pool.serial)
-            self._ranking = None
+            self.needs_ranking = True
             self.islands_changed()
 
     def learn(self, shared: Shared) -> None:
         self.pool.add_shared(shared)
-        self._ranking = None
+        self.needs_ranking = True
 
     def islands_changed(self) -> None:
         self._census_is_stale = True
@@ -116,15 +117,11 @@ class TaskRecord:
             self._census, self._census_is_stale = Census(self.facts.islands, now), False
         return self._census.view_for(island)
 
-    @property
-    def needs_ranking(self) -> bool:
-        return self._ranking is None
-
     def update_ranking(self, now: float) -> list[Event]:
         """Rank afresh if there are new runs. The result announces a new best, if there is one."""
-        if self._ranking is None:
+        if self.needs_ranking:
             self._ranking = rank(self.pool, self.instances, self.facts.info)
-            self.ranked_at = now
+            self.ranked_at, self.needs_ranking = now, False
         best, former = self._best, self.facts.announced_best
         if best is None or best == former:
             return []
@@ -136,7 +133,6 @@ class TaskRecord:
         return [Event(0, now, "best", self.facts.info.name, algorithm=best, previous=former)]
 
     def summary(self, now: float) -> Summary:
-        """Call `update_ranking` first."""
         info, totals = self.facts.info, self.facts.totals
         return Summary(
             task=info.name,
@@ -163,14 +159,14 @@ class TaskRecord:
 
     @property
     def _best(self) -> str | None:
-        ranking = self._ranking or {}
+        ranking = self._ranking
         known = set(self.algorithm_names).difference(self.facts.retired)
         active = [name for name in ranking if name in known]
         return min(active, key=lambda name: ranking[name].cost, default=None)
 
     def _algorithm_summary(self, name: str) -> AlgorithmSummary:
         tally = self.facts.totals.algorithms.get(name, Tally())
-        estimate = (self._ranking or {}).get(name)
+        estimate = self._ranking.get(name)
         return AlgorithmSummary(
             episodes=tally.episodes,
             runs=tally.solved + tally.timeouts + tally.failures,

@@ -69,7 +69,7 @@ def fit_trends(
     products = left[fitted].T @ left[fitted]
     noise = products[-1, -1] / len(fitted) + 1e-9
     speeds = np.linalg.solve(products[:-1, :-1] + noise * np.eye(len(busiest)), products[:-1, -1])
-    base = common + membership @ speeds
+    base: Floats = common + membership @ speeds
     rest = level - base[: len(level)]
 
     def trend(algorithm: int) -> Floats:
@@ -77,8 +77,8 @@ def fit_trends(
             return base + float(rest[fitted].mean())
         runs = runs_of[algorithm]
         slope = solvers[algorithm] @ rest[runs]
-        own: Floats = rest[runs].mean() + (design - design[runs].mean(axis=0)) @ slope
-        return base + own
+        own: Floats = base + rest[runs].mean() + (design - design[runs].mean(axis=0)) @ slope
+        return own
 
     return trend
 

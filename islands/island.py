@@ -220,7 +220,11 @@ class Island:
             if name in self._added_on_request:
                 continue
             if name not in repertoire.catalogue and repertoire.runnable:
-                function = self.find_algorithm(name) if self.find_algorithm else None
+                try:
+                    function = self.find_algorithm(name) if self.find_algorithm else None
+                except InputError as error:
+                    function = None
+                    self._notify("failure", name, f"cannot be added here: {error}")
                 if function is None:
                     continue
                 self._take_up(name, function, "added", "loaded from this island's disk")

@@ -98,7 +98,8 @@ class Selector(Island):
         """A selector over a task's algorithms. Keywords override the task's own settings."""
         shared = ("features", "cost", "verify", "timeout", "handover", "switch_cost", "credit")
         settings = {keyword: getattr(task, keyword) for keyword in (*shared, "isolate")}
-        return cls(task.algorithms, **(settings | {"task": task.info} | keywords))
+        settings["task"] = task.info
+        return cls(task.algorithms, **(settings | keywords))
 
     @property
     def link(self) -> Link | None:

@@ -125,10 +125,7 @@ class Spool:
         for frame, first, last in found:
             hello = REQUESTS.decode(frame)
             assert isinstance(hello, Hello)
-            if last:
-                leftovers.append(Leftover(hello, first, last))
-            else:
-                self.discard(hello.stream, 0, close=True)
+            leftovers.append(Leftover(hello, first, last))
         return leftovers
 
     def progress(self, island: str) -> Progress:

@@ -60,6 +60,11 @@ class Address:
         _, _, _, _, (host, *_) = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         return Address(str(host), self.port)
 
+    def from_this_machine(self) -> "Address":
+        """Where to connect, if this is where a local server listens."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return Address(host, self.port, self.path)
+
     @property
     def is_local(self) -> bool:
         """Whether only this machine can reach it."""

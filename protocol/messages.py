@@ -186,6 +186,7 @@ class Amend(Message, frozen=True):
 
 class StatusQuery(Message, frozen=True):
     task: Name | None = None
+    fresh: bool = True  # False accepts a ranking up to a second old, which costs the CIA less
 
 
 class Status(Message, frozen=True):

@@ -49,17 +49,17 @@ class Baselines(Record, frozen=True):
 
 
 class Summary(Record, frozen=True):
-    task: str
-    unit: str
-    timeout: float | None
-    penalty: float | None
-    episodes: int
-    unsolved: int
-    switches: int
-    cost: float
-    seconds: float  # spent inside algorithms
-    best: str | None
-    algorithms: dict[str, AlgorithmSummary]
-    islands: dict[str, IslandSummary]
-    groups: dict[str, dict[str, int]]  # kind of instance -> algorithm -> instances solved
-    baselines: Baselines | None
+    task: str = ""
+    unit: str = ""
+    timeout: float | None = None
+    penalty: float | None = None
+    episodes: int = 0
+    unsolved: int = 0
+    switches: int = 0
+    cost: float = 0.0
+    seconds: float = 0.0  # spent inside algorithms
+    best: str | None = None
+    algorithms: dict[str, AlgorithmSummary] = {}
+    islands: dict[str, IslandSummary] = {}
+    groups: dict[str, dict[str, int]] = {}  # kind of instance -> algorithm -> instances solved
+    baselines: Baselines | None = None

@@ -40,7 +40,7 @@ _HANDSHAKE_FAILED = (
 
 
 def _key_pair(seed: bytes) -> tuple[bytes, bytes]:
-    private = z85.encode(seed)  # type: ignore[no-untyped-call]
+    private = z85.encode(seed)
     return zmq.curve_public(private), private
 
 
@@ -165,7 +165,7 @@ class Listener(_Endpoint):
         assert self._gate is not None
         version, request, _, _, _, mechanism, *keys = self._gate.recv_multipart()
         admitted = mechanism == b"CURVE" and hmac.compare_digest(
-            z85.encode(keys[0]),  # type: ignore[no-untyped-call]
+            z85.encode(keys[0]),
             self._admitted,
         )
         self._gate.send_multipart((version, request, b"200" if admitted else b"400", b"", b"", b""))

@@ -1,5 +1,6 @@
 """How a long-running process learns that it should stop: a signal, or its launcher's death."""
 
+import atexit
 import contextlib
 import os
 import signal
@@ -26,6 +27,8 @@ def on_stop(stop: Callable[[], None]) -> None:
 def _await_launcher(pipe: int) -> None:
     with contextlib.suppress(OSError):
         os.read(pipe, 1)
+    # Nobody is left to end what this process started, so it takes its group along.
+    atexit.register(os.killpg, 0, signal.SIGKILL)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
     os.killpg(0, signal.SIGKILL)

@@ -37,12 +37,8 @@ def _registry() -> Path:
 
 
 def announce(address: str, folder: Path, secret_file: Path | None) -> None:
-    place = Address.parse(address)
-    reachable = Address(
-        {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(place.host, place.host), place.port, place.path
-    )
     run = LocalRun(
-        str(reachable),
+        str(Address.parse(address).from_this_machine()),
         str(folder.resolve()),
         str(secret_file.resolve()) if secret_file else None,
         time.time(),

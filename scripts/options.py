@@ -1,10 +1,15 @@
 """Options that several commands share."""
 
+import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from yielory.protocol.addresses import DEFAULT_CIA as DEFAULT_CIA
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 SECONDS = click.FloatRange(min=0, min_open=True)
@@ -31,6 +36,59 @@ timeout = click.option(
     "--timeout", type=SECONDS, metavar="SECONDS", help="Time for one instance, over all attempts."
 )
 seed = click.option("--seed", type=click.IntRange(min=0), help="Makes random choices repeatable.")
+policy = click.option(
+    "--policy",
+    type=click.Choice(["adaptive", "paper", "greedy"], case_sensitive=False),
+    default="adaptive",
+    show_default=True,
+    help="How islands choose.",
+)
+parameters = click.option(
+    "--param",
+    "parameters",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=lambda _context, _option, pairs: dict(map(_parameter, pairs)),
+    help="Set a parameter of the policy. May be repeated.",
+)
+shard = click.option(
+    "--shard",
+    metavar="I/N",
+    callback=lambda _context, _option, text: text and _shard(text),
+    help="Take only part I of N of a fixed set of instances, one part for each machine.",
+)
+isolate = click.option(
+    "--isolate", is_flag=True, help="Run Python algorithms in a worker even without a timeout."
+)
+task_name = click.option("--task", "task_name", metavar="NAME", help="One of the CIA's tasks.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary alone, as JSON.")
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(function: Command) -> Command:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _parameter(pair: str) -> tuple[str, Any]:
+    name, equals, value = pair.partition("=")
+    if not equals:
+        raise click.BadParameter(f"write NAME=VALUE, not {pair!r}")
+    try:
+        return name.strip(), json.loads(value)
+    except ValueError:
+        return name.strip(), value
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = (part.strip() for part in text.partition("/"))
+    # 0/N is N/N, so that job arrays may count from either 0 or 1.
+    if not (index.isdecimal() and count.isdecimal() and int(index) <= int(count) > 0):
+        raise click.BadParameter(f"write I/N with I from 1 to N, such as 2/4, not {text!r}")
+    return int(index), int(count)
 
 
 def names(text: str | None) -> tuple[str, ...]:

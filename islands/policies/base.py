@@ -68,6 +68,9 @@ class Policy(ABC):
     # Whether the CIA should send other islands' runs.
     pools_experience: ClassVar[bool] = False
 
+    # Whether `up` makes its second island a G-Island unless told otherwise.
+    wants_g_island: ClassVar[bool] = False
+
     # Reported with every episode.
     yielons: float = math.nan
     credit: float = math.nan

@@ -35,6 +35,7 @@ class Paper(CreditPolicy):
     """
 
     name = "paper"
+    wants_g_island = True
 
     def __init__(
         self,

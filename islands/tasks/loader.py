@@ -61,7 +61,7 @@ class TaskSource:
             and (not place.endswith(".py"))
         ):
             _search(Path.cwd())
-            module, name = _importing(place, lambda: importlib.import_module(place)), place
+            module, name = _importing(place, lambda: _import_module(place)), place
         else:
             problem = (
                 "is not a kind of file that holds a task" if path.exists() else "was not found"
@@ -78,6 +78,12 @@ def _search(folder: Path) -> None:
     # Last, so that a user's `select.py` cannot stand in for a module that we import later.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+
+
+def _import_module(name: str) -> ModuleType:
+    # Loading a task again is how a running island finds an algorithm that was added to it.
+    known = sys.modules.get(name)
+    return importlib.reload(known) if known else importlib.import_module(name)
 
 
 def _import_file(path: Path) -> ModuleType:

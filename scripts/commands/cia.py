@@ -22,8 +22,9 @@ from yielory.scripts import options
     show_default=True,
     help="Folder for its store. An existing one is resumed.",
 )
+@click.option("--dashboard/--no-dashboard", default=True, help="Serve the web dashboard.")
 @options.secret_file
-def command(bind: str, out: Path, secret_file: Path | None) -> None:
+def command(bind: str, out: Path, dashboard: bool, secret_file: Path | None) -> None:
     """Run the CIA alone, for islands on any machine."""
     from yielory.cia.server import Server
     from yielory.protocol.security import find_secret

@@ -1,0 +1,138 @@
+"""An island's agent: takes instances one after another, and has its selector solve each."""
+
+import itertools
+import logging
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yielory.islands import answers
+from yielory.islands.executor import Solution, describe
+from yielory.islands.instances import Instance
+from yielory.islands.ledger import Ledger
+from yielory.islands.recorder import Note
+from yielory.islands.run_folder import RunFolder
+from yielory.islands.selector import Selector
+from yielory.islands.task import Task
+from yielory.protocol.errors import InputError, YieloryError
+
+log = logging.getLogger(__name__)
+
+SYNC_SECONDS = 3.0
+# Instances are claimed about this much work at a time: one by one unless they are tiny.
+_HAND_SECONDS = 0.01
+_LARGEST_HAND = 256
+# A replayed instance stands for minutes of work, in which a real island would hear from the CIA.
+_REPLAY_HAND = 4
+
+
+class Interrupted(BaseException):
+    """Raised inside a running algorithm, to stop the island without waiting for it."""
+
+
+class Agent:
+    def __init__(
+        self, task: Task, selector: Selector, folder: RunFolder, pace: float = 0.0
+    ) -> None:
+        assert selector.link is not None
+        self.episodes = self.unsolved = 0
+        self.stopping = False
+        # Whether `Interrupted` may be raised now: only the episode in hand would be lost.
+        self.interruptible = False
+        self._task, self._selector, self._folder, self._pace = task, selector, folder, pace
+        self._link = selector.link
+        self._started = 0.0
+
+    def work_on_stream(self, rng: np.random.Generator, done: int, limit: int | None) -> bool:
+        """Solve the task's stream, up to `limit` more instances. True if it ran out."""
+        assert callable(self._task.instances)
+        instances = self._task.instances
+
+        def stream() -> Iterator[Any]:
+            made = instances(rng)
+            # A list can be entered where we left it. To skip in a generator could discard real work.
+            yield from made[done:] if isinstance(made, Sequence) else made
+
+        self._started = time.monotonic()
+        annotated = self._task.group or self._task.hindsight
+        items, end = itertools.islice(stream(), limit), object()
+        while not self.stopping:
+            item = self._guarded(partial(next, items, end))
+            if item is end:
+                return self.episodes != limit
+            self._solve(item, partial(self._note, item, None) if annotated else None)
+        return False
+
+    def work_on_set(self, ledger: Ledger, limit: int | None) -> None:
+        """Solve what the ledger deals, up to `limit` instances."""
+        replay = self._task.hindsight is not None
+        size = _REPLAY_HAND if replay else 1
+        self._started = time.monotonic()
+        while not self.stopping and self.episodes != limit:
+            most = size if limit is None else min(size, limit - self.episodes)
+            if not (hand := ledger.deal(self._selector.name, most)):
+                return
+            started = time.monotonic()
+            for instance in hand:
+                if not self.stopping:
+                    self._solve(
+                        instance.item, partial(self._note, instance.item, instance), instance
+                    )
+            self._link.flush()
+            if replay:
+                self._sync()
+            else:
+                affordable = _HAND_SECONDS * len(hand) / (time.monotonic() - started)
+                size = max(1, min(int(affordable), 2 * size, _LARGEST_HAND))
+
+    def _solve(
+        self,
+        item: Any,
+        annotate: Callable[[Solution], Note] | None,
+        instance: Instance | None = None,
+    ) -> None:
+        solution = self._guarded(partial(self._selector.solve, (item,), {}, annotate), instance)
+        self.episodes += 1
+        self.unsolved += solution.winner is None
+        if self._link.error:
+            raise self._link.error
+        if self._selector.policy.reads_every_episode:
+            self._sync()
+        if self._pace:
+            time.sleep(max(0.0, self._started + self.episodes * self._pace - time.monotonic()))
+
+    def _note(self, item: Any, instance: Instance | None, solution: Solution) -> Note:
+        self.interruptible = False
+        task, name = self._task, self._selector.name
+        return Note(
+            group=str(task.group(item)) if task.group else None,
+            hindsight=task.hindsight(item) if task.hindsight else None,
+            result=instance and answers.keep(self._folder, task, name, instance, solution),
+        )
+
+    def _sync(self) -> None:
+        if self._link.is_reachable:
+            self._selector.sync(SYNC_SECONDS)
+
+    def _guarded(self, step: Callable[[], Any], instance: Instance | None = None) -> Any:
+        """Run the user's code, and turn a fault in it into one line."""
+        self.interruptible = True
+        try:
+            return step()
+        except (Exception, SystemExit) as error:
+            where = f" on the instance {instance.name!r}" if instance else ""
+            if isinstance(error, YieloryError):
+                raise InputError(f"{error}{where and f' (met{where})'}") from error
+            log.info("the task raised", exc_info=True)
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            raise InputError(
+                f"the task stopped{where} with {describe(error)} "
+                f"({Path(frame.filename).name}, line {frame.lineno}, in {frame.name})"
+            ) from error
+        finally:
+            self.interruptible = False

@@ -1,0 +1,103 @@
+"""The processes that a launcher starts. None outlives it, however it ends."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from yielory.protocol.errors import YieloryError
+from yielory.scripts.lifeline import GRACE_SECONDS, LIFELINE_VARIABLE
+
+_LOG_TAIL_BYTES = 8192
+
+
+class Child:
+    """Another `yielory` command, with its output in a log file."""
+
+    def __init__(
+        self,
+        name: str,
+        arguments: Sequence[str],
+        log: Path,
+        environment: Mapping[str, str],
+        descriptors: Sequence[int] = (),
+        announces: bool = False,
+    ) -> None:
+        self.name, self.log = name, log
+        lifeline, self._lifeline = os.pipe()
+        with log.open("ab") as output:
+            self._log_start = output.tell()
+            self._process = subprocess.Popen(
+                # -P: a `kernels.py` or `select.py` in the working directory must not be imported.
+                [sys.executable, "-P", "-m", "yielory.scripts.cli", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE if announces else output,
+                stderr=output,
+                env={**os.environ, **environment, LIFELINE_VARIABLE: str(lifeline)},
+                pass_fds=(lifeline, *descriptors),
+                # Its own session: Ctrl-C reaches only the launcher, which stops things in order.
+                start_new_session=True,
+            )
+        os.close(lifeline)
+        self._asked = self._ended = False
+
+    def announcement(self, prefix: str) -> str:
+        """The rest of its next line of output. Raises its error if it ends instead."""
+        assert self._process.stdout is not None
+        line = self._process.stdout.readline().decode()
+        if not line.startswith(prefix):
+            stop([self])
+            raise YieloryError(self.complaint() or f"{self.name} did not start; see {self.log}")
+        return line.removeprefix(prefix).strip()
+
+    @property
+    def status(self) -> int | None:
+        """None while it runs. Once it has ended, so has all that it started."""
+        status = self._process.poll()
+        if status is not None:
+            self.kill()
+        return status
+
+    def complaint(self) -> str | None:
+        """The error with which it ended, if it got to say one."""
+        with self.log.open("rb") as file:
+            file.seek(max(self._log_start, self.log.stat().st_size - _LOG_TAIL_BYTES))
+            text = "\n" + file.read().decode(errors="replace")
+        _, found, complaint = text.rpartition("\nError: ")
+        return complaint.strip() if found else None
+
+    def terminate(self) -> None:
+        # Once only: an island takes a second signal as the word to abandon its episode.
+        if not self._asked:
+            self._asked = True
+            self._process.terminate()
+
+    def kill(self) -> None:
+        if self._ended:
+            return
+        self._ended = True
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        os.close(self._lifeline)
+        if self._process.stdout:
+            self._process.stdout.close()
+
+    def wait(self, seconds: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(max(0.0, seconds))
+
+
+def stop(children: Iterable[Child]) -> None:
+    """Ask them all to stop, then kill whatever has not."""
+    children = list(children)
+    for child in children:
+        child.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    for child in children:
+        child.wait(deadline - time.monotonic())
+        child.kill()

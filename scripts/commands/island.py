@@ -1,0 +1,78 @@
+"""`yielory island`."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from yielory.scripts import options
+from yielory.scripts.text import counted, printable
+
+
+@click.command()
+@click.argument("task")
+@click.option(
+    "--cia", default=options.DEFAULT_CIA, show_default=True, metavar="ADDRESS", help="The CIA."
+)
+@click.option("--name", help="Its name in the log. Default: this host's.")
+@click.option(
+    "--episodes",
+    type=click.IntRange(min=0),
+    help="Stop after this many instances. Default: when they run out.",
+)
+@click.option(
+    "--out",
+    type=options.FOLDER,
+    help="Folder for results and the spool. Naming an existing one resumes it. Default: in runs/.",
+)
+@click.option("--kernels", metavar="ADDRESS", help="The kernel service, if the task uses one.")
+@click.option("--g-island", is_flag=True, help="Explore on behalf of the archipelago.")
+@click.option(
+    "--repertoire",
+    metavar="A,B",
+    callback=lambda _context, _option, text: options.names(text),
+    help="Start with these algorithms, and import others by name.",
+)
+@options.together(options.policy, options.parameters, options.seed, options.shard)
+@options.together(options.timeout, options.feature_columns, options.isolate, options.secret_file)
+@click.option(
+    "--wait",
+    "patience",
+    type=click.FloatRange(min=0),
+    default=10.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a finished island waits for an absent CIA.",
+)
+@click.option("--pace", type=float, default=0.0, hidden=True)
+@click.option("--gate", type=int, hidden=True)
+def command(
+    task: str,
+    kernels: str | None,
+    timeout: float | None,
+    feature_columns: tuple[str, ...],
+    **settings: Any,
+) -> None:
+    """Run one island, on any machine.
+
+    TASK is as for `yielory up`. Without its CIA, an island warns, works on, and delivers later.
+    """
+    from yielory.islands.tasks.loader import TaskSource
+    from yielory.protocol.security import SECRET_VARIABLE, find_secret
+    from yielory.scripts.island_process import INTERRUPTED, IslandPlan, IslandProcess
+
+    if kernels:
+        os.environ["YIELORY_KERNELS"] = kernels
+    if secret := find_secret(settings["secret_file"]):
+        os.environ[SECRET_VARIABLE] = secret.reveal()  # for the task's own KernelClient
+    report = IslandProcess(IslandPlan(TaskSource(task, feature_columns, timeout), **settings)).run()
+    unsolved = f", {report.unsolved:,} unsolved" if report.unsolved else ""
+    click.echo(
+        printable(
+            f"{report.name} {'stopped' if report.stopped else 'finished'} after "
+            f"{counted(report.episodes, 'episode')} and {counted(report.switches, 'switch')}"
+            f"{unsolved}. Its folder is {report.folder}"
+        )
+    )
+    sys.exit(INTERRUPTED if report.stopped else 3 if report.unsolved else 0)

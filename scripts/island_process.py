@@ -1,0 +1,224 @@
+"""One island from start to end: its seat in a folder, its selector, its agent, and stopping it."""
+
+import contextlib
+import itertools
+import logging
+import os
+import shutil
+import signal
+import socket
+import threading
+import time
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yielory.islands import answers
+from yielory.islands.agent import SYNC_SECONDS, Agent, Interrupted
+from yielory.islands.instances import WHOLE, FixedSet, Shard
+from yielory.islands.ledger import Ledger
+from yielory.islands.policies import make_policy
+from yielory.islands.repertoire import Algorithm
+from yielory.islands.run_folder import RunFolder, file_name
+from yielory.islands.selector import Selector
+from yielory.islands.spool import Progress, Spool
+from yielory.islands.task import Task
+from yielory.islands.tasks.loader import TaskSource
+from yielory.protocol.addresses import Address
+from yielory.protocol.errors import InputError, YieloryError
+from yielory.protocol.limits import check_name
+from yielory.scripts.lifeline import GRACE_SECONDS, on_stop
+
+log = logging.getLogger(__name__)
+
+INTERRUPTED = 130
+# An episode that is still running this long after a stop is abandoned.
+_FINISH_SECONDS = 0.3
+_STOPPING_PATIENCE_SECONDS = 1.5
+_RELOAD_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class IslandPlan:
+    source: TaskSource
+    cia: str
+    name: str | None
+    episodes: int | None
+    out: Path | None
+    policy: str
+    parameters: Mapping[str, Any]
+    seed: int | None
+    g_island: bool
+    repertoire: tuple[str, ...]
+    shard: Shard | None
+    isolate: bool
+    secret_file: Path | None
+    patience: float
+    pace: float
+    # Under a launcher: a pipe that closes when every island may start. It writes the index, too.
+    gate: int | None
+
+
+@dataclass(frozen=True)
+class IslandReport:
+    name: str
+    folder: Path
+    episodes: int
+    unsolved: int
+    switches: int
+    stopped: bool
+
+
+class IslandProcess:
+    def __init__(self, plan: IslandPlan) -> None:
+        self._plan = plan
+        self._agent: Agent | None = None
+        self._stopping = False
+        self._reloaded_at = -_RELOAD_SECONDS
+        self._missing: set[str] = set()
+
+    def run(self) -> IslandReport:
+        plan = self._plan
+        on_stop(self._stop)
+        task = plan.source.load()
+        if plan.shard and not task.is_fixed:
+            raise InputError("--shard splits a fixed set of instances, and this task has a stream")
+        place = file_name(str(Address.parse(plan.cia)).removeprefix("tcp://"))
+        folder = RunFolder(plan.out or Path("runs", f"{file_name(task.info.name)}-at-{place}"))
+        with contextlib.ExitStack() as stack:
+            if task.is_fixed or plan.gate is not None:
+                seed = folder.adopt(task.info, plan.seed)
+            else:  # nothing but a spool is kept, and the CIA judges whose that is
+                (folder.path / "islands").mkdir(parents=True, exist_ok=True)
+                seed = np.random.SeedSequence(plan.seed).entropy  # type: ignore[assignment]
+            name = self._take_seat(folder, stack)
+            self._make_scratch(folder, name, stack)
+            ledger = Ledger(folder, FixedSet(task, plan.shard or WHOLE)) if task.is_fixed else None
+            spool = ledger.spool if ledger else Spool(folder.island_file(name, ".sqlite"))
+            stack.callback((ledger or spool).close)
+            # Only naming a folder resumes a count: the default one is there for its spool.
+            progress = spool.progress(name) if plan.out else Progress()
+            key = zlib.crc32(name.encode())
+            selector = self._make_selector(
+                task, name, folder, spool, [seed, key, 0, progress.episodes]
+            )
+            agent = Agent(task, selector, folder, plan.pace)
+            try:
+                self._await_start(selector)
+                agent.stopping, self._agent = self._stopping, agent
+                limit = None if plan.episodes is None else max(0, plan.episodes - progress.episodes)
+                if ledger:
+                    agent.work_on_set(ledger, limit)
+                elif not progress.exhausted:
+                    rng = np.random.default_rng([seed, key, 1, progress.episodes])
+                    if agent.work_on_stream(rng, progress.episodes, limit):
+                        spool.mark_exhausted(name)
+            except Interrupted:
+                pass
+            finally:
+                selector.close(_STOPPING_PATIENCE_SECONDS if self._stopping else plan.patience)
+                if ledger and plan.gate is None:
+                    answers.write_index(folder, ledger.results())
+            if selector.link and selector.link.error:
+                raise selector.link.error
+            unsolved = agent.unsolved
+            if ledger and plan.gate is None:
+                unsolved = sum(solved is False for _, solved in ledger.outcomes())
+        if task.hindsight:
+            unsolved = 0  # in a replay that is a finding, not work left undone
+        return IslandReport(
+            name, folder.path, agent.episodes, unsolved, selector.switches, self._stopping
+        )
+
+    def _take_seat(self, folder: RunFolder, stack: contextlib.ExitStack) -> str:
+        if (name := self._plan.name) is not None:
+            seat = folder.take_seat(check_name(name, "an island's name"))
+            if seat is None:
+                raise InputError(
+                    f"an island called {name!r} is already running in {folder.path}; "
+                    "choose another name with --name"
+                )
+        else:
+            for number in itertools.count(1):
+                name = socket.gethostname() + ("" if number == 1 else f"-{number}")
+                if seat := folder.take_seat(name, patience=0.02):
+                    break
+        assert seat is not None and name is not None
+        stack.enter_context(seat)
+        return name
+
+    def _make_scratch(self, folder: RunFolder, name: str, stack: contextlib.ExitStack) -> None:
+        scratch = folder.island_file(name, ".scratch").resolve()
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        os.environ["YIELORY_SCRATCH"] = str(scratch)
+
+    def _make_selector(
+        self, task: Task, name: str, folder: RunFolder, spool: Spool, entropy: list[int]
+    ) -> Selector:
+        plan = self._plan
+        policy = make_policy(plan.policy, **plan.parameters)
+        # A policy that pools experience gets its own back from the CIA, even after a kill.
+        keeps_state = plan.out is not None and not policy.pools_experience
+        selector = Selector.for_task(
+            task,
+            policy=policy,
+            cia=plan.cia,
+            name=name,
+            seed=np.random.SeedSequence(entropy),
+            repertoire=plan.repertoire or None,
+            g_island=plan.g_island,
+            isolate=task.isolate or plan.isolate,
+            secret_file=plan.secret_file,
+            spool=spool,
+            state=folder.island_file(name, f".{policy.name}") if keeps_state else None,
+        )
+        selector.find_algorithm = self._find_algorithm
+        return selector
+
+    def _await_start(self, selector: Selector) -> None:
+        """Hear what the CIA knows, or its objection, before any work is done."""
+        if self._plan.gate is not None:
+            os.read(self._plan.gate, 1)
+        deadline = time.monotonic() + SYNC_SECONDS
+        while not self._stopping and time.monotonic() < deadline and not selector.sync(0.5):
+            pass
+
+    def _find_algorithm(self, name: str) -> Algorithm | None:
+        if name in self._missing and time.monotonic() - self._reloaded_at < _RELOAD_SECONDS:
+            return None
+        self._reloaded_at = time.monotonic()
+        try:
+            algorithm = self._plan.source.load().algorithms.get(name)
+            problem = f"{self._plan.source.spec} does not define it"
+        except YieloryError as error:
+            algorithm, problem = None, str(error)
+        if algorithm is None and name not in self._missing:
+            self._missing.add(name)
+            raise InputError(problem)
+        return algorithm
+
+    def _stop(self) -> None:
+        """The first signal lets a quick episode end. The second, which follows by itself, does not."""
+        agent = self._agent
+        if not self._stopping:
+            self._stopping = True
+            if agent:
+                agent.stopping = True
+            threading.Thread(target=self._insist, daemon=True).start()
+        elif agent and agent.interruptible:
+            agent.interruptible = False
+            raise Interrupted
+
+    def _insist(self) -> None:
+        time.sleep(_FINISH_SECONDS)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        time.sleep(GRACE_SECONDS - 2 * _FINISH_SECONDS)
+        if self._agent is None or self._agent.interruptible:
+            # Stuck in code that Python cannot interrupt. What was finished is in the spool.
+            os.kill(os.getpid(), signal.SIGKILL)

@@ -1,0 +1,102 @@
+"""A local run's CIA and kernel service, as processes."""
+
+import contextlib
+import logging
+import tempfile
+from pathlib import Path
+from typing import Self
+
+from yielory.islands.run_folder import SECRET, RunFolder
+from yielory.protocol.addresses import Address
+from yielory.protocol.client import CIAClient
+from yielory.protocol.errors import YieloryError
+from yielory.protocol.security import SECRET_VARIABLE, Secret, find_secret
+from yielory.scripts import children
+from yielory.scripts.children import Child
+
+log = logging.getLogger(__name__)
+
+_MAX_RESTARTS = 100
+# A Unix socket's path holds about a hundred characters.
+_LONGEST_SOCKET_FOLDER = 70
+
+
+class Services:
+    """Starts both at once. `connect` waits for the CIA; nothing waits for the kernel service."""
+
+    def __init__(
+        self, folder: RunFolder, bind: str, secret_file: Path | None, dashboard: bool
+    ) -> None:
+        self.logs = folder.path / "logs"
+        self.logs.mkdir(exist_ok=True)
+        self.address = bind
+        self.dashboard: str | None = None
+        self.secret = find_secret(secret_file)
+        # A secret of its own making would shut out the other machines that such a bind is for.
+        if self.secret is None and Address.parse(bind).is_local:
+            secret_file = folder.path / SECRET
+            if not secret_file.exists():
+                Secret.generate().write(secret_file)
+            self.secret = find_secret(secret_file)
+        self._arguments = [f"--out={folder.path}"]
+        self._arguments += [f"--secret-file={secret_file}"] if secret_file else []
+        self._arguments += [] if dashboard else ["--no-dashboard"]
+        self._has_dashboard = dashboard
+        self._restarts = 0
+
+        self._stack = contextlib.ExitStack()
+        roomy = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
+        private = tempfile.TemporaryDirectory(prefix="yielory-", dir=None if roomy else "/tmp")
+        self._kernels_address = f"ipc://{self._stack.enter_context(private)}/kernels"
+        self.environment = {"YIELORY_KERNELS": self._kernels_address}
+        if self.secret:
+            self.environment[SECRET_VARIABLE] = self.secret.reveal()
+        self._cia = self._start_cia(bind)
+        self._kernels: Child | None = self._start_kernels()
+
+    def connect(self) -> CIAClient:
+        self._hear_cia()
+        return self._stack.enter_context(CIAClient(self.address, self.secret, timeout=10.0))
+
+    def revive(self) -> None:
+        """Restart a service that has died. The islands work on meanwhile."""
+        if self._cia.status is not None:
+            if failure := self._lasting_failure(self._cia):
+                raise YieloryError(failure)
+            self._cia = self._start_cia(self._bound)
+            self._hear_cia()
+        if self._kernels and self._kernels.status is not None:
+            failure = self._lasting_failure(self._kernels)
+            self._kernels = None if failure else self._start_kernels()
+            if failure:
+                log.warning("%s", failure)  # only a task that uses it will fail
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            children.stop(filter(None, [self._cia, self._kernels]))
+
+    def _lasting_failure(self, service: Child) -> str | None:
+        self._restarts += 1
+        if (service.status or 0) > 0 or self._restarts > _MAX_RESTARTS:
+            return f"{service.name} has stopped: {service.complaint() or f'see {service.log}'}"
+        log.warning("%s ended unexpectedly; starting it again", service.name)
+        return None
+
+    def _hear_cia(self) -> None:
+        self._bound = self._cia.announcement("listening on ")
+        self.address = str(Address.parse(self._bound).from_this_machine())
+        if self._has_dashboard:
+            self.dashboard = self._cia.announcement("dashboard at ")
+
+    def _start_cia(self, bind: str) -> Child:
+        arguments = ["cia", f"--bind={bind}", *self._arguments]
+        # Its matrices are small, and the cores are for the islands.
+        environment = self.environment | {"OPENBLAS_NUM_THREADS": "1"}
+        return Child("the CIA", arguments, self.logs / "cia.log", environment, announces=True)
+
+    def _start_kernels(self) -> Child:
+        arguments = ["kernels", f"--bind={self._kernels_address}"]
+        return Child("the kernel service", arguments, self.logs / "kernels.log", self.environment)
