@@ -4,6 +4,7 @@ import math
 
 import msgspec
 
+from yielory.cia.timeline import Timeline
 from yielory.protocol.messages import Hello
 from yielory.protocol.summary import IslandSummary, Presence
 
@@ -29,6 +30,7 @@ class IslandRecord(msgspec.Struct):
     # A count of episodes that fades with time, as of the last batch's arrival.
     fading_episodes: float = 0.0
     counted_at: float = 0.0
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
 
     def count(self, episodes: int, cost: float, now: float) -> None:
         self.episodes += episodes

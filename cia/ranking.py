@@ -6,7 +6,7 @@ the instance along a fitted trend, which also takes out the speed of the machine
 A run that was cut short only shows that the algorithm needs longer, as in Kaplan and Meier.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ class Estimate:
     cost: float
     low: float
     high: float
+    each: Floats = field(compare=False, repr=False)  # those three rows, by sampled instance
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,16 @@ class _Prices:
     spread: float  # of its solved costs about their trend
 
 
-def rank(pool: Pool, instances: Pool, task: TaskInfo) -> dict[str, Estimate]:
+def rank(
+    pool: Pool, instances: Pool, task: TaskInfo, comparisons: int = _COMPARISONS
+) -> dict[str, Estimate]:
     """An estimate for every algorithm that has run. `instances` is the common sample."""
     if not len(pool.rows) or not len(instances.rows):
         return {}
     chosen = newest(pool.rows["algorithm"], _RUNS_EACH, _RUNS_IN_ALL)
     chosen = chosen[~_warm_ups(pool.rows[chosen], pool.tags["island"][chosen])]
     rows, tags = pool.rows[chosen], pool.tags[chosen]
-    count = min(len(instances.rows), _COMPARISONS // len(rows))
+    count = min(len(instances.rows), comparisons // len(rows))
     sample = np.linspace(0, len(instances.rows) - 1, count).astype(np.intp)
 
     features = np.full((len(rows) + count, pool.features.shape[1]), np.nan)
@@ -169,10 +172,10 @@ def _totals(
         runs, rate = price.effective_runs, float(chance.mean())
         level_error = 2 * price.spread / np.sqrt(runs)
         chance_error = 2 * np.sqrt(rate * (1 - rate) / runs)
-        bounds = []
+        each = []
         for side in (0, -1, 1):
             shifted = np.clip(chance + side * chance_error, 0, 1)
-            cost = (1 - shifted) * to_cost(level + side * level_error) + shifted * penalty
-            bounds.append(float(cost.mean()))
-        estimates[name] = Estimate(bounds[0], min(bounds), max(bounds))
+            each.append((1 - shifted) * to_cost(level + side * level_error) + shifted * penalty)
+        bounds = [float(costs.mean()) for costs in each]
+        estimates[name] = Estimate(bounds[0], min(bounds), max(bounds), np.array(each))
     return estimates

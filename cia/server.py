@@ -2,9 +2,11 @@
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from yielory.cia.feed import Watchers
+from yielory.cia.state import State
 from yielory.cia.store import Entry, Store
 from yielory.protocol.errors import ProtocolError, StoreError, VersionError
 from yielory.protocol.limits import clip
@@ -62,7 +64,8 @@ class Server:
         self._stopping = True
         self._listener.wake()
 
-    def serve(self) -> None:
+    def serve(self, visitor: Callable[[State], None] = lambda _: None) -> None:
+        """`visitor` may read the state on each tick, when all of it has been stored."""
         next_tick = 0.0
         with self._listener, self._store:
             while not self._stopping:
@@ -76,6 +79,7 @@ class Server:
                     next_tick = time.monotonic() + _TICK_SECONDS
                     self._events += self._state.tick(time.time())
                     self._commit_and_reply()
+                    visitor(self._state)
             self._since_checkpoint = _CHECKPOINT_BYTES
             self._commit(force=True)
 

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from yielory.cia.census import Census
+from yielory.cia.chronicle import Chronicle
 from yielory.cia.island_record import IslandRecord
 from yielory.cia.pool import Pool
 from yielory.cia.ranking import Estimate, rank
@@ -42,6 +43,7 @@ class TaskFacts(msgspec.Struct):
     added: list[str] = []
     retired: list[str] = []
     announced_best: str = ""
+    chronicle: Chronicle = msgspec.field(default_factory=Chronicle)
 
 
 class SavedTask(msgspec.Struct):
@@ -92,10 +94,15 @@ class TaskRecord:
                     island.repertoire.append(notice.algorithm)
             elif notice.kind == "removed" and held:
                 island.repertoire.remove(notice.algorithm)
+        facts, penalty = self.facts, self.facts.info.penalty
+        facts.chronicle.note_failures(batch, island.hello.island, now)
         if batch.runs.size:
-            self.facts.totals.count(batch, island, self.facts.info.penalty, now)
+            facts.totals.count(batch, island, penalty, now)
             self.pool.add_batch(batch.runs, island.hello.island, stream)
             self.instances.add_instances(batch.runs, island.hello.island, self.pool.serial)
+            facts.chronicle.record(
+                batch, island, facts.totals, self.pool.feature_names, penalty, len(facts.islands)
+            )
             self.needs_ranking = True
             self.islands_changed()
 
