@@ -59,6 +59,10 @@ class RunFolder:
                 break
         return cls(path)
 
+    @property
+    def is_adopted(self) -> bool:
+        return (self.path / "islands" / "manifest.lock").exists()
+
     def check(self, task: TaskInfo) -> Manifest | None:
         """The folder's manifest, if it has one. Refuses another task's folder, changing nothing."""
         path = self.path / MANIFEST

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from yielory.islands.isolation import reaper
@@ -23,20 +23,25 @@ LONGEST_POLL_SECONDS = 3600.0
 class Children:
     """Starts processes. All of them end on `close`, when this is collected, or when we die."""
 
-    def __init__(self) -> None:
+    def __init__(self, withheld: Collection[str] = ()) -> None:
+        """`withheld` names the environment variables that they are not to inherit."""
+        self._withheld = withheld
         self._lock = threading.RLock()
         self._brood: _Brood | None = None
         _everyone.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Children, ()
+        return Children, (self._withheld,)
 
     def start(self, arguments: Sequence[str], **options: Any) -> "Child":
         with self._lock:
             if self._brood is None:
                 self._brood = _Brood()
                 self._finalizer = weakref.finalize(self, self._brood.end)
-            return Child(self._brood, arguments, options)
+            environment = dict(os.environb)
+            for name in self._withheld:
+                environment.pop(name.encode(), None)
+            return Child(self._brood, arguments, environment, options)
 
     def close(self) -> None:
         with self._lock:
@@ -94,9 +99,15 @@ class _Brood:
 
 
 class Child:
-    def __init__(self, brood: _Brood, arguments: Sequence[str], options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        brood: _Brood,
+        arguments: Sequence[str],
+        environment: dict[bytes, bytes],
+        options: dict[str, Any],
+    ) -> None:
         self._brood, self._number = brood, str(next(brood.numbers))
-        environment = {**os.environb, brood.mark.encode(): self._number.encode()}
+        environment[brood.mark.encode()] = self._number.encode()
         self.started = time.monotonic()
         options.setdefault("stdin", subprocess.DEVNULL)
         self._process = subprocess.Popen(

@@ -1,7 +1,6 @@
 """A task of external programs over files, as `yielory run` and a TOML file describe it."""
 
 import logging
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +11,7 @@ import msgspec
 from yielory.islands.run import Run
 from yielory.islands.task import Task
 from yielory.islands.tasks.external.command_line import CommandLine
-from yielory.islands.tasks.external.inputs import Inputs, find_files
+from yielory.islands.tasks.external.inputs import Inputs, find_files, names_in
 from yielory.islands.tasks.external.printed import cost_pattern, read_features
 from yielory.islands.tasks.external.programs import Bench, Judge, Program
 from yielory.protocol.errors import InputError
@@ -52,8 +51,8 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, k
     algorithms: dict[str, Command | AlgorithmSettings]
 
 
-def command_task(settings: Settings, base: Path) -> Task:
-    """`base` is where a relative `directory` starts."""
+def command_task(settings: Settings, base: Path, own_file: str = "") -> Task:
+    """`base` is where a relative `directory` starts. `own_file` there is no instance."""
     folder = (base / Path(settings.directory).expanduser()).absolute()
     if not folder.is_dir():
         raise InputError(f"the task's directory {folder} does not exist")
@@ -78,7 +77,7 @@ def command_task(settings: Settings, base: Path) -> Task:
             judge,
         )
     describe = CommandLine(settings.features, folder, "features") if settings.features else None
-    files = list_files(settings, folder)
+    files = _list_files(settings, folder, own_file if folder.samefile(base) else "")
     inputs = Inputs(files, folder)
     sign = -1.0 if settings.maximise else 1.0
     printed = "negated score" if settings.maximise else "cost"
@@ -103,14 +102,12 @@ def command_task(settings: Settings, base: Path) -> Task:
     )
 
 
-def list_files(settings: Settings, folder: Path, leave_out: Path | None = None) -> list[str]:
+def _list_files(settings: Settings, folder: Path, own_file: str) -> list[str]:
     places = [settings.files] if isinstance(settings.files, str) else settings.files
-    files = find_files(places, folder, leave_out)
+    files = [file for file in find_files(places, folder) if file != own_file]
     if settings.files_from is not None:
         # Taken as they stand: looking at each would hold up every island's start.
-        listed = os.fsdecode((folder / settings.files_from).read_bytes())
-        names = listed.split("\0") if "\0" in listed else re.split(r"\r?\n", listed)
-        files = list(dict.fromkeys(filter(None, files + names)))
+        files = list(dict.fromkeys(files + names_in((folder / settings.files_from).read_bytes())))
     if not files:
         where = f" in {', '.join(places[:3])}" if places else "; name files or folders"
         raise InputError(f"there are no files to solve{where}")

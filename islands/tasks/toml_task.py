@@ -22,7 +22,7 @@ def load_toml(path: Path) -> Task:
         hint = "; put text with backslashes in 'single quotes'" if "\\" in str(error) else ""
         raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
     try:
-        return command_task(_settings(fields), path.parent)
+        return command_task(_settings(fields), path.parent, path.name)
     except (msgspec.ValidationError, InputError) as error:
         raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from error
 
@@ -33,12 +33,15 @@ def _settings(fields: dict[str, Any]) -> Settings:
         raise InputError('it needs a table [algorithms] with lines such as fast = "solver {}"')
     for name, given in algorithms.items():
         # TOML puts every line under [algorithms] into that table, whatever its author meant.
-        if name.lower() in Settings.__struct_fields__ and "{}" not in str(given):
-            raise InputError(f"move the line `{name} = ...` above [algorithms]")
-        if name.lower() in ("features", "verify"):
-            raise InputError(f"move the line `{name} = ...` above [algorithms], or rename it")
         if isinstance(given, dict):
             algorithms[name] = _known(given, AlgorithmSettings.__struct_fields__)
+        elif name.lower() in ("features", "verify") or (
+            name.lower() in Settings.__struct_fields__ and "{}" not in str(given)
+        ):
+            raise InputError(
+                f"move the line `{name} = ...` above [algorithms]; or, if it is an algorithm, "
+                f"write {name} = {{ command = ... }}"
+            )
     return msgspec.convert(fields, Settings, strict=False)
 
 

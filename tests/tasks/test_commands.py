@@ -9,11 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from strays import assert_all_end, recorded_pids
 
+from yielory.islands.run_folder import RunFolder
 from yielory.islands.tasks.commands import Settings, command_task
 from yielory.islands.tasks.external.inputs import find_files
 from yielory.islands.tasks.external.printed import read_features
 from yielory.islands.tasks.toml_task import load_toml
 from yielory.protocol.errors import InputError
+from yielory.protocol.messages import TaskInfo
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 
 PYTHON = f"{shlex.quote(sys.executable)} -S"
@@ -108,6 +110,12 @@ def test_a_quoted_operator_is_an_argument(folder):
     assert answer(folder, "tr l '|' < {}") == "he||o\n"
 
 
+def test_programs_are_not_given_the_secret(folder, monkeypatch):
+    monkeypatch.setenv("YIELORY_SECRET", "private")
+    monkeypatch.setenv("SOLVER_MODE", "fast")
+    assert answer(folder, "sh -c 'echo $YIELORY_SECRET $SOLVER_MODE'") == "fast\n"
+
+
 def test_exit_statuses(folder):
     command = "sh -c 'echo SAT; echo why >&2; exit 10'"
     _, run = attempt(folder, command)
@@ -198,7 +206,8 @@ def test_default_features_and_versions(tmp_path):
 
 
 def test_each_file_is_found_once_and_runs_are_left_out(tmp_path):
-    for name in ("d/a", "d/e/b", "d/.git/c", "d/old/cia.lock", "d/old/answers/1", "d/out/2"):
+    RunFolder(tmp_path / "d/old").adopt(TaskInfo("old"), None)
+    for name in ("d/a", "d/e/b", "d/.git/c", "d/old/answers/1", "d/out/2"):
         (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
         (tmp_path / name).touch()
     (tmp_path / "d/e/loop").symlink_to(tmp_path / "d")

@@ -12,13 +12,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from yielory.islands.run_folder import MANIFEST, RunFolder
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_NAME_LENGTH, clip
 
 MAX_FILES = 10_000_000
 MAX_KINDS = 24  # of folder, and of extension, that become features
-# A folder that holds one of these is the output of a run.
-RUN_MARKS = frozenset({"cia.lock", "run.lock"})
 
 
 def find_files(places: Iterable[str], folder: Path, leave_out: Path | None = None) -> list[str]:
@@ -44,6 +43,12 @@ def find_files(places: Iterable[str], folder: Path, leave_out: Path | None = Non
             if len(files) > MAX_FILES:
                 raise InputError(f"a task may have at most {MAX_FILES:,} files")
     return files
+
+
+def names_in(listing: bytes) -> list[str]:
+    """One to a line, or separated by zero bytes as `find -print0` writes them."""
+    text = os.fsdecode(listing).removeprefix("\ufeff")
+    return list(filter(None, text.split("\0") if "\0" in text else re.split(r"\r?\n", text)))
 
 
 def _expand(place: str, base: str) -> Iterator[str]:
@@ -74,24 +79,26 @@ def _expand(place: str, base: str) -> Iterator[str]:
         raise InputError(f"the input {place!r} is not a regular file, so it cannot be read twice")
 
 
+def _is_run(path: str) -> bool:
+    return os.path.exists(f"{path}/{MANIFEST}") and RunFolder(Path(path)).is_adopted
+
+
 def _is_in_run(name: str, base: str) -> bool:
     while (name := os.path.dirname(name)).strip("/"):
-        if any(os.path.exists(os.path.join(base, name, mark)) for mark in RUN_MARKS):
+        if _is_run(os.path.join(base, name)):
             return True
     return False
 
 
 def _walk(name: str, base: str, visited: set[str]) -> Iterator[str]:
     path = os.path.realpath(os.path.join(base, name))
-    if path in visited:  # a link back to a folder above
+    if path in visited or _is_run(path):  # a link can lead back to a folder above
         return
     visited.add(path)
     files, folders = [], []
     try:
         with os.scandir(path) as entries:
             for entry in entries:
-                if entry.name in RUN_MARKS:
-                    return
                 if entry.name[0] != ".":
                     if entry.is_file():
                         files.append(entry.name)

@@ -19,6 +19,7 @@ from yielory.islands.run import Run, Runner
 from yielory.islands.tasks.external.command_line import CommandLine, UnsafeNameError
 from yielory.islands.tasks.external.printed import last_line, last_number
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
+from yielory.protocol.security import SECRET_VARIABLE
 
 SCRATCH_VARIABLE = "YIELORY_SCRATCH"
 MEMORY_CHECK_SECONDS = 0.01
@@ -49,7 +50,7 @@ class Bench:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._children = Children()
+        self._children = Children(withheld=[SECRET_VARIABLE])
         self._scratch: str | None = None
         self._numbers = itertools.count()
 

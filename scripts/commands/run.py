@@ -1,0 +1,102 @@
+"""`yielory run`."""
+
+import re
+from typing import Any, BinaryIO
+
+import click
+
+from yielory.scripts import options
+from yielory.scripts.commands.up import archipelago_options, launch
+
+
+def _algorithms(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, str]:
+    commands: dict[str, str] = {}
+    for text in texts:
+        name, _, command = (part.strip() for part in text.partition("="))
+        if not name or not command or re.search(r"\s-|\{\}", name):
+            raise click.BadParameter(f"write 'NAME=COMMAND {{}}', not {text!r}")
+        if name in commands:
+            raise click.BadParameter(f"two algorithms are called {name!r}")
+        commands[name] = command
+    return commands
+
+
+def _statuses(_context: object, _option: object, texts: tuple[str, ...]) -> list[int]:
+    words = " ".join(texts).replace(",", " ").split()
+    if not all(word.isdecimal() and int(word) < 256 for word in words):
+        raise click.BadParameter("give exit statuses from 0 to 255, such as 10,20")
+    return [int(word) for word in words] or [0]
+
+
+@click.command()
+@click.argument("files", nargs=-1)
+@click.option(
+    "--algo",
+    "algorithms",
+    multiple=True,
+    required=True,
+    metavar="'NAME=COMMAND {}'",
+    callback=_algorithms,
+    help="A program to choose from. Repeat it for each.",
+)
+@options.timeout
+@click.option(
+    "--success",
+    multiple=True,
+    metavar="10,20",
+    callback=_statuses,
+    help="The exit statuses that mean solved. Default: 0.",
+)
+@click.option("--memory", metavar="SIZE", help="The most that an attempt may hold, such as 4G.")
+@click.option(
+    "--features",
+    metavar="'COMMAND {}'",
+    help="Prints numbers that describe a file. Default: its size, folder and extension.",
+)
+@click.option(
+    "--verify", metavar="'COMMAND {} {answer}'", help="Exits with 0 if the answer is right."
+)
+@click.option(
+    "--cost",
+    metavar="PATTERN",
+    help="A regular expression for the cost in the output, or the label before it. Default: time.",
+)
+@click.option("--maximise", "--maximize", is_flag=True, help="A higher --cost is better.")
+@click.option(
+    "--handover/--no-handover",
+    default=True,
+    help="After a failure or a time slice, try another program. Default: on.",
+)
+@click.option(
+    "--files-from", type=click.File("rb"), help="A list of more FILES, or - for standard input."
+)
+@click.option("--print-toml", is_flag=True, help="Print this task as a TOML file, and run nothing.")
+@archipelago_options
+def command(
+    files: tuple[str, ...], files_from: BinaryIO | None, print_toml: bool, **values: Any
+) -> None:
+    """Solve files with the best of several programs.
+
+    FILES are files or folders. In a command, {} is the file; no shell is involved. What the
+    program prints is kept as the answer, unless it writes that to {answer}.
+
+    \b
+      yielory run --algo 'kissat=kissat -q {}' --algo 'cadical=cadical -q {}' \\
+          --success 10,20 --timeout 60 --out solved formulas/
+
+    The exit status is 3 if some files are left unsolved.
+    """
+    from yielory.islands.tasks.commands import Settings
+    from yielory.islands.tasks.external.inputs import names_in
+    from yielory.scripts.staging import as_toml, staged
+
+    if not files and files_from is None:
+        raise click.UsageError("name the files or folders to solve")
+    places = [*files, *(names_in(files_from.read()) if files_from else ())]
+    given = {name: values.pop(name) for name in Settings.__struct_fields__ if name in values}
+    settings = Settings(name="programs", files=places, **given)
+    if print_toml:
+        click.echo(as_toml(settings), nl=False)
+        return
+    with staged(settings, values["out"]) as source:
+        launch(source, **values)
