@@ -60,6 +60,17 @@ class Trace:
             )
         return replace(self, cutoff=timeout)
 
+    def subset(self, rows: list[int]) -> "Trace":
+        return replace(
+            self,
+            instances=[self.instances[row] for row in rows],
+            values=self.values[rows],
+            outcomes=self.outcomes[rows],
+            features=self.features[rows],
+            feature_seconds=None if self.feature_seconds is None else self.feature_seconds[rows],
+            presolved=None if self.presolved is None else self.presolved[rows],
+        )
+
     @cached_property
     def worst(self) -> float:
         """The highest value of a run that succeeded."""

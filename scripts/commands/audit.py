@@ -1,0 +1,54 @@
+import click
+
+from yielory.scripts import options
+
+LEAST_SAMPLE = 10
+
+
+@click.command()
+@click.argument("task_name", metavar="TASK")
+@click.option(
+    "--instances",
+    "--episodes",
+    "count",
+    type=click.IntRange(min=1),
+    help="How many to sample. Default: 300 or what --seconds allows; all of a trace.",
+)
+@click.option(
+    "--seconds",
+    type=options.SECONDS,
+    help="Take no new instance after this long. Default: 60, without --instances.",
+)
+@options.timeout
+@options.feature_columns
+@options.seed
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+def command(
+    task_name: str,
+    count: int | None,
+    seconds: float | None,
+    timeout: float | None,
+    feature_columns: tuple[str, ...],
+    seed: int | None,
+    as_json: bool,
+) -> None:
+    """Say whether selection pays on a task.
+
+    Runs every algorithm twice on a sample of TASK, and compares the best of them with an oracle,
+    net of noise and of the time for features and decisions. Ctrl-C reports on what is done.
+    """
+    import msgspec
+
+    from yielory.islands.tasks.loader import TaskSource
+    from yielory.scripts.audit import audit
+    from yielory.scripts.audit_sample import Budget, output_to_stderr, sample
+    from yielory.scripts.audit_text import render
+
+    if seconds is None and count is None:
+        budget = Budget(None, 60.0, LEAST_SAMPLE)
+    else:
+        budget = Budget(count, seconds, 1)
+    with output_to_stderr():
+        task = TaskSource(task_name, feature_columns, timeout).load()
+        findings = audit(task, *sample(task, budget, seed or 0), seed or 0)
+    click.echo(msgspec.json.format(msgspec.json.encode(findings)) if as_json else render(findings))
