@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+from processes import Commands
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Tests start many processes, and an idle BLAS pool in each one spins on the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True)
+def private_user_state(tmp_path_factory, monkeypatch):
+    """No test sees the user's secret or runs, or another test's."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    for variable in ("YIELORY_SECRET", "YIELORY_KERNELS"):
+        monkeypatch.delenv(variable, raising=False)
+
+
+@pytest.fixture
+def commands(tmp_path):
+    """Runs `yielory` in the test's folder, and ends whatever is still running afterwards."""
+    with Commands(tmp_path) as started:
+        yield started
