@@ -82,12 +82,17 @@ class Pool:
             chosen = np.flatnonzero(ages(algorithm) % strides[algorithm] == 0)
         self._add(runs, chosen, self.islands.number([island]), stream)
 
-    def add_instances(self, runs: Runs, island: str, moment: int) -> None:
-        """Pool one run per episode, all as one algorithm's, tagged with `moment` for a stream."""
+    def add_instances(self, runs: Runs, island: str, serials: range) -> None:
+        """Pool one run per episode, all as one algorithm's.
+
+        Their `stream` tag tells when each was solved, among the `serials` that these runs got in
+        the pool of runs.
+        """
         starts = episode_starts(runs.rows)
         chosen = starts[:: -(-len(starts) // RUNS_PER_ALGORITHM_AND_BATCH)]
-        self._add(runs, chosen, self.islands.number([island]), moment)
+        self._add(runs, chosen, self.islands.number([island]), stream=0)
         self.rows["algorithm"][-len(chosen) :] = 0
+        self.tags["stream"][-len(chosen) :] = serials.start + chosen * len(serials) // runs.size
 
     def add_shared(self, shared: Shared) -> None:
         islands = self.islands.number(shared.islands)[shared.origins]

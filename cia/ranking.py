@@ -16,7 +16,7 @@ from yielory.cia.trend import Floats, fit_trends, standardise
 from yielory.protocol.messages import TaskInfo
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT, Rows
 
-_RUNS_EACH = 512
+_RUNS_EACH = 1024
 _RUNS_IN_ALL = 6144
 _COMPARISONS = 1_500_000  # instances times runs, which bounds the time taken
 _NEIGHBOURS = 10
@@ -107,7 +107,10 @@ def _distances(places: Floats, times: Floats, own: NDArray[np.intp], first: int)
     """From each sampled instance, which start at `first`, to each of one algorithm's runs."""
     here, there = places[first:], places[own]
     squared = (here**2).sum(1)[:, None] + (there**2).sum(1) - 2 * here @ there.T
-    age = np.abs(times[first:, None] - times[own])
+    # Instances older than all the runs kept are spread over them, not heaped on the oldest few.
+    oldest, span = times[own].min(), np.ptp(times[own]) + 1e-9
+    when = np.where(times[first:] < oldest, oldest + (oldest - times[first:]) % span, times[first:])
+    age = np.abs(when[:, None] - times[own])
     distances: Floats = np.maximum(squared, 0) + _DISTANCE_OF_AGE * age + _DISTANCE_FLOOR
     return distances
 

@@ -98,8 +98,10 @@ class TaskRecord:
         facts.chronicle.note_failures(batch, island.hello.island, now)
         if batch.runs.size:
             facts.totals.count(batch, island, penalty, now)
+            first = self.pool.serial + 1
             self.pool.add_batch(batch.runs, island.hello.island, stream)
-            self.instances.add_instances(batch.runs, island.hello.island, self.pool.serial)
+            serials = range(first, self.pool.serial + 1)
+            self.instances.add_instances(batch.runs, island.hello.island, serials)
             facts.chronicle.record(
                 batch, island, facts.totals, self.pool.feature_names, penalty, len(facts.islands)
             )

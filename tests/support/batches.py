@@ -23,7 +23,9 @@ def runs(algorithms, costs, outcomes=OK, features=None, credit=math.nan, yielons
     rows["credit"], rows["yielons"] = credit, yielons
     rows["flags"] = FIRST | LAST
     rows["flags"][1:][numbers[1:] != numbers[:-1]] |= SWITCH
-    features = np.zeros((len(rows), 0)) if features is None else np.reshape(features, (len(rows), -1))
+    features = (
+        np.zeros((len(rows), 0)) if features is None else np.reshape(features, (len(rows), -1))
+    )
     return Runs(
         algorithms=tuple(names.tolist()),
         reasons=("a reason",),
