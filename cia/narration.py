@@ -12,7 +12,7 @@ class Phrase(NamedTuple):
     text: str
 
 
-_VERBS: dict[EventKind, str] = {
+VERBS: dict[EventKind, str] = {
     "joined": "joined",
     "left": "left",
     "lost": "lost",
@@ -28,10 +28,6 @@ _VERBS: dict[EventKind, str] = {
     "refused": "refused",
     "warning": "warning",
 }
-
-
-def verb(kind: EventKind) -> str:
-    return _VERBS[kind]
 
 
 def narrate(event: Event) -> list[Phrase]:

@@ -69,12 +69,20 @@ def latest_run() -> LocalRun | None:
     return next((run for run in runs if run.is_live), runs[0] if runs else None)
 
 
-def find_cia(address: str | None, secret_file: Path | None) -> tuple[str, Secret | None]:
-    """The address and secret to use: those given, with a running local CIA's for what is not."""
+def live_run(address: str | None = None, folder: Path | None = None) -> LocalRun | None:
+    """The latest that is running, at this address and in this folder if they are given."""
     wanted = address and Address.parse(address.replace("localhost", "127.0.0.1"))
     for _, run in _known_runs():
-        if (not wanted or wanted == Address.parse(run.address)) and run.is_live:
-            return run.address, find_secret(secret_file or run.secret_file)
+        elsewhere = folder and folder.resolve() != Path(run.folder)
+        if (not wanted or wanted == Address.parse(run.address)) and not elsewhere and run.is_live:
+            return run
+    return None
+
+
+def find_cia(address: str | None, secret_file: Path | None) -> tuple[str, Secret | None]:
+    """The address and secret to use: those given, with a running local CIA's for what is not."""
+    if run := live_run(address):
+        return run.address, find_secret(secret_file or run.secret_file)
     if address is None:
         last = latest_run()
         hint = f" The last run is in {last.folder}." if last else ""

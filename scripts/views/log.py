@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from yielory.cia.narration import narrate, verb
+from yielory.cia.narration import VERBS, narrate
 from yielory.protocol.limits import clip
 from yielory.protocol.messages import Event, EventKind
 from yielory.scripts.text import printable
@@ -143,7 +143,7 @@ class EventLog:
         line = Text.assemble(
             (time.strftime("%H:%M:%S", time.localtime(event.time)), "dim"),
             f" {source}{' ' * (self._source_width - cell_len(source))} ",
-            (verb(event.kind).ljust(_VERB_WIDTH), _STYLES.get(event.kind, "")),
+            (VERBS[event.kind].ljust(_VERB_WIDTH), _STYLES.get(event.kind, "")),
             " ",
         )
         for role, text in narrate(event):
