@@ -20,7 +20,7 @@ USUAL_COUNT = 300
 
 
 class Budget(NamedTuple):
-    count: int | None
+    most: int | None
     seconds: float | None
     least: int  # instances, however long they take
 
@@ -30,10 +30,10 @@ def sample(task: Task, budget: Budget, seed: int) -> tuple[Trace, Mapping[str, s
     rng = np.random.default_rng(seed)
     if (trace := trace_behind(task)) is not None:
         rows = np.array(task.instances)
-        if budget.count is not None and budget.count < len(rows):
-            rows = rows[np.sort(rng.choice(len(rows), budget.count, replace=False))]
+        if budget.most is not None and budget.most < len(rows):
+            rows = rows[np.sort(rng.choice(len(rows), budget.most, replace=False))]
         return trace.subset(rows.tolist()), {}
-    count = budget.count or USUAL_COUNT
+    count = budget.most or USUAL_COUNT
     if not callable(task.instances):
         count = min(count, len(task.instances))
     console = Console(stderr=True)

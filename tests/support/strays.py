@@ -6,11 +6,11 @@ from pathlib import Path
 import psutil
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=60, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 
@@ -33,3 +33,7 @@ def recorded_pids(path, count):
 
 def assert_all_end(pids):
     wait_until(lambda: not any(map(is_alive, pids)), seconds=15)
+
+
+def descendants(pid):
+    return [child.pid for child in psutil.Process(pid).children(recursive=True)]

@@ -1,4 +1,3 @@
-import json
 import os
 import shlex
 import sys
@@ -158,14 +157,14 @@ def test_the_cost_is_the_last_match_in_output_of_any_size(folder, pattern):
     assert "no number" in attempt(folder, "cat", cost=pattern)[1].cause
 
 
-def test_attempts_leave_nothing_in_scratch(folder, monkeypatch):
+def test_attempts_leave_no_output_in_scratch(folder, monkeypatch):
     (scratch := folder / "scratch").mkdir()
     monkeypatch.setenv("YIELORY_SCRATCH", str(scratch))
     task = command_task(Settings(algorithms={"a": "cat"}, files="in.txt", verify="true"), folder)
     run = task.algorithms["a"].run("a", ("in.txt",), {}, 60)
     assert Path(run.value.answer).is_relative_to(scratch)
     del run
-    assert not [path for path in scratch.rglob("*") if path.is_file()]
+    assert not [path for path in scratch.rglob("*") if path.is_file() and path.read_bytes()]
 
 
 @pytest.mark.parametrize(
@@ -256,10 +255,10 @@ def test_a_bad_toml_file_names_the_cause(folder, text, message):
         load_toml(folder / "task.toml")
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.text("'\"`$(){}\\ ;*&\n-a", min_size=1, max_size=8), st.sampled_from(["", '"', "'"]))
 def test_any_name_reaches_a_shell_script_unchanged(tmp_path_factory, name, quote):
     folder = tmp_path_factory.mktemp("names")
     (folder / name).touch()
     command = ["sh", "-c", f"printf %s {quote}{{}}{quote}"]
-    assert answer(folder, command, name) in (name, f"./{name}"), json.dumps(name)
+    assert answer(folder, command, name) in (name, f"./{name}")

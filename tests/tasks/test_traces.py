@@ -256,7 +256,7 @@ def test_another_encoding_is_named(tmp_path, encoding):
         read_csv(csv_file(tmp_path, WIDE, encoding=encoding))
 
 
-@settings(max_examples=50, deadline=None, derandomize=True)
+@settings(max_examples=50)
 @given(st.lists(st.tuples(*[st.floats(0, 1e9)] * 3), min_size=1, max_size=8), st.booleans())
 def test_any_times_survive_either_decimal_mark(tmp_path_factory, rows, commas):
     text = "a,b,c\n" + "".join(",".join(map(repr, row)) + "\n" for row in rows)

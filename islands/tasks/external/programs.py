@@ -28,21 +28,29 @@ MEMORY_CHECK_SECONDS = 0.01
 class Output:
     """The files of one attempt. They are deleted with it, unless they were stored."""
 
-    def __init__(self, stem: str) -> None:
-        self.answer, self.log = f"{stem}.out", f"{stem}.log"
-        self.cost = math.nan
+    def __init__(self, stem: str, empty_logs: list[str]) -> None:
+        self.answer, self.cost = f"{stem}.out", math.nan
+        # Creating a file is a tenth of a short run, so one that stayed empty is used again.
+        self._empty_logs = empty_logs
+        try:
+            self.log = empty_logs.pop()
+        except IndexError:
+            self.log = f"{stem}.log"
 
     def store(self, stem: Path) -> Path:
-        if os.stat(self.log).st_size:  # noqa: PTH116
+        if Path(self.log).stat().st_size:
             shutil.move(self.log, f"{stem}.log")
+        else:
+            Path(f"{stem}.log").unlink(missing_ok=True)  # from before the file changed
         return Path(shutil.move(self.answer, f"{stem}.out"))
 
-    def discard(self) -> None:
-        for file in (self.answer, self.log):
-            with contextlib.suppress(OSError):
-                os.unlink(file)  # noqa: PTH108
-
-    __del__ = discard
+    def __del__(self) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.answer).unlink(missing_ok=True)
+            if (log := Path(self.log)).stat().st_size:
+                log.unlink()
+            else:
+                self._empty_logs.append(self.log)
 
 
 class Bench:
@@ -53,6 +61,7 @@ class Bench:
         self._children = Children(withheld=[SECRET_VARIABLE])
         self._scratch: str | None = None
         self._numbers = itertools.count()
+        self._empty_logs: list[str] = []
 
     def new_output(self) -> Output:
         if self._scratch is None:
@@ -60,7 +69,7 @@ class Bench:
             scratch = str(Path(tempfile.mkdtemp(prefix="yielory-", dir=parent)).absolute())
             weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
             self._scratch = scratch
-        return Output(f"{self._scratch}/{next(self._numbers)}")
+        return Output(f"{self._scratch}/{next(self._numbers)}", self._empty_logs)
 
     def execute(
         self,

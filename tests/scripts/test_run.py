@@ -1,0 +1,131 @@
+"""`yielory run`, from the command line to the answers on disk."""
+
+import contextlib
+import os
+import signal
+
+import pytest
+from strays import assert_all_end, descendants, recorded_pids
+from user_files import QUICK, results, write
+
+# Notes each file that it is given, and refuses those that say "hard".
+COPY = """copy=sh -c 'echo {} >> .seen; ! grep -q hard {} && cat {}'"""
+
+
+@pytest.fixture
+def six_files(tmp_path):
+    for number in range(6):
+        write(tmp_path / f"in/{number}.txt", f"answer {number}\n")
+
+
+def answers(tmp_path):
+    return {
+        name: (tmp_path / "out" / row["answer_file"]).read_text()
+        for name, row in results(tmp_path).items()
+        if row["status"] == "solved"
+    }
+
+
+def take_seen(tmp_path):
+    seen = sorted((tmp_path / ".seen").read_text().split())
+    write(tmp_path / ".seen", "")
+    return seen
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_every_file_gets_a_verified_answer_whatever_its_name(commands, tmp_path):
+    names = ["a b", "-n", "$(touch hit)", "x;touch hit", "=1+1", "a\nb", "\x1b[2J", "é", "{}"]
+    for number, name in enumerate([*names, os.fsdecode(b"\xff")]):
+        write(tmp_path / name, f"{number}\n")
+    done = commands.run(
+        "run",
+        *("--algo", "right=sh -c 'cat {}; exit 10'"),
+        *("--algo", "wrong=sh -c 'echo 99; exit 20'"),
+        *("--algo", "broken=false"),
+        *("--success", "10,20", "--verify", "cmp {} {answer}", "--timeout", 60, "--out", "out"),
+        ".",
+    )
+    found = answers(tmp_path)
+    assert sorted(found.values()) == [f"{number}\n" for number in range(10)]
+    assert (found["a\nb"], found["'=1+1"]) == ("5\n", "4\n")
+    assert {row["algorithm"] for row in results(tmp_path).values()} == {"right"}
+    assert not (tmp_path / "hit").exists()
+    assert "\x1b" not in done.stdout
+
+
+def test_resuming_does_only_what_is_left_or_has_changed(commands, tmp_path, six_files):
+    write(tmp_path / "in/5.txt", "hard")
+    command = ("run", *QUICK, "--islands=1", "--algo", COPY, "--out=out")
+    done = commands.run(*command, ".", status=3)
+    assert "in/5.txt" in done.stdout
+    assert len(take_seen(tmp_path)) == 6
+    assert "exited with status 1" in results(tmp_path)["in/5.txt"]["failures"]
+
+    write(tmp_path / "in/5.txt", "easy")
+    write(tmp_path / "in/0.txt", "ANSWER 0\n")
+    write(tmp_path / "in/new.txt", "new")
+    # As a shell's * would now expand, with the run's own folder.
+    commands.run(*command, "--algo", COPY.replace("copy=", "added="), "in", "out")
+    assert take_seen(tmp_path) == ["in/0.txt", "in/5.txt", "in/new.txt"]
+    assert answers(tmp_path) == {name: (tmp_path / name).read_text() for name in results(tmp_path)}
+    assert len(results(tmp_path)) == 7
+
+    before = snapshot(tmp_path / "out")
+    refused = commands.run("run", "--algo", "copy=wc {}", "--out=out", "in", status=1)
+    assert "different task" in refused.stderr
+    assert snapshot(tmp_path / "out") == before
+
+
+def test_resuming_after_everything_is_killed(commands, tmp_path, six_files):
+    write(tmp_path / "stall", "")
+    stalls = "a=sh -c 'case {} in *3.txt) test -e stall && echo $$ > pid && sleep 300;; esac; "
+    stalls += "echo {} >> .seen; cat {}'"
+    command = ("run", *QUICK, "--islands=1", "--algo", stalls, "--out=out", "in")
+    launcher = commands.start(*command)
+    recorded_pids(tmp_path / "pid", 1)
+    everyone = [launcher.pid, *descendants(launcher.pid)]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in everyone:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    assert_all_end(everyone)
+    assert len(take_seen(tmp_path)) == 3
+    (tmp_path / "stall").unlink()
+    assert commands.json(*command)["episodes"] == 6
+    # One finished in the last instant before the kill may be done again, but is counted once.
+    assert {"in/3.txt", "in/4.txt", "in/5.txt"} <= (seen := set(take_seen(tmp_path)))
+    assert "in/0.txt" not in seen
+    assert answers(tmp_path) == {f"in/{n}.txt": f"answer {n}\n" for n in range(6)}
+
+
+def test_the_printed_toml_is_the_same_task_and_shards_split_it(commands, tmp_path, six_files):
+    task = ("--algo", "cost=sed 's/answer/size: 1/'", "--cost", "size", "--features", "wc -c")
+    write(tmp_path / "job.toml", commands.run("run", *task, "--print-toml", "in").stdout)
+    shared = (*QUICK, "--islands=1", "--out=out")
+    first = commands.json("run", *task, *shared, "--shard=1/2", "--files-from", os.devnull, "in")
+    assert (first["episodes"], first["cost"]) == (3, 3)
+    assert commands.json("up", "job.toml", *shared, "--shard=2/2")["episodes"] == 6
+    assert len(answers(tmp_path)) == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--algo", "a=no-such-solver {}", "in"], 1, "'no-such-solver' of the algorithm 'a' was"),
+        (["--algo", "a=cat", "absent"], 1, "'absent': No such file"),
+        (["--algo", "a=cat", "--out", "in", "in"], 1, "choose an --out that holds none"),
+        (["--algo", "cat {}", "in"], 2, "NAME=COMMAND"),
+        (["--algo", "a=cat", "--algo", "a=wc", "in"], 2, "two algorithms"),
+        (["--algo", "a=cat", "--success", "ten", "in"], 2, "10,20"),
+        (["--algo", "a=cat"], 2, "name the files"),
+    ],
+)
+def test_a_mistake_is_one_message_and_leaves_nothing(
+    commands, tmp_path, six_files, arguments, status, message
+):
+    before = set(tmp_path.rglob("[!.]*"))
+    assert message in commands.run("run", *arguments, status=status).stderr
+    assert set(tmp_path.rglob("[!.]*")) == before
