@@ -47,7 +47,7 @@ def read_aslib(path: Path | str, every_step: bool = False) -> Trace:
         if "runstatus" in runs.names:
             statuses, places = numbered(runs.texts("runstatus"))
             outcomes = np.array([OUTCOMES.get(word.lower(), FAILED) for word in statuses])[places]
-    maximised = description.maximise and not description.is_timed
+    maximised = description.maximise
     table, results = tabulate(rows, columns, -values if maximised else values, outcomes)
 
     steps = None if every_step else description.default_steps()
@@ -100,9 +100,9 @@ class Description:
             raise InputError(f"{path} must hold lines such as `performance_measures: runtime`")
         self._fields = _lowered(fields)
         self.measure = self._first("performance_measures", "runtime")
-        kinds = ("runtime", "solution_quality")
-        self.is_timed = self._one_of("performance_type", kinds) == "runtime"
         self.maximise = self._one_of("maximize", ("false", "true", "no", "yes")) in ("true", "yes")
+        kind = self._one_of("performance_type", ("runtime", "solution_quality"))
+        self.is_timed = kind == "runtime" and not self.maximise
         steps = self._fields.get("feature_steps")
         self._steps = {name: _lowered(step) for name, step in _lowered(steps).items()}
 

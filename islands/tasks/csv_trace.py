@@ -180,7 +180,7 @@ def _labels(table: Table, name: str) -> bool:
 
 
 def _holds_runs(table: Table, name: str) -> bool:
-    words = {cell.casefold() for cell in table.texts(name)[:1000]}
+    words = {cell.strip().casefold() for cell in table.columns[name][:1000]}
     return table.holds_numbers(name) or (words <= NO_VALUE and not words <= MISSING)
 
 
@@ -218,7 +218,8 @@ def _instance_names(table: Table, column: str | None) -> list[str]:
 
 
 def _made_unique(names: list[str]) -> list[str]:
-    counts = Counter(names)
+    if len(counts := Counter(names)) == len(names):
+        return names
     return [name if counts[name] == 1 else f"{name} (row {n})" for n, name in enumerate(names, 1)]
 
 

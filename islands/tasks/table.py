@@ -1,5 +1,6 @@
 """A CSV file as people save it: any separator, decimal commas, title rows, empty rows."""
 
+import contextlib
 import csv
 import io
 import re
@@ -7,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 
 from yielory.islands.tasks.files import read_text
 from yielory.protocol.errors import InputError
+
+Row = tuple[str, ...]
 
 SEPARATORS = "\t;|,"  # the comma last: in a tie it is a decimal comma
 SAMPLE_ROWS = 60
@@ -65,19 +68,21 @@ class Table:
         self.lines = [line for line, _ in body]
         width = len(_trimmed(header))
         for line, row in body:
-            if len(row) < width or (len(row) > len(header) and len(_trimmed(row)) > width):
+            if len(row) < width or (len(row) > width and len(_trimmed(row)) > width):
                 raise InputError(
                     f"{path}, line {line}: {len(row)} cells, but the header has {width}"
                 )
         self.columns: dict[str, Sequence[str]] = {}
-        for place, cells in enumerate(zip_longest(header, *(r for _, r in body), fillvalue="")):
-            self._keep(place, unicodedata.normalize("NFC", " ".join(cells[0].split())), cells[1:])
+        for place, name in enumerate(header[:width]):
+            name = " ".join(name.removeprefix("# ").split())  # as numpy.savetxt begins a header
+            self._keep(place, unicodedata.normalize("NFC", name), [row[place] for _, row in body])
 
-    def _records(self, separator: str) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, separator: str) -> Iterator[tuple[int, Row]]:
         reader = csv.reader(io.StringIO(self._text), delimiter=separator, skipinitialspace=True)
         for row in reader:
-            if "".join(row).strip() and not row[0].startswith(("# ", "sep=")):
-                yield reader.line_num, row
+            if "".join(row).strip() and (len(row) > 1 or not row[0].startswith("#")):
+                # A tuple of strings is left alone by the garbage collector; lists double the time.
+                yield reader.line_num, tuple(row)
 
     def _agreement(self, separator: str) -> int:
         try:
@@ -86,7 +91,7 @@ class Table:
             return 0
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    def _header_place(self, rows: list[list[str]]) -> int:
+    def _header_place(self, rows: list[Row]) -> int:
         """The first row that is as wide as the data: titles and notes above it are narrower."""
         widths = Counter(width for row in rows if (width := len(_trimmed(row))) > 1)
         if not widths:
@@ -107,7 +112,7 @@ class Table:
         )
 
     @staticmethod
-    def _is_footer(row: list[str], width: int) -> bool:
+    def _is_footer(row: Row, width: int) -> bool:
         label = row[0].strip().rstrip(":").casefold()
         is_note = len(_trimmed(row)) == 1 and (len(row) < width or " " in label)
         return label in TOTALS or (is_note and not is_number(label))
@@ -139,11 +144,11 @@ class Table:
     def numbers(self, name: str, words: Collection[str] = MISSING) -> NDArray[np.float64]:
         """The column's values; NaN for any of `words`."""
         cells = self.columns[name]
-        if self._decimal_mark == ".":
-            try:
+        with contextlib.suppress(ValueError):
+            if self._decimal_mark == ".":
                 return np.array(cells, dtype=np.float64)
-            except ValueError:
-                pass
+            if "." not in "".join(cells):
+                return np.array([cell.replace(",", ".") for cell in cells], dtype=np.float64)
         pattern = NUMBER[self._decimal_mark]
         clean = str.maketrans(
             self._decimal_mark, ".", " '\u2019\xa0\u202f" + ".,".replace(self._decimal_mark, "")
@@ -163,11 +168,12 @@ class Table:
     @cached_property
     def _decimal_mark(self) -> str:
         """Decided by the first number that can be read in one way only."""
-        if not any("," in "".join(cells) for cells in self.columns.values()):
+        joined = ["".join(cells) for cells in self.columns.values()]
+        if not any("," in text for text in joined):
             return "."
         doubtful = None
         for mark in ",.":
-            for cells in self.columns.values():
+            for cells in compress(self.columns.values(), (mark in text for text in joined)):
                 for row, cell in enumerate(map(_signed, cells)):
                     if mark in cell and NUMBER[mark].fullmatch(cell):
                         if not NUMBER[".,".replace(mark, "")].fullmatch(cell):
@@ -182,7 +188,7 @@ class Table:
         raise self.error(row, f"{cell} may hold a decimal comma or thousands; write it without one")
 
 
-def _trimmed(row: list[str]) -> list[str]:
+def _trimmed(row: Row) -> Row:
     end = len(row)
     while end and not row[end - 1].strip():
         end -= 1

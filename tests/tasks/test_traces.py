@@ -186,6 +186,7 @@ def csv_file(folder, text, **writing):
         lambda text: "Runs of May,,,\nby: someone, somewhere\n\n" + text,
         lambda text: text.replace("\n", "\n,,,\n\n"),
         lambda text: text.replace("\n", ",,\n"),
+        lambda text: "sep=,\n# " + text.replace("\nc", "\n# a remark\nc"),
         lambda text: text + "Total,40,0.75,1236.5\nExported on Monday\n",
     ],
 )
