@@ -96,6 +96,13 @@ class StoreReader:
         with translated(self.path):
             return [Event(*row) for row in self._database.execute(query, (after, limit))]
 
+    def recent_events(self, task: str, limit: int, after: int = 0) -> list[Event]:
+        """The last events of a task or of the CIA itself, newest first."""
+        query = """SELECT * FROM events WHERE number > ? AND task IN (?, '')
+            ORDER BY number DESC LIMIT ?"""
+        with translated(self.path):
+            return [Event(*row) for row in self._database.execute(query, (after, task, limit))]
+
     def latest_event(self) -> int:
         with translated(self.path):
             return self._database.execute("SELECT max(number) FROM events").fetchone()[0] or 0

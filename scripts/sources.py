@@ -59,9 +59,11 @@ class Live:
 
     def feeds(self, history: int) -> Iterator[Feed]:
         last: Feed | None = None
-        for feed in self._answers(
-            lambda client: client.follow(last, history, _WAIT_SECONDS if last else 0.0)
-        ):
+
+        def ask(client: CIAClient) -> Feed:
+            return client.follow(last, history, _WAIT_SECONDS if last else 0.0)
+
+        for feed in self._answers(ask):
             if last and feed.store != last.store:
                 log.warning("another run has taken this address; showing it from its start")
             last = feed
