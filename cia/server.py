@@ -35,7 +35,7 @@ _COMPLAINT_SECONDS = 5.0
 # A restart replays at most this much; a request counts as at least the overhead.
 _CHECKPOINT_BYTES = 24 << 20
 _ENTRY_OVERHEAD_BYTES = 16 << 10
-_LOGGED_REFUSALS = ("malformed", "version", "name_taken", "task_differs")
+_LOGGED_REFUSALS = ("malformed", "version", "name_taken", "task_differs", "limit")
 
 
 class Server:
@@ -115,7 +115,7 @@ class Server:
             self._complained_at[reply.code] = now
             task, island = (hello.task.name, hello.island) if hello else ("", "")
             self._events.append(Event(0, now, "refused", task, island, text=reply.text))
-            log.info("refused a request: %s", reply.text)
+            log.warning("refused a request: %s", reply.text)
 
     def _commit_and_reply(self) -> None:
         stored = self._commit()

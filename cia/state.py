@@ -1,5 +1,6 @@
 """The CIA's logic: from a request and the time to a reply and events. It does no I/O."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -38,6 +39,8 @@ from yielory.protocol.summary import Presence
 Handled = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery
 
 _RANKING_SECONDS = 1.0
+_MAX_OPEN_STREAMS = 4 * MAX_ISLANDS
+_MAX_CLOSED_STREAMS = 2 * MAX_ISLANDS
 
 
 class Stream(msgspec.Struct):
@@ -52,6 +55,7 @@ class SavedState(msgspec.Struct):
     tasks: list[SavedTask]
     streams: dict[str, Stream]
     streams_opened: int
+    closed: dict[str, int]
 
 
 @dataclass
@@ -74,18 +78,21 @@ class State:
         self.tasks: dict[str, TaskRecord] = {}
         self._streams: dict[str, Stream] = {}
         self._streams_opened = 0
-        self._contested: dict[tuple[str, str], float] = {}
+        # Their cursors, since a dead connection's frames can still arrive after the goodbye.
+        self._closed: dict[str, int] = {}
+        self._contested: dict[tuple[str, str], tuple[str, float]] = {}  # by whom, since when
         self._ticked_at = 0.0
 
     def save(self) -> SavedState:
         tasks = [task.save() for task in self.tasks.values()]
-        return SavedState(tasks, self._streams, self._streams_opened)
+        return SavedState(tasks, self._streams, self._streams_opened, self._closed)
 
     @classmethod
     def restore(cls, store: str, saved: SavedState) -> Self:
         state = cls(store)
         state.tasks = {task.facts.info.name: TaskRecord.restore(task) for task in saved.tasks}
         state._streams, state._streams_opened = saved.streams, saved.streams_opened
+        state._closed = saved.closed
         return state
 
     def handle(self, request: Handled, now: float, replaying: bool = False) -> Outcome:
@@ -142,9 +149,10 @@ class State:
         task = self._task_for(hello.task)
         islands = task.facts.islands
         island = islands.get(hello.island)
-        if island is None:
+        # Silence is not in the log, so a replay cannot tell who was running.
+        if island is None and not replaying:
             self._make_room(task)
-        elif not (replaying or hello.leftover):
+        elif island and not (replaying or hello.leftover):
             self._check_name(hello, island, now)
         self._adopt(task, hello.task)
 
@@ -154,15 +162,29 @@ class State:
             island = islands[hello.island] = IslandRecord(brief, [], "finished", now)
         events = []
         if not hello.leftover:
-            island.hello, island.repertoire, island.last_seen = brief, list(hello.repertoire), now
+            island.hello, island.last_seen = brief, now
+            island.repertoire = list(map(sys.intern, hello.repertoire))
             role = ", G-Island" if hello.g_island else ""
             text = f"{hello.policy} policy{role}, pid {hello.pid} on {hello.host}"
             events.append(self._mark(island, "running", "joined", text, now))
-        self._streams_opened += 1
-        stream = self._streams[hello.stream] = Stream(
-            hello.task.name, hello.island, self._streams_opened, hello.delivered, hello.leftover
-        )
+        stream = self._open(hello, replaying)
         return Outcome(Ack(hello.stream, stream.cursor), events, stream, changed=True)
+
+    def _open(self, hello: Hello, replaying: bool) -> Stream:
+        self._streams_opened += 1
+        twin = self._streams.get(hello.twin)
+        serial = twin.serial if twin else self._streams_opened
+        cursor = max(hello.delivered, self._closed.pop(hello.stream, 0))
+        while len(self._streams) >= _MAX_OPEN_STREAMS and not replaying:
+            self._close(next(iter(self._streams)))  # if it lives, it says hello again
+        stream = Stream(hello.task.name, hello.island, serial, cursor, hello.leftover)
+        self._streams[hello.stream] = stream
+        return stream
+
+    def _close(self, name: str) -> None:
+        self._closed[name] = self._streams.pop(name).cursor
+        if len(self._closed) > _MAX_CLOSED_STREAMS:
+            del self._closed[next(iter(self._closed))]
 
     def _check_name(self, hello: Hello, holder: IslandRecord, now: float) -> None:
         key = (hello.task.name, hello.island)
@@ -170,10 +192,13 @@ class State:
             self._contested.pop(key, None)
             return
         # The holder may have just been killed: it keeps its name only by speaking again.
-        since = self._contested.setdefault(key, now)
-        code: RefusalCode = "name_taken" if holder.last_seen > since else "name_contested"
-        if code == "name_taken":
-            self._contested.pop(key)
+        rival, since = self._contested.setdefault(key, (hello.stream, now))
+        code: RefusalCode = "name_contested"
+        if holder.last_seen > since and rival == hello.stream:
+            code = "name_taken"
+            del self._contested[key]
+        elif holder.last_seen > since:
+            self._contested[key] = (hello.stream, now)
         raise _Refused(
             code,
             f"an island called {hello.island!r} is already running this task (pid "
@@ -212,12 +237,17 @@ class State:
         islands = task.facts.islands
         if len(islands) < MAX_ISLANDS:
             return
-        gone = next((name for name, i in islands.items() if i.presence != "running"), None)
-        if gone is None:
+        idle = [name for name, island in islands.items() if island.presence != "running"]
+        if not idle:
             raise _Refused("limit", f"this task already has {MAX_ISLANDS:,} islands, the limit")
-        del islands[gone]
-        place = (task.facts.info.name, gone)
-        self._streams = {k: s for k, s in self._streams.items() if (s.task, s.island) != place}
+        # A hundred at a time, since this goes through every island and stream.
+        gone = set(idle[: len(islands) - MAX_ISLANDS + 1 + MAX_ISLANDS // 100])
+        for name in gone:
+            del islands[name]
+            self._contested.pop((task.facts.info.name, name), None)
+        for name, stream in list(self._streams.items()):
+            if stream.island in gone and stream.task == task.facts.info.name:
+                self._close(name)
 
     def _batch(self, batch: Batch, now: float) -> Outcome:
         stream = self._stream(batch.stream)
@@ -249,9 +279,10 @@ class State:
         return Outcome(view, events)
 
     def _goodbye(self, goodbye: Goodbye, now: float) -> Outcome:
-        stream = self._streams.pop(goodbye.stream, None)
+        stream = self._streams.get(goodbye.stream)
         if stream is None:
             return Outcome(Ack(goodbye.stream, 0, closed=True))
+        self._close(goodbye.stream)
         island = self.tasks[stream.task].facts.islands[stream.island]
         events = []
         current = island.hello.stream == goodbye.stream

@@ -1,11 +1,13 @@
 """A selector in another process, by pickle or by fork, becomes an island of its own."""
 
 import itertools
+import multiprocessing
 import multiprocessing.util
 import os
 import secrets
 import threading
 import weakref
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from yielory.protocol.messages import View
@@ -14,14 +16,17 @@ if TYPE_CHECKING:
     from yielory.islands.island import Island
     from yielory.islands.membership import Membership
 
-# Put in the inbox of an inherited selector, which then rejoins only if it is ever used.
+# Put in the inbox of a copy, which then joins only if it is ever used. Dask's scheduler, for one,
+# unpickles what it never runs.
 FORKED = View()
 
 _tokens: "weakref.WeakKeyDictionary[Island, str]" = weakref.WeakKeyDictionary()
+_memberships: "weakref.WeakSet[Membership]" = weakref.WeakSet()
 # A pool pickles its function for every chunk of work. All those copies are one island here.
 _arrived: "dict[str, Island]" = {}
 _arriving = threading.RLock()
 _MAX_ARRIVED = 64
+_TERMINATION_PATIENCE_SECONDS = 1.0
 _forking: "list[Island]" = []
 # The parent's sockets and files: closing them here could disturb it, so they are never collected.
 _inherited: list[object] = []
@@ -32,6 +37,22 @@ def track(island: "Island", membership: "Membership") -> None:
     _tokens[island] = secrets.token_hex(8)
     # Unlike `atexit`, this also runs in a multiprocessing worker.
     multiprocessing.util.Finalize(island, _close, args=(membership,), exitpriority=20)
+    is_worker = multiprocessing.parent_process() is not None or os.getpid() != _FIRST_PID
+    if is_worker and (membership.link or membership.memory):
+        from yielory.islands.termination import before_termination
+
+        _memberships.add(membership)
+        before_termination(_close_all)
+
+
+def _close_all() -> None:
+    memberships = list(_memberships)
+    for membership in memberships:
+        threading.Thread(
+            target=membership.close, args=(_TERMINATION_PATIENCE_SECONDS,), daemon=True
+        ).start()
+    for membership in memberships:
+        membership.closed.wait()  # the worker may have begun to close it by itself
 
 
 def _close(membership: "Membership") -> None:
@@ -64,7 +85,13 @@ def _arrive(kind: "type[Island]", token: str, origin: str, recipe: bytes) -> "Is
         if island is None or island._membership.is_closed:
             island = kind.__new__(kind)
             island._lock = threading.RLock()
-            island._become_copy(*cloudpickle.loads(recipe))
+            repertoire, options, carried = cloudpickle.loads(recipe)
+            island._become_copy(repertoire, replace(options, cia=None, state=None), carried)
+            if options.cia is not None or options.state is not None:
+                island._options = replace(
+                    island._options, name=options.name, cia=options.cia, state=options.state
+                )
+                island._inbox.append(FORKED)
             if origin != _process():
                 _arrived[token] = island
                 for old in list(itertools.islice(_arrived, max(0, len(_arrived) - _MAX_ARRIVED))):
@@ -90,6 +117,7 @@ def _after_fork_in_parent() -> None:
 def _after_fork_in_child() -> None:
     global _arriving
     _arriving = threading.RLock()
+    _memberships.clear()
     while _forking:
         island = _forking.pop()
         island._lock = threading.RLock()
@@ -100,7 +128,7 @@ def _after_fork_in_child() -> None:
         island._inbox.append(FORKED)
 
 
-_PROGRAM = secrets.token_hex(8)
+_PROGRAM, _FIRST_PID = secrets.token_hex(8), os.getpid()
 os.register_at_fork(
     before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
 )

@@ -1,6 +1,7 @@
-"""Carries spooled streams to a CIA, one after another, through any outage."""
+"""Carries spooled streams to a CIA, through any outage."""
 
 import contextlib
+import itertools
 import logging
 import time
 from collections import deque
@@ -19,11 +20,13 @@ log = logging.getLogger(__name__)
 
 _SILENCE_SECONDS = 3.0
 _LONGEST_SILENCE_SECONDS = 120.0
+# A step that overruns by more than this was held up on our side, and says nothing of the CIA.
+_OVERRUN_SECONDS = 0.25
 _DISCARD_SECONDS = 0.5
 
 
 class Courier:
-    """Belongs to one thread, which calls `step` over and over."""
+    """Belongs to one thread, which calls `step` over and over. The streams go one after another."""
 
     def __init__(
         self, address: str, secret: Secret | None, spool: Spool, leftovers: Iterable[Leftover]
@@ -33,86 +36,120 @@ class Courier:
             Delivery(replace(left.hello, leftover=True), left.first - 1, left.last)
             for left in leftovers
         )
+        for delivery in self.deliveries:
+            delivery.is_complete = True
         self.trouble: str | None = None  # why the CIA is not taking batches
-        self.progressed_at = self._heard_at = time.monotonic()
+        self.setbacks = 0  # after each, what was sent before may never be answered
+        self.progressed_at = self._discarded_at = time.monotonic()
         self._spool = spool
-        self._silence_allowed = _SILENCE_SECONDS
-        self._discarded = (0, 0.0)  # through which number, and when
+        self._silence, self._silence_allowed = 0.0, _SILENCE_SECONDS
+        self._reconnections = 0
+        self._cannot_store = False
 
-    def step(self, wait: float, finishing: bool) -> View | None:
+    def step(self, wait: float) -> View | None:
         """Send what is due, and take in at most one reply. Raises if refused for good."""
-        delivery, now = self.deliveries[0], time.monotonic()
-        if delivery.is_delivered and (delivery.hello.leftover or finishing) and delivery.greeted:
-            if goodbye := delivery.farewell(now):
-                # First, since the CIA forgets a closed stream and would take its batches again.
-                self._spool.discard(delivery.hello.stream, delivery.spooled, close=True)
-                self.connection.send(goodbye)
-        else:
-            for frame in delivery.frames(self._spool.get, now):
+        started = time.monotonic()
+        for delivery in self._active():
+            for frame in delivery.frames(self._spool.get, started):
                 self.connection.send(frame)
-            self._discard_acknowledged(delivery, now)
+        self._discard_acknowledged(started)
 
         answer = self.connection.receive(wait)
         now = time.monotonic()
+        if self._reconnections != self.connection.reconnections:
+            self._reconnections = self.connection.reconnections
+            self._start_over()
         if answer is None:
-            self._check_silence(delivery, now)
+            self._endure_silence(min(now - started, wait + _OVERRUN_SECONDS))
             return None
-        self._heard_at = now
+        self._silence = 0.0
         reply = REPLIES.decode(answer)
         if isinstance(reply, Ack):
-            self._take_ack(delivery, reply, now)
+            self._take_ack(reply, now)
         elif isinstance(reply, Refusal):
-            self._take_refusal(delivery, reply)
+            self._take_refusal(reply)
         return reply if isinstance(reply, View) else None
 
-    def deliver_leftovers(self, patience: float) -> bool:
-        """For a courier with no stream of its own. False if the CIA stayed away."""
+    def finish(self, patience: float) -> bool:
+        """Deliver everything and hang up. False if the CIA made no progress for that long."""
+        self.progressed_at = time.monotonic()
+        for delivery in self.deliveries:
+            delivery.is_complete = True
         with self.connection:
             while self.deliveries and time.monotonic() - self.progressed_at < patience:
-                self.step(0.1, finishing=True)
-        return not self.deliveries
+                self.step(0.1)
+        return all(delivery.is_delivered for delivery in self.deliveries)
 
-    def _take_ack(self, delivery: Delivery, ack: Ack, now: float) -> None:
+    def _active(self) -> Iterable[Delivery]:
+        return itertools.islice(self.deliveries, 1)
+
+    def _expects_answers(self) -> bool:
+        return True  # an island polls even when it has nothing to deliver
+
+    def _take_ack(self, ack: Ack, now: float) -> None:
+        delivery = next((d for d in self._active() if d.hello.stream == ack.stream), None)
+        if delivery is None:
+            return
         if delivery.take(ack, now):
-            self.progressed_at, self._silence_allowed = now, _SILENCE_SECONDS
-        if self.trouble:
+            self.progressed_at, self._cannot_store = now, False
+        if delivery.is_delivered:
+            self._silence_allowed = _SILENCE_SECONDS
+        # A CIA with a full disk still answers a hello.
+        if self.trouble and (delivery.is_delivered or not self._cannot_store):
             log.warning("the CIA at %s is back", self.connection.address)
             self.trouble = None
         if delivery.closed:
-            self.deliveries.popleft()
-            self._discarded = (0, now)
+            self.deliveries.remove(delivery)
+            self.discard(delivery, close=True)
 
-    def _take_refusal(self, delivery: Delivery, refusal: Refusal) -> None:
+    def _take_refusal(self, refusal: Refusal) -> None:
         if refusal.code in ("unknown_stream", "name_contested", "unavailable"):
-            delivery.start_over()
+            self._start_over()
             if refusal.code == "unavailable":
+                self._cannot_store = True
                 self._note_trouble(refusal.text)
-        elif delivery.hello.leftover:
-            log.warning("earlier batches stay in %s: %s", self._spool.path, refusal.text)
-            self.deliveries.popleft()
-            self.connection.reset()  # more refusals of that stream may be on their way
-        else:
+            return
+        delivery = self.deliveries[0]
+        if not (delivery.hello.leftover and delivery.is_complete) or refusal.code == "version":
             raise RefusedError(refusal.text)
+        self.deliveries.popleft()
+        self.connection.reset()  # more refusals of that stream may be on their way
+        if delivery.is_delivered:
+            self.discard(delivery, close=True)
+        else:
+            log.warning("earlier batches stay in %s: %s", self._spool.path, refusal.text)
 
-    def _check_silence(self, delivery: Delivery, now: float) -> None:
-        busy = delivery.greeted and not delivery.is_delivered
-        if now - self._heard_at < (self._silence_allowed if busy else _SILENCE_SECONDS):
+    def _endure_silence(self, seconds: float) -> None:
+        self._silence = self._silence + seconds if self._expects_answers() else 0.0
+        busy = any(d.greeted and not d.is_delivered for d in self._active())
+        if self._silence < (self._silence_allowed if busy else _SILENCE_SECONDS):
             return
         if busy:  # perhaps only a slow line, on which starting afresh each time would never end
             self._silence_allowed = min(2 * self._silence_allowed, _LONGEST_SILENCE_SECONDS)
-        self._note_trouble(f"no CIA answers at {self.connection.address}")
-        self._heard_at = now
+        self._note_trouble(self.connection.absence("CIA"))
+        self._silence = 0.0
         self.connection.reset()
-        delivery.start_over()
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.setbacks += 1
+        for delivery in self._active():
+            delivery.start_over()
 
     def _note_trouble(self, text: str) -> None:
         if self.trouble is None:
             log.warning("%s; working on, and spooling what happens until it is back", text)
         self.trouble = text
 
-    def _discard_acknowledged(self, delivery: Delivery, now: float) -> None:
-        through, when = self._discarded
-        if delivery.acknowledged > through and now - when > _DISCARD_SECONDS:
-            self._discarded = (delivery.acknowledged, now)
-            with contextlib.suppress(StoreError):  # harmless: the CIA ignores a repeat
-                self._spool.discard(delivery.hello.stream, delivery.acknowledged)
+    def _discard_acknowledged(self, now: float) -> None:
+        if now - self._discarded_at > _DISCARD_SECONDS:
+            self._discarded_at = now
+            for delivery in self._active():
+                if delivery.acknowledged > delivery.discarded:
+                    self.discard(delivery)
+
+    def discard(self, delivery: Delivery, close: bool = False) -> None:
+        """Take what the CIA has out of the spool, and with `close` the stream itself."""
+        delivery.discarded = delivery.acknowledged
+        with contextlib.suppress(StoreError):  # harmless: the CIA ignores a repeat
+            self._spool.discard(delivery.hello.stream, delivery.acknowledged, close)

@@ -71,6 +71,7 @@ class Membership:
         self._lock, self._snapshot = lock, snapshot
         self._pid = os.getpid()
         self._closing = threading.Event()
+        self.closed = threading.Event()
         self._saving = threading.Lock()
         self._saved = b""
         self._may_save = False
@@ -147,7 +148,9 @@ class Membership:
             return True
         self._closing.set()
         delivered = True
-        with self.resources:
+        with ExitStack() as stack:
+            stack.callback(self.closed.set)
+            stack.enter_context(self.resources)
             try:
                 self.save()
             finally:

@@ -1,5 +1,6 @@
 """A link over ZeroMQ. One background thread owns the socket, so choosing never waits on it."""
 
+import contextlib
 import logging
 import threading
 import time
@@ -10,6 +11,7 @@ from yielory.islands.delivery import STALL_SECONDS, Delivery
 from yielory.islands.link import Drain, Link
 from yielory.islands.recorder import Draft
 from yielory.islands.spool import Leftover, Spool
+from yielory.protocol.addresses import Address
 from yielory.protocol.errors import StoreError, YieloryError
 from yielory.protocol.limits import HEARTBEAT_SECONDS
 from yielory.protocol.messages import REQUESTS, Hello, Poll, View
@@ -24,7 +26,8 @@ _POLL_SECONDS = 0.25
 # Together, a task's islands send and ask at most this often, however many they are.
 _BATCHES_PER_SECOND = 1000
 _EXPERIENCE_VIEWS_PER_SECOND = 50
-_UNSPOOLED_DRAFTS = 32
+_UNSPOOLED_BYTES = 32 << 20
+_COMPLAINT_SECONDS = 60.0
 _INBOX_BYTES = 16 << 20
 
 
@@ -42,14 +45,16 @@ class RemoteLink(Link):
     ) -> None:
         super().__init__(hello, drain, inbox, pools)
         self._spool = spool
+        Address.parse(address)  # before the spool holds a stream that goes nowhere
+        spool.open_stream(hello)
         self._courier = Courier(address, secret, spool, leftovers)
         self._delivery = Delivery(hello)
         self._courier.deliveries.append(self._delivery)
-        spool.open_stream(hello)
 
         self._sealing = threading.Lock()
-        self._unspooled: deque[Draft] = deque()
-        self._spool_is_failing = False
+        self._unsealed: deque[Draft] = deque()
+        self._dropped = 0  # episodes
+        self._complained_at = -_COMPLAINT_SECONDS
         self._sealed_at = 0.0
         self._islands = 1
 
@@ -75,16 +80,19 @@ class RemoteLink(Link):
     def flush(self) -> None:
         with self._sealing:
             self._sealed_at = time.monotonic()
-            self._unspooled += self._drain()
-            while self._unspooled:
-                draft, number = self._unspooled[0], self._delivery.spooled + 1
-                frame = REQUESTS.encode(draft.batch(self.hello.stream, number, time.time()))
-                self._spool.put(self.hello, number, frame, draft.episodes, draft.results)
-                self._unspooled.popleft()
-                self._delivery.spooled = number
+            self._unsealed += self._drain()
+            while self._unsealed:
+                self._seal(self._unsealed[0])
+                self._unsealed.popleft()
+
+    def divert(self) -> Drain:
+        """From now on this link only fetches views, and the caller takes the drafts."""
+        with self._sealing:
+            drain, self._drain = self._drain, list
+        return drain
 
     def sync(self, timeout: float) -> bool:
-        self._flush_or_hold()
+        self._try_flush()
         spooled = self._delivery.spooled
         with self._changed:
             self._syncs_begun += 1
@@ -100,51 +108,55 @@ class RemoteLink(Link):
         return done()
 
     def close(self, patience: float) -> bool:
-        self._flush_or_hold()
-        self._courier.progressed_at = time.monotonic()
+        self._try_flush()
         self._patience = patience
         self._courier.connection.wake()
         self._thread.join()
-        return not self._unspooled and all(d.is_delivered for d in self._courier.deliveries)
+        if self._dropped:
+            log.error("the statistics of %s episodes found no room", f"{self._dropped:,}")
+        return not self._unsealed and all(d.is_delivered for d in self._courier.deliveries)
 
     def _work(self) -> None:
-        with self._courier.connection:
-            try:
-                while self._courier.deliveries and not self._out_of_patience():
+        try:
+            with self._courier.connection:
+                while self._patience is None:
                     self._turn()
-            except YieloryError as error:
-                with self._changed:
-                    self.error = error
-                    self._changed.notify_all()
-        if self.error and self._patience is None:
-            log.error("this island works on alone: %s", self.error)
-            # Keep spooling, or what is recorded would pile up in memory.
-            while self._patience is None:
-                self._flush_or_hold()
-                time.sleep(BATCH_SECONDS)
+                self._courier.finish(self._patience)
+        except YieloryError as error:
+            with self._changed:
+                self.error = error
+                self._changed.notify_all()
+            self._work_alone()
 
-    def _out_of_patience(self) -> bool:
-        return self._patience is not None and (
-            time.monotonic() - self._courier.progressed_at > self._patience
-        )
+    def _work_alone(self) -> None:
+        if self._patience is None:
+            log.error("this island has lost its CIA for good: %s", self.error)
+        # What is recorded must not pile up in memory. Only a later start could deliver it.
+        while self._patience is None:
+            self._try_flush() if self._spool.path else self._drain()
+            time.sleep(BATCH_SECONDS)
+        if self._delivery.is_delivered:
+            self._courier.discard(self._delivery, close=True)
 
     def _turn(self) -> None:
         now, delivery = time.monotonic(), self._delivery
         lagging = delivery.spooled - delivery.acknowledged > 2
         period = min(_BACKLOG_BATCH_SECONDS, 1 if lagging else self._islands / _BATCHES_PER_SECOND)
         period = max(period, BATCH_SECONDS)
-        finishing = self._patience is not None
-        if now - self._sealed_at >= period and not finishing:
-            self._flush_or_hold()
-        wait = max(0.001, self._sealed_at + period - now) if not finishing else BATCH_SECONDS
-        if not finishing and delivery.greeted:
+        if now - self._sealed_at >= period:
+            self._try_flush()
+        wait = max(0.001, self._sealed_at + period - now)
+        if delivery.greeted:
             if self._syncs_begun > self._syncs_done and not delivery.all_sent:
                 wait = 0.0 if not lagging else wait  # the poll follows the batches at once
             else:
                 self._ask_for_view(now)
-        view = self._courier.step(wait, finishing)
+        setbacks = self._courier.setbacks
+        view = self._courier.step(wait)
         if view and self._poll and view.ticket == self._poll.ticket:
             self._take_view(view, self._poll)
+        elif self._courier.setbacks != setbacks:
+            self._poll = None
         if self._syncs_begun:
             with self._changed:
                 self._changed.notify_all()
@@ -182,14 +194,24 @@ class RemoteLink(Link):
         self._inbox.append(view)
         self._syncs_done = self._poll_covers
 
-    def _flush_or_hold(self) -> None:
-        try:
+    def _try_flush(self) -> None:
+        with contextlib.suppress(StoreError):  # the agent's own flush raises it, and stops
             self.flush()
-            self._spool_is_failing = False
+
+    def _seal(self, draft: Draft) -> None:
+        delivery, number = self._delivery, self._delivery.spooled + 1
+        frame = REQUESTS.encode(draft.batch(self.hello.stream, number, time.time()))
+        try:
+            self._spool.put(self.hello, number, frame, draft.episodes, draft.results)
         except StoreError as error:
-            if not self._spool_is_failing:
-                log.error("%s; only the latest statistics are kept until it can be written", error)
-            self._spool_is_failing = True
-            with self._sealing:
-                while len(self._unspooled) > _UNSPOOLED_DRAFTS:
-                    self._unspooled.popleft()
+            if draft.results:  # the CIA must not count an instance that will be solved again
+                raise
+            if time.monotonic() - self._complained_at > _COMPLAINT_SECONDS:
+                self._complained_at = time.monotonic()
+                log.error("%s; until there is room, batches wait for the CIA in memory", error)
+            if delivery.bytes_in_memory < _UNSPOOLED_BYTES:
+                delivery.add(frame, on_disk=False)
+            else:
+                self._dropped += draft.episodes
+        else:
+            delivery.add(frame)

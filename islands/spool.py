@@ -6,9 +6,11 @@ instance's result and the batch that reports it. That is why each is recorded ex
 
 import contextlib
 import fcntl
+import os
 import secrets
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +21,7 @@ from yielory.protocol.messages import REQUESTS, Hello
 
 FORMAT = 1
 MAX_SPOOL_BYTES = 16 << 30
+MAX_TEMPORARY_SPOOL_BYTES = 1 << 30
 
 _SCHEMA = """
 CREATE TABLE streams (stream TEXT UNIQUE, island TEXT, hello BLOB);
@@ -55,6 +58,7 @@ class Spool:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self._mutex = threading.RLock()
+        _spools.add(self)
         # SQLite's own lock makes waiting writers sleep for milliseconds; this one hands over at once.
         self._turn = Path(f"{path}.lock").open("ab") if path else None  # noqa: SIM115
         with self._our_turn():
@@ -63,7 +67,8 @@ class Spool:
             # Survives any crash of the process. A power cut may undo the last moments.
             self._database.execute("PRAGMA synchronous = NORMAL")
             (page,) = self._database.execute("PRAGMA page_size").fetchone()
-            self._database.execute(f"PRAGMA max_page_count = {MAX_SPOOL_BYTES // page}")
+            most = MAX_SPOOL_BYTES if path else MAX_TEMPORARY_SPOOL_BYTES
+            self._database.execute(f"PRAGMA max_page_count = {most // page}")
             self.identity: str = self._database.execute("SELECT name FROM identity").fetchone()[0]
 
     @contextlib.contextmanager
@@ -100,11 +105,11 @@ class Spool:
                 names = [(result.instance,) for result in results]
                 database.executemany("DELETE FROM claims WHERE instance = ?", names)
 
-    def get(self, stream: str, number: int) -> bytes:
+    def get(self, stream: str, number: int) -> bytes | None:
         query = "SELECT frame FROM batches WHERE stream = ? AND number = ?"
         with self.reading() as database:
-            frame: bytes = database.execute(query, (stream, number)).fetchone()[0]
-        return frame
+            found = database.execute(query, (stream, number)).fetchone()
+        return found[0] if found else None
 
     def discard(self, stream: str, through: int, close: bool = False) -> None:
         with self.transaction() as database:
@@ -153,3 +158,31 @@ class Spool:
             finally:
                 if self._turn:
                     fcntl.flock(self._turn, fcntl.LOCK_UN)
+
+
+_spools: "weakref.WeakSet[Spool]" = weakref.WeakSet()
+_forking: list[Spool] = []
+
+
+def _before_fork() -> None:
+    # A thread caught inside SQLite would leave the library's own mutexes locked in the child.
+    for spool in list(_spools):
+        spool._mutex.acquire()
+        _forking.append(spool)
+
+
+def _after_fork_in_parent() -> None:
+    while _forking:
+        _forking.pop()._mutex.release()
+
+
+def _after_fork_in_child() -> None:
+    _spools.clear()
+    while _forking:
+        if turn := _forking.pop()._turn:
+            turn.close()  # or the parent's lock could outlive the parent
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

@@ -1,5 +1,6 @@
 """Addresses as users type them, checked and put in ZeroMQ's form."""
 
+import contextlib
 import ipaddress
 import socket
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from yielory.protocol.errors import AddressError
 
 DEFAULT_CIA = "tcp://127.0.0.1:7460"
 DEFAULT_KERNELS = "tcp://127.0.0.1:7461"
+_PROBE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,27 @@ class Address:
         return ":" in self.host
 
     def resolved(self) -> "Address":
-        """The same place by number. IPv4 wins where a name has both, on either end of a link."""
+        """The same place by number. IPv4 wins where a name has both."""
+        return self._lookup()[0]
+
+    def answering(self) -> "Address":
+        """The same place by number: of a name's several, the first where a server listens."""
+        places = self._lookup()
+        for place in places if len(places) > 1 else ():
+            with contextlib.suppress(OSError):
+                socket.create_connection((place.host, place.port), _PROBE_SECONDS).close()
+                return place
+        return places[0]
+
+    def _lookup(self) -> list["Address"]:
         if self.path:
-            return self
+            return [self]
         try:
             found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
             raise AddressError(f"cannot resolve the host name {self.host!r}: {error}") from None
-        _, _, _, _, (host, *_) = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        return Address(str(host), self.port)
+        places = dict.fromkeys(Address(str(entry[4][0]), self.port) for entry in found)
+        return sorted(places, key=lambda place: place.is_ipv6)
 
     def from_this_machine(self) -> "Address":
         """Where to connect, if this is where a local server listens."""

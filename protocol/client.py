@@ -38,7 +38,7 @@ class CIAClient:
                 self._connection.reset()
         if frame is None:
             raise UnreachableError(
-                f"no CIA answers at {self._connection.address}; "
+                f"{self._connection.absence('CIA')}; "
                 "start one with `yielory cia` or `yielory up`, or check the address"
             )
         reply = REPLIES.decode(frame)

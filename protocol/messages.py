@@ -67,7 +67,8 @@ class Hello(Message, frozen=True):
     policy: Text = ""
     g_island: bool = False
     delivered: Count = 0  # batches up to this number have left the spool
-    leftover: bool = False  # the process is gone; another delivers what it spooled
+    leftover: bool = False  # another process delivers it, so it says nothing of the island's life
+    twin: Text = ""  # the stream on which the same island polls, and must not get these runs back
 
 
 class Notice(Record, frozen=True):

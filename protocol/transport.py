@@ -6,7 +6,6 @@ called from elsewhere. Sends never block and may be dropped; delivery is the cal
 
 import contextlib
 import hmac
-import logging
 import math
 import resource
 import socket
@@ -18,6 +17,7 @@ import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
+from yielory.protocol import guard
 from yielory.protocol.addresses import Address
 from yielory.protocol.errors import AddressError, SecretError
 from yielory.protocol.handshake import explain_refusal
@@ -25,13 +25,16 @@ from yielory.protocol.limits import MAX_FRAME_BYTES, MAX_UNACKNOWLEDGED
 from yielory.protocol.locks import try_lock
 from yielory.protocol.security import SECRET_VARIABLE, Secret
 
-log = logging.getLogger(__name__)
-
 Socket = zmq.Socket[bytes]
 
 _CURVE_OVERHEAD = 64
+# Short queues bound what a peer that floods, or does not read, can make a server hold.
+_QUEUED_REQUESTS = 4
+_QUEUED_REPLIES = 16
+# ZeroMQ drops an oversize frame without a word. Up to this factor, the guard does so with one.
+_GUARDED_OVERSIZE = 32
 # One broken handshake may be a server that died just then.
-_HANDSHAKES_BEFORE_ASKING = 3
+_HANDSHAKES_BEFORE_GIVING_UP = 3
 _HANDSHAKE_FAILED = (
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
@@ -109,10 +112,14 @@ class Listener(_Endpoint):
         self._socket = self._open(zmq.ROUTER)
         self._socket.setsockopt(zmq.ROUTER_MANDATORY, 1)
         self._socket.setsockopt(zmq.BACKLOG, 2048)
-        # Short queues bound what a peer that floods, or does not read, can make us hold.
-        self._socket.setsockopt(zmq.RCVHWM, 8)
-        self._socket.setsockopt(zmq.SNDHWM, 16)
+        self._socket.setsockopt(zmq.RCVHWM, _QUEUED_REQUESTS)
+        self._socket.setsockopt(zmq.SNDHWM, _QUEUED_REPLIES)
         self._socket.setsockopt(zmq.IPV6, place.is_ipv6)
+        self._guard: guard.Guard | None = None
+        if guard.IS_AVAILABLE and not place.path:
+            self._socket.setsockopt(zmq.MAXMSGSIZE, _GUARDED_OVERSIZE * max_bytes + _CURVE_OVERHEAD)
+            allowance = (_QUEUED_REQUESTS + 2) * max(max_bytes, 1 << 20)
+            self._guard = guard.Guard(self._socket, allowance)
         if secret is not None:
             self._require(secret)
         try:
@@ -129,9 +136,7 @@ class Listener(_Endpoint):
             if self._gate in ready:
                 self._answer_handshake()
             if self._socket in ready:
-                peer, frame, *extra = self._socket.recv_multipart()
-                # No message has several frames; an empty one is refused as malformed.
-                return peer, b"" if extra else frame
+                return self._take_message()
         return None
 
     def send(self, peer: bytes, frame: bytes) -> bool:
@@ -146,10 +151,22 @@ class Listener(_Endpoint):
 
     def close(self) -> None:
         if not self._socket.closed:
+            if self._guard:
+                self._guard.close()
             self._socket.close(linger=200)  # the last acknowledgements
         super().close()
         if self._lock:
             self._lock.close()
+
+    def _take_message(self) -> tuple[bytes, bytes]:
+        peer, frame = self._socket.recv(), self._socket.recv(copy=False)
+        if self._guard:
+            self._guard.heard.add(int(frame.get(zmq.SRCFD)))
+        if not frame.more:
+            return peer, frame.bytes
+        while self._socket.getsockopt(zmq.RCVMORE):
+            self._socket.recv()
+        return peer, b""  # no message has several frames, and an empty one is refused as malformed
 
     def _require(self, secret: Secret) -> None:
         self._admitted = _key_pair(secret.derive("client"))[0]
@@ -199,6 +216,8 @@ class Connection(_Endpoint):
             _key_pair(secret.derive("server"))[0],
             *_key_pair(secret.derive("client")),
         )
+        self.lookup_failure: AddressError | None = None  # of the host's name, at the last try
+        self.reconnections = 0  # at each, frames in transit were lost
         self._failed_handshakes = 0
         self._connect()
 
@@ -217,10 +236,16 @@ class Connection(_Endpoint):
         """
         deadline = time.monotonic() + timeout
         while ready := self._wait(deadline):
+            if self._monitor in ready:
+                self._check_handshake()
             if self._socket in ready:
                 return self._socket.recv()
-            self._check_handshake()
         return None
+
+    def absence(self, server: str) -> str:
+        """Words for a server's silence."""
+        cause = f" ({self.lookup_failure})" if self.lookup_failure else ""
+        return f"no {server} answers at {self.address}{cause}"
 
     def reset(self) -> None:
         """Start afresh: drop what is queued either way, and look the host up again."""
@@ -231,6 +256,7 @@ class Connection(_Endpoint):
         self._connect()
 
     def _connect(self) -> None:
+        self._was_connected = False
         self._socket = self._open(zmq.DEALER)
         self._socket.setsockopt(zmq.RECONNECT_IVL, 50)
         self._socket.setsockopt(zmq.SNDHWM, 2 * MAX_UNACKNOWLEDGED)
@@ -244,11 +270,11 @@ class Connection(_Endpoint):
         )
         self._poller.register(self._monitor, zmq.POLLIN)
         try:
-            self._place = self.address.resolved()
+            self._place, self.lookup_failure = self.address.answering(), None
         except AddressError as error:
             # A container's name resolves only once it runs; ZeroMQ keeps looking it up.
-            log.warning("%s", error)
-            self._place = self.address
+            self._place, self.lookup_failure = self.address, error
+            self._socket.setsockopt(zmq.RECONNECT_IVL, 500)
         self._socket.setsockopt(zmq.IPV6, self._place.is_ipv6)
         try:
             self._socket.connect(str(self._place))
@@ -257,17 +283,21 @@ class Connection(_Endpoint):
             raise AddressError(f"cannot connect to {self.address}: {error.strerror}") from None
 
     def _check_handshake(self) -> None:
-        event = recv_monitor_message(self._monitor)["event"]
-        if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-            self._failed_handshakes = 0
-            return
-        self._failed_handshakes += 1
+        event = zmq.EVENT_HANDSHAKE_SUCCEEDED
+        while self._monitor.poll(0):  # only the latest counts
+            event = recv_monitor_message(self._monitor)["event"]
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self.reconnections += self._was_connected
+                self._was_connected = True
+        failed = event != zmq.EVENT_HANDSHAKE_SUCCEEDED
+        explanation = explain_refusal(self._place, bool(self._keys)) if failed else None
+        # Only failures with a server that is still there afterwards speak against the secret.
+        self._failed_handshakes = self._failed_handshakes + 1 if explanation else 0
         # After an outright refusal ZeroMQ never tries again.
         refused = event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
-        if refused or self._failed_handshakes >= _HANDSHAKES_BEFORE_ASKING:
+        if explanation and (refused or self._failed_handshakes >= _HANDSHAKES_BEFORE_GIVING_UP):
             self._failed_handshakes = 0
-            if explanation := explain_refusal(self._place, bool(self._keys)):
-                raise SecretError(explanation)
+            raise SecretError(explanation)
 
 
 def _allow_many_descriptors() -> None:

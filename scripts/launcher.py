@@ -243,4 +243,4 @@ def _deliver_leftovers(folder: RunFolder, services: Services) -> None:
                 left for left in spool.leftovers(None) if not folder.is_seated(left.hello.island)
             ]
             if leftovers:
-                Courier(services.address, services.secret, spool, leftovers).deliver_leftovers(5.0)
+                Courier(services.address, services.secret, spool, leftovers).finish(5.0)
