@@ -14,8 +14,9 @@ import msgspec
 from msgspec.structs import astuple
 
 from yielory.cia.state import SavedState, State
+from yielory.cia.task_record import TaskRecord
 from yielory.protocol.database import open_database, translated
-from yielory.protocol.errors import ProtocolError, StoreError
+from yielory.protocol.errors import InputError, ProtocolError, StoreError
 from yielory.protocol.locks import try_lock
 from yielory.protocol.messages import REQUESTS, Batch, Event, Follow, Request
 
@@ -78,6 +79,20 @@ class StoreReader:
                 assert not isinstance(request, Follow)
                 state.handle(request, time, replaying=True)
         return state
+
+    def tasks(self, name: str | None = None) -> dict[str, TaskRecord]:
+        """All the run's tasks, or the one named."""
+        tasks = self.state().tasks
+        if name is not None and name not in tasks:
+            raise InputError(f"there is no task {name!r}; this run has: {', '.join(tasks)}")
+        return tasks if name is None else {name: tasks[name]}
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Inside this, every read sees the store at one moment, though its CIA writes on."""
+        with translated(self.path), self._database:
+            self._database.execute("BEGIN")
+            yield
 
     def batches(self, task: str | None = None, after: int = 0) -> Iterator[StoredBatch]:
         """In order of arrival, from the first with an id above `after`."""

@@ -22,17 +22,37 @@ from yielory.scripts import options
     show_default=True,
     help="Folder for its store. An existing one is resumed.",
 )
-@click.option("--dashboard/--no-dashboard", default=True, help="Serve the web dashboard.")
+@click.option(
+    "--dashboard/--no-dashboard", default=True, help="Serve the web dashboard and the metrics."
+)
+@click.option(
+    "--dashboard-bind",
+    default="127.0.0.1:0",
+    envvar="YIELORY_DASHBOARD_BIND",
+    show_default=True,
+    show_envvar=True,
+    metavar="ADDRESS",
+    help="Where to serve them, as plain HTTP behind a token. Port 0 picks a free one.",
+)
 @options.secret_file
-def command(bind: str, out: Path, dashboard: bool, secret_file: Path | None) -> None:
+def command(
+    bind: str, out: Path, dashboard: bool, dashboard_bind: str, secret_file: Path | None
+) -> None:
     """Run the CIA alone, for islands on any machine."""
+    from yielory.cia.dashboard.host import Dashboard
     from yielory.cia.server import Server
     from yielory.protocol.security import find_secret
     from yielory.scripts.lifeline import on_stop
     from yielory.scripts.local_runs import announce
 
-    server = Server(bind, out, find_secret(secret_file))
+    secret = find_secret(secret_file)
+    server = Server(bind, out, secret)
+    web = Dashboard(dashboard_bind, out, secret) if dashboard else None
     on_stop(server.stop)
     announce(server.address, out, secret_file)
     click.echo(f"listening on {server.address}")
-    server.serve()
+    if web is None:
+        server.serve()
+    else:
+        click.echo(f"dashboard at {web.url}")
+        server.serve(web.admit_visitors)

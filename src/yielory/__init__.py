@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from yielory.cia.episodes import load as load
     from yielory.cia.local import LocalCIA as LocalCIA
     from yielory.islands.choice import Choice as Choice
     from yielory.islands.executor import UnsolvedError as UnsolvedError
@@ -25,6 +26,7 @@ _HOMES = {
     "UnsolvedError": "islands.executor",
     "YieloryError": "protocol.errors",
     "check_policy": "islands.policies.conformance",
+    "load": "cia.episodes",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,119 @@
+// The top of the page: the rules, the saving, the totals and the map.
+
+function showRules({ advice, summary }) {
+  if (!advice) return fill(byId("rules"), note("There is no episode yet."));
+  const { rules, map } = advice;
+  const rows = rules.map((rule) => [
+    rule.when.length ? rule.when.map((part, i) => [i > 0 && " and ", condition(part)]) : "always",
+    algorithm(rule.algorithm),
+    percent(rule.share),
+    amount(rule.cost, summary.unit),
+    rule.runner_up === null ? "–" : [named(rule.runner_up), `, ${amount(rule.runner_up_cost, summary.unit)}`],
+  ]);
+  const single = rules.length === 1;
+  const untried = Object.entries(summary.algorithms).filter(([, a]) => !a.runs && !a.retired);
+  const overtaken = single && summary.best !== null && summary.best !== rules[0].algorithm;
+  fill(byId("rules"),
+    table(["When", "Use", ["Instances", "number"], ["Cost", "number"], ["Next best", "faint"]], rows),
+    note(
+      `${inUnit("Costs are estimates per instance", summary.unit)}, with every algorithm priced on the same instances. `,
+      single && (map.feature_names.length
+        ? "No simple rule on the features does reliably better than this one algorithm. "
+        : "Give the task features to learn where others win. "),
+      overtaken && ["On the most recent instances, ", named(summary.best), " leads. "],
+      untried.length > 0 && `${counted(untried.length, "algorithm has", "algorithms have")} not run yet.`));
+}
+
+function condition({ feature, at_least: least, below, or_missing: missing }) {
+  const name = named(featureName(feature));
+  const [low, high] = [least, below].map((bound) => exact.format(bound));
+  if (least === null) return [name, `\u00a0<\u00a0${high}`];
+  if (below !== null) return [`${low}\u00a0≤\u00a0`, name, `\u00a0<\u00a0${high}`];
+  return [name, `\u00a0≥\u00a0${low}`, missing && " (or missing)"];
+}
+
+const featureName = (name) => (/^#\d+$/.test(name) ? `features[${name.slice(1)}]` : name);
+
+function showSaving({ advice, summary }) {
+  if (!advice) return fill(byId("saving"));
+  const { saving, cost } = advice;
+  // A share of a total that is zero or negative means nothing.
+  const relative = saving.low > 0 && cost >= 0;
+  const gain = (fixed) => (relative ? 1 - cost / fixed : fixed - cost);
+  const size = (value) => (relative ? percent(value) : amount(value, summary.unit));
+  const saved = gain(saving.fixed_cost);
+  const much = relative && saved < -9 ? `${short(1 - saved)} times as much` : `${size(Math.abs(saved))} ${saved > 0 ? "less" : "more"}`;
+  const unsure = saving.low < cost && cost < saving.high;
+  const totals = [
+    [named(saving.algorithm), saving.fixed_cost, colourOf(saving.algorithm)],
+    ["selection", cost, "--ink"],
+    ...(saving.exact ? [["oracle", saving.oracle_cost, "--other"]] : []),
+  ];
+  const longest = Math.max(...totals.map(([, total]) => Math.abs(total))) || 1;
+  const bars = totals.map(([name, total, colour]) => [
+    span("", name),
+    coloured(span("track", stretch("", 0, Math.abs(total) / longest)), colour),
+    span("number", amount(total, summary.unit)),
+  ]);
+  const same = Math.abs(saving.fixed_cost - cost) <= 5e-4 * Math.abs(cost);
+  const fixed = summary.algorithms[saving.algorithm];
+  const unpriced = !saving.exact && summary.penalty === null && fixed.runs > fixed.solved;
+  fill(byId("saving"),
+    element("p", "",
+      span(`headline ${same || unsure ? "" : saved > 0 ? "good" : "warning"}`, same ? "The same cost" : much),
+      span("tag faint", saving.exact ? "exact" : "estimate"),
+      element("br"), same || much.endsWith("much") ? "as" : "than",
+      " the best fixed algorithm, ", algorithm(saving.algorithm), "."),
+    element("div", "bars", bars),
+    note(`${inUnit(`Total cost of ${counted(advice.episodes, "episode")}`, summary.unit)}. `,
+      saving.exact
+        ? "The trace records every algorithm on every instance."
+        : ["The fixed algorithm's is estimated from its runs on similar instances: plausibly ",
+          `${amount(saving.low, summary.unit)} to ${amount(saving.high, summary.unit)}.`],
+      unpriced && " Each of its failures counts as ten of the dearest runs."));
+}
+
+function showTotals({ summary, began, ended }, live) {
+  const islands = Object.values(summary.islands);
+  const inState = (state) => islands.filter((island) => island.state === state).length;
+  const lost = inState("lost");
+  const totals = [
+    ["Episodes", count(summary.episodes)],
+    live
+      ? ["Episodes a second", short(Math.round(10 * islands.reduce((sum, i) => sum + i.rate, 0)) / 10)]
+      : ["From first to last", duration(ended - began)],
+    [live ? "Islands running" : "Islands",
+      [live && `${count(inState("running"))} of `, count(islands.length), lost > 0 && span("bad", `, ${count(lost)} lost`)]],
+    ["Switches", count(summary.switches)],
+    ["Unsolved", span(summary.unsolved ? "bad" : "", count(summary.unsolved))],
+    [inUnit("Cost per instance", summary.unit), amount(summary.cost / summary.episodes, summary.unit)],
+  ];
+  fill(byId("totals"), totals.map(([name, value]) =>
+    element("div", "", element("dt", "", name), element("dd", "", value))));
+}
+
+let mapChart = null;
+
+function showMap({ advice, summary }) {
+  mapChart?.destroy();
+  mapChart = null;
+  const map = advice?.map;
+  const mapped = Boolean(map?.feature_names.length);
+  byId("axes").hidden = byId("map-legend").hidden = !mapped;
+  fill(byId("map-note"), mapped
+    ? "A sample of the instances, coloured by the algorithm estimated to be cheapest on each."
+    : "This needs features: numbers that describe each instance, such as its size.");
+  if (!mapped) return;
+  const quantities = [
+    ...map.feature_names.map((name, i) => ({ name: featureName(name), values: map.features[i], label: short })),
+    { name: "lowest cost", values: map.costs, label: (value) => amount(value, summary.unit) },
+  ];
+  const names = quantities.map((quantity) => quantity.name);
+  const [across, upward] = ["across", "upward"].map((id, i) => {
+    setOptions(byId(id), names, names[i]);
+    return quantities[byId(id).selectedIndex];
+  });
+  const winners = map.winners.map((index) => map.algorithms[index]);
+  mapChart = drawMap(byId("map"), across, upward, winners);
+  fill(byId("map-legend"), map.algorithms.filter((name) => winners.includes(name)).map(algorithm));
+}

@@ -1,0 +1,107 @@
+"use strict";
+// Elements, numbers and colours. Users' text only ever becomes a text node.
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, classes, ...children) {
+  const made = document.createElement(tag);
+  if (classes) made.className = classes;
+  made.append(...present(children));
+  return made;
+}
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+const span = (classes, ...children) => element("span", classes, ...children);
+const note = (...children) => element("p", "note", ...children);
+// Isolated, so that right-to-left marks in a name cannot reorder what is around it.
+const named = (text) => element("bdi", "", text);
+
+// Leaves alone what has not changed, so that a reader can select text on a live page.
+function fill(target, ...children) {
+  const fresh = target.cloneNode();
+  fresh.append(...present(children));
+  if (!fresh.isEqualNode(target)) target.replaceChildren(...fresh.childNodes);
+}
+
+// A column is a heading, or [heading, class].
+function table(columns, rows) {
+  const classOf = (index) => (Array.isArray(columns[index]) ? columns[index][1] : "");
+  const headings = columns.map((column, i) => element("th", classOf(i), [column].flat()[0]));
+  const lines = rows.map((row) =>
+    element("tr", "", row.map((cell, i) => element("td", classOf(i), cell))));
+  return element("table", "",
+    element("thead", "", element("tr", "", headings)), element("tbody", "", lines));
+}
+
+function setOptions(select, values, preferred) {
+  const picked = select.dataset.picked;
+  const same = values.length === select.length && values.every((v, i) => v === select[i].value);
+  if (!same) select.replaceChildren(...values.map((value) => new Option(value, value)));
+  select.value = values.includes(picked) ? picked : preferred ?? values[0];
+}
+
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const exact = new Intl.NumberFormat("en", { maximumSignificantDigits: 9 });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const count = (number) => whole.format(number);
+const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+const percent = (share) => `${(100 * share).toFixed(share && Math.abs(share) < 0.0995 ? 1 : 0)}%`;
+const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
+
+function short(value) {
+  if (!Number.isFinite(value)) return "–";
+  const size = Math.abs(value);
+  if (size >= 1e15 || (size && size < 1e-3)) return Number(value.toPrecision(3)).toExponential();
+  return size >= 1e4 ? compact.format(value) : size >= 100 ? count(value) : precise.format(value);
+}
+
+// Seconds get a unit that suits them. Other units are long, and stand once in a heading.
+function amount(value, unit) {
+  if (unit !== "s" || !Number.isFinite(value)) return short(value);
+  const size = Math.abs(value) || 1;
+  const [scale, name] =
+    size < 1e-6 ? [1e9, "ns"] : size < 1e-3 ? [1e6, "µs"] : size < 1 ? [1e3, "ms"] : [1, "s"];
+  return `${short(value * scale)}\u00a0${name}`;
+}
+
+const inUnit = (text, unit) => (unit && unit !== "s" ? `${text}, in ${unit}` : text);
+
+function duration(seconds) {
+  const [size, name] = seconds < 120 ? [1, "s"] : seconds < 7200 ? [60, "min"] : [3600, "h"];
+  return `${short(Math.round((10 * seconds) / size) / 10)} ${name}`;
+}
+
+const COLOURS = 10;
+const colourNumbers = new Map();
+
+// With more algorithms than colours, the most chosen get them.
+function assignColours(algorithms) {
+  const entries = Object.entries(algorithms);
+  const scarce = entries.length > COLOURS;
+  const wanted = scarce
+    ? entries.sort((a, b) => b[1].episodes - a[1].episodes).slice(0, COLOURS)
+    : entries;
+  const names = new Set(wanted.map(([name]) => name));
+  for (const name of colourNumbers.keys()) if (!names.has(name)) colourNumbers.delete(name);
+  const taken = new Set(colourNumbers.values());
+  const free = [...Array(COLOURS).keys()].filter((number) => !taken.has(number));
+  for (const name of names) if (!colourNumbers.has(name)) colourNumbers.set(name, free.shift());
+}
+
+const colourOf = (name) => (colourNumbers.has(name) ? `--a${colourNumbers.get(name)}` : "--other");
+
+function coloured(made, colour) {
+  made.style.setProperty("--colour", `var(${colour})`);
+  return made;
+}
+
+const algorithm = (name) => coloured(span("algorithm", named(name)), colourOf(name));
+
+// A stretch of a track, from and to fractions of its width.
+function stretch(classes, from, to) {
+  const made = element("i", classes);
+  made.style.left = `${100 * from}%`;
+  if (to !== undefined) made.style.width = `${100 * (to - from)}%`;
+  return made;
+}

@@ -1,0 +1,63 @@
+// The leaderboard, the kinds of instance, the failures and the events.
+
+function showLeaderboard({ summary }) {
+  const { unit } = summary;
+  const cost = ([, entry]) => entry.expected_cost ?? Number.MAX_VALUE;
+  const ranked = Object.entries(summary.algorithms).sort((a, b) => cost(a) - cost(b));
+  const scale = scaleFor(ranked.flatMap(([, entry]) => [entry.expected_low, entry.expected_high]));
+  const [low, high] = scale.range;
+  const at = (value) => (scale.place(value) - low) / (high - low);
+  const rows = ranked.map(([name, entry]) => [
+    [algorithm(name), name === summary.best && span("tag good", "best"), entry.retired && span("tag faint", "retired")],
+    amount(entry.expected_cost, unit),
+    entry.expected_cost !== null && coloured(span("track",
+      stretch("range", at(entry.expected_low), at(entry.expected_high)),
+      stretch("estimate", at(entry.expected_cost))), colourOf(name)),
+    entry.expected_cost !== null && `${amount(entry.expected_low, unit)} to ${amount(entry.expected_high, unit)}`,
+    percent(entry.episodes / (summary.episodes || 1)),
+  ]);
+  const columns = ["Algorithm", ["Cost", "number"], scale.incrs ? "Logarithmic scale" : "",
+    ["Range", "number faint"], ["Chosen", "number"]];
+  fill(byId("leaderboard"), table(columns, rows));
+}
+
+function showGroups({ summary }) {
+  const rows = Object.entries(summary.groups).map(([group, wins]) => {
+    const ranked = Object.entries(wins).sort((a, b) => b[1] - a[1]);
+    const solved = ranked.reduce((sum, [, number]) => sum + number, 0);
+    const shares = ranked.slice(0, 3).map(([name, number], i) =>
+      [i > 0 && "\u2003", algorithm(name), `\u00a0${percent(number / solved)}`]);
+    return [named(group), shares, count(solved)];
+  });
+  fill(byId("groups"), rows.length > 0 && table(["Kind of instance", "Solved by", ["Solved", "number"]], rows));
+}
+
+function showFailures({ summary, causes }) {
+  const timeouts = Object.entries(summary.algorithms).filter(([, entry]) => entry.timeouts);
+  const rows = [
+    ...causes.map((cause) => [
+      algorithm(cause.algorithm), count(cause.count), span("cause", named(cause.text)),
+      [named(cause.island), ` at ${clock(cause.time)}`],
+    ]),
+    ...timeouts.map(([name, entry]) => [
+      algorithm(name), count(entry.timeouts), `ran out of time, in ${counted(entry.runs, "attempt")}`, "",
+    ]),
+  ];
+  fill(byId("failures"), rows.length
+    ? table([["Algorithm", "tight"], ["Times", "number tight"], "Cause", ["Last seen", "tight faint"]], rows)
+    : note("No run has failed or timed out."));
+}
+
+function showEvents({ events }) {
+  const everything = "all kinds";
+  const kinds = new Set([everything, byId("kind").value || everything, ...events.map((event) => event.verb).sort()]);
+  setOptions(byId("kind"), [...kinds]);
+  const kind = byId("kind").value;
+  const rows = events.filter((event) => kind === everything || event.verb === kind).map((event) => [
+    clock(event.time),
+    named(event.island || "CIA"),
+    span(event.kind, event.verb),
+    event.phrases.map(([role, text]) => (role === "algorithm" ? algorithm(text) : span(role, named(text)))),
+  ]);
+  fill(byId("events"), table([["Time", "tight faint"], ["Island", "tight"], ["Event", "tight"], ""], rows));
+}
