@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from yielory.cia.advice.prices import Indices, Prices
-from yielory.cia.trend import Floats
+from yielory.cia.trend import Floats, standardise
 
 _MOST_RULES = 5
 _MOST_FEATURES = 64
@@ -19,6 +19,7 @@ _LEAST_SHARE = 0.02
 _LEAST_GAIN = 0.01
 _LEAST_RUNS = 5
 _ROUNDING_LOSS = 0.03
+_NEAR = 0.25  # squared, where two unrelated instances are about 2 apart
 
 
 class Condition(msgspec.Struct, frozen=True):
@@ -77,8 +78,19 @@ class RuleFinder:
         return [self._rule(leaf) for leaf in leaves]
 
     def winners(self) -> Indices:
-        """The cheapest algorithm on each instance."""
-        return self._contenders[self._prices.costs[:, self._contenders].argmin(axis=1)]
+        """The cheapest algorithm on each instance, among those that have run on similar ones."""
+        sample, costs = self._prices.sample, self._prices.costs[:, self._contenders]
+        places = standardise(sample.features[:, self.columns[:2]].astype(float))
+        here = places[self._prices.instances]
+        distances = np.column_stack(
+            [
+                ((here[:, None] - places[sample.runs_of(algorithm)]) ** 2).sum(axis=2).min(axis=1)
+                for algorithm in self._contenders
+            ]
+        )
+        near = distances <= distances.min(axis=1, keepdims=True) + _NEAR
+        winners: Indices = self._contenders[np.where(near, costs, np.inf).argmin(axis=1)]
+        return winners
 
     def _shortlist(self, columns: Indices) -> Indices:
         """The best alone, then whichever adds most to those before it."""

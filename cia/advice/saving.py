@@ -1,5 +1,7 @@
 """What selection saved against the best fixed algorithm."""
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -41,13 +43,14 @@ def find_saving(summary: Summary, prices: Prices) -> Saving:
             for table in (prices.costs, prices.low, prices.high)
         )
         margin = error * abs(cost) if rest.any() else 0.0
-        bounds = (cost - np.hypot(cost - low, margin), cost + np.hypot(high - cost, margin))
-        totals.append((name, *(float(known_cost + part) for part in (cost, *bounds))))
-    return Saving(*min(totals, key=lambda total: total[1]), exact=False)
+        under, over = math.hypot(cost - low, margin), math.hypot(high - cost, margin)
+        total = float(known_cost) + cost
+        totals.append(Saving(name, total, total - under, total + over, exact=False))
+    return min(totals, key=lambda saving: saving.fixed_cost)
 
 
 def _calibrated(summary: Summary, prices: Prices) -> tuple[Floats, float]:
-    """Weights that make up for a sample of unusually easy or hard instances, and what doubt is left.
+    """Weights that make up for unusually easy or hard instances, and the doubt that is left.
 
     Each algorithm's true mean cost is known, so its sample's luck is too. More than luck can
     explain is something else, such as a first call that compiled.

@@ -58,13 +58,13 @@ class Dashboard:
             selector.register(self._socket, selectors.EVENT_READ)
             selector.select()
 
-        import waitress
+        from waitress.server import create_server
 
         from yielory.cia.dashboard.site import Site
 
         # Requests wait their turn by design.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        waitress.create_server(
+        create_server(
             Site(self._visit, self._folder, self._token),
             sockets=[self._socket],
             threads=8,

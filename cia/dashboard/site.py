@@ -109,7 +109,7 @@ class Site:
     def _data(self, task: str, islands: Sequence[str]) -> Response:
         def read(state: State) -> tuple[list[str], Snapshot | None]:
             record = state.tasks.get(task) or next(iter(state.tasks.values()), None)
-            return list(state.tasks), record and Snapshot.of(record, time.time(), islands)
+            return list(state.tasks), Snapshot.of(record, time.time(), islands) if record else None
 
         tasks, snapshot = self._read(read)
         picture = None

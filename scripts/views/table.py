@@ -137,9 +137,12 @@ def _table(*headings: str) -> Table:
     """A heading that ends in `>` is of a column of numbers."""
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
-        numeric = heading.endswith(">")
-        justify = "right" if numeric else "left"
-        table.add_column(heading.rstrip(">"), justify=justify, no_wrap=True, max_width=24)
+        table.add_column(
+            heading.rstrip(">"),
+            justify="right" if heading.endswith(">") else "left",
+            no_wrap=True,
+            max_width=24,
+        )
     return table
 
 
