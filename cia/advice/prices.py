@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 from yielory.cia.pool import Names, Pool
 from yielory.cia.ranking import rank
 from yielory.cia.snapshot import Snapshot
-from yielory.cia.trend import Floats
+from yielory.cia.trend import Floats, standardise
 from yielory.protocol.messages import Shared
-from yielory.protocol.runs import FEATURE, FIRST, ROW, Runs
+from yielory.protocol.runs import FEATURE, FIRST, LAST, OK, ROW, Rows, Runs
 
 Indices = NDArray[np.intp]
 
 _INSTANCES = 1200
 _NO_LIMIT = 1 << 40
+_NEIGHBOURS = 20
+_RUNS_TO_PROVE = 4
+_WEIGHT_OF_IGNORANCE = 2.0
 
 
 class Sample:
@@ -84,24 +87,60 @@ def price(snapshot: Snapshot) -> Prices | None:
     if not len(instances):
         return None
     common = sample.pool(instances)
+    places = standardise(sample.features.astype(float))
 
     def table(runs: Indices) -> Floats:
         estimates = rank(sample.pool(runs), common, snapshot.info, _NO_LIMIT) if len(runs) else {}
         each = np.full((3, len(instances), len(sample.algorithms)), np.inf)
         for column, name in enumerate(sample.algorithms):
             if name in estimates:
-                each[:, :, column] = estimates[name].each
+                costs, *bounds = estimates[name].each
+                each[:, :, column] = costs, np.minimum(*bounds), np.maximum(*bounds)
+        if len(runs) and places.shape[1]:
+            nearby = _runs_nearby(sample, places, instances, runs)
+            _doubt(each, nearby, sample.rows[instances], snapshot.info.penalty)
         return each
 
     by_algorithm = np.argsort(sample.rows["algorithm"], kind="stable")
-    costs, *bounds = table(np.arange(len(sample.rows)))
+    costs, low, high = table(np.arange(len(sample.rows)))
     one, other = (
         table(np.sort(by_algorithm[half::2]))[0] if sample.feature_names else costs
         for half in (0, 1)
     )
-    return Prices(
-        sample, instances, weights, costs, np.minimum(*bounds), np.maximum(*bounds), (one, other)
+    return Prices(sample, instances, weights, costs, low, high, (one, other))
+
+
+def _runs_nearby(sample: Sample, places: Floats, instances: Indices, runs: Indices) -> Indices:
+    """How many of the runs closest to each instance are each algorithm's."""
+    here, there = places[instances].astype(np.float32), places[runs].astype(np.float32)
+    count, width = min(_NEIGHBOURS, len(runs)), len(sample.algorithms)
+    nearest = np.argpartition((there**2).sum(axis=1) - 2 * here @ there.T, count - 1)[:, :count]
+    cells = np.arange(len(here))[:, None] * width + sample.rows["algorithm"][runs][nearest]
+    return np.bincount(cells.ravel(), minlength=len(here) * width).reshape(-1, width)
+
+
+def _doubt(each: Floats, nearby: Indices, episodes: Rows, penalty: float | None) -> None:
+    """Raise the prices that rest on runs far away.
+
+    A good selector runs an algorithm only where it does well, so its runs flatter it everywhere
+    else. Where it has hardly run, it is not taken to beat the best of those that have.
+    """
+    costs, _, high = each
+    known = np.isfinite(costs)
+    proven = nearby >= np.minimum(_RUNS_TO_PROVE, nearby.max(axis=1, keepdims=True))
+    floor = ceiling = np.where(proven, costs, np.inf).min(axis=1, keepdims=True)
+    if penalty is not None:
+        # At worst it is only as good as the others there, and fails where the chosen one did.
+        unsolved = (episodes["outcome"] != OK) & (episodes["flags"] & LAST > 0)
+        ceiling = np.where(nearby > 0, costs, 0).sum(axis=1) / (nearby > 0).sum(axis=1)
+        ceiling = np.where(unsolved, penalty, ceiling)[:, None]
+    ignorance = _WEIGHT_OF_IGNORANCE / (nearby + _WEIGHT_OF_IGNORANCE)
+    high += np.where(
+        known, np.sqrt(ignorance) * np.maximum(0, np.maximum(floor, ceiling) - costs), 0
     )
+    costs += np.where(known, ignorance * np.maximum(0, floor - costs), 0)
+    if penalty is not None:
+        each[:, unsolved, episodes["algorithm"][unsolved]] = penalty
 
 
 def _draw_instances(sample: Sample, snapshot: Snapshot) -> tuple[Indices, Floats]:

@@ -36,6 +36,7 @@ class Rule(msgspec.Struct, frozen=True):
     cost: float  # per instance
     runner_up: str | None
     runner_up_cost: float | None
+    is_close: bool  # the runner-up may plausibly be the cheaper
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,10 @@ class RuleFinder:
 
     def _rule(self, leaf: _Leaf) -> Rule:
         shares = self._shares[leaf.instances]
-        costs = shares @ self._prices.costs[leaf.instances][:, self._contenders] / shares.sum()
+        costs, low = (
+            shares @ table[leaf.instances][:, self._contenders] / shares.sum()
+            for table in (self._prices.costs, self._prices.low)
+        )
         choice = self._choice(leaf)
         second = next((int(other) for other in np.argsort(costs) if other != choice), None)
         return Rule(
@@ -192,6 +196,7 @@ class RuleFinder:
             float(costs[choice]),
             None if second is None else self._names[self._contenders[second]],
             None if second is None else float(costs[second]),
+            second is not None and bool(low[second] < costs[choice]),
         )
 
 

@@ -10,6 +10,9 @@ from yielory.cia.trend import Floats
 from yielory.protocol.runs import FIRST, OK
 from yielory.protocol.summary import Summary
 
+# The algorithms find much the same instances hard, so making up for one's luck removes most of all.
+_LUCK_LEFT = 0.3
+
 
 class Saving(msgspec.Struct, frozen=True):
     """Totals over the whole run."""
@@ -66,5 +69,5 @@ def _calibrated(summary: Summary, prices: Prices) -> tuple[Floats, float]:
             luck = 2 * float((costs / costs.mean()).std() / np.sqrt(len(costs)))
             ratio = tally.cost / tally.runs / costs.mean()
             weights[own] *= np.clip(ratio, 1 / (1 + 1.5 * luck), 1 + 1.5 * luck)
-            doubts[own] = luck
+            doubts[own] = luck * _LUCK_LEFT
     return weights, float(np.average(doubts, weights=weights))

@@ -1,6 +1,7 @@
 """The one HTML page. A report carries its data inside; the dashboard asks for it."""
 
 import base64
+import gzip
 import hashlib
 from collections.abc import Sequence
 from importlib.metadata import distribution
@@ -13,23 +14,23 @@ from yielory.cia.dashboard.picture import Picture
 
 _STATIC = Path(__file__).parent / "static"
 _SCRIPTS = ("elements.js", "charts.js", "answer.js", "islands.js", "lists.js", "app.js")
-# Of dist/uPlot.iife.min.js in uPlot 1.6.31, as its author published it. Browsers run no other.
-_UPLOT_DIGEST = "LSforT0igWRSXOIT+dxxbzm0467gzHc/s0kcls9JIaI="
+_PLOTLY = "plotly/package_data/plotly.min.js"
 
 
 def render(pictures: Sequence[Picture] | None = None) -> bytes:
     """A report of these pictures or, without any, the dashboard."""
-    uplot = Path(str(distribution("youplot").locate_file("youplot/vendor")))
-    style = _read(uplot / "uplot.min.css") + _read(_STATIC / "style.css")
-    script = "\n".join(_read(_STATIC / name) for name in _SCRIPTS)
+    plotly = Path(str(distribution("plotly").locate_file(_PLOTLY))).read_bytes()
+    script = "\n".join(_read(name) for name in _SCRIPTS)
+    # The browser runs these two scripts and no other, and lets them reach nothing but the CIA.
     policy = (
-        f"default-src 'none'; script-src 'sha256-{_UPLOT_DIGEST}' 'sha256-{_digest(script)}'; "
-        f"style-src 'sha256-{_digest(style)}'; img-src data:; base-uri 'none'; form-action 'none'"
+        f"default-src 'none'; script-src {_digest(plotly)} {_digest(script.encode())}; "
+        "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
-    page = Template(_read(_STATIC / "page.html")).substitute(
+    page = Template(_read("page.html")).substitute(
         policy=policy if pictures is not None else f"{policy}; connect-src 'self'",
-        style=style,
-        library=_read(uplot / "uplot.iife.min.js"),
+        style=_read("style.css"),
+        # Packed, it takes 2 MB and not 5.
+        plotly=base64.b64encode(gzip.compress(plotly, compresslevel=3, mtime=0)).decode(),
         script=script,
         # With no "<" left in it, users' text cannot close the element that holds it.
         data=msgspec.json.encode(pictures).decode().replace("<", r"\u003c"),
@@ -37,9 +38,9 @@ def render(pictures: Sequence[Picture] | None = None) -> bytes:
     return page.encode()
 
 
-def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8")
+def _read(name: str) -> str:
+    return (_STATIC / name).read_text(encoding="utf-8")
 
 
-def _digest(text: str) -> str:
-    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+def _digest(script: bytes) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script).digest()).decode()}'"

@@ -8,15 +8,19 @@ function showRules({ advice, summary }) {
     algorithm(rule.algorithm),
     percent(rule.share),
     amount(rule.cost, summary.unit),
-    rule.runner_up === null ? "–" : [named(rule.runner_up), `, ${amount(rule.runner_up_cost, summary.unit)}`],
+    rule.runner_up === null ? "–" : [
+      named(rule.runner_up), `, ${amount(rule.runner_up_cost, summary.unit)}`,
+      rule.is_close && span("tag", "close"),
+    ],
   ]);
   const single = rules.length === 1;
   const untried = Object.entries(summary.algorithms).filter(([, a]) => !a.runs && !a.retired);
   const overtaken = single && summary.best !== null && summary.best !== rules[0].algorithm;
   fill(byId("rules"),
-    table(["When", "Use", ["Instances", "number"], ["Cost", "number"], ["Next best", "faint"]], rows),
+    table(["When", ["Use", "tight"], ["Share", "number"], ["Cost", "number"], ["Next best", "tight faint"]], rows),
     note(
       `${inUnit("Costs are estimates per instance", summary.unit)}, with every algorithm priced on the same instances. `,
+      rules.some((rule) => rule.is_close) && "Where it is close, the next best may really be the better. ",
       single && (map.feature_names.length
         ? "No simple rule on the features does reliably better than this one algorithm. "
         : "Give the task features to learn where others win. "),
@@ -42,7 +46,7 @@ function showSaving({ advice, summary }) {
   const gain = (fixed) => (relative ? 1 - cost / fixed : fixed - cost);
   const size = (value) => (relative ? percent(value) : amount(value, summary.unit));
   const saved = gain(saving.fixed_cost);
-  const much = relative && saved < -9 ? `${short(1 - saved)} times as much` : `${size(Math.abs(saved))} ${saved > 0 ? "less" : "more"}`;
+  const much = relative && saved < -9 ? `${short(1 - saved)} times as much` : `${size(Math.abs(saved))} ${saved > 0 ? "less" : "more"} cost`;
   const unsure = saving.low < cost && cost < saving.high;
   const totals = [
     [named(saving.algorithm), saving.fixed_cost, colourOf(saving.algorithm)],
@@ -53,19 +57,24 @@ function showSaving({ advice, summary }) {
   const bars = totals.map(([name, total, colour]) => [
     span("", name),
     coloured(span("track", stretch("", 0, Math.abs(total) / longest)), colour),
-    span("number", amount(total, summary.unit)),
+    span("number", amount(total, summary.unit, 1e12)),
   ]);
   const same = Math.abs(saving.fixed_cost - cost) <= 5e-4 * Math.abs(cost);
   const fixed = summary.algorithms[saving.algorithm];
   const unpriced = !saving.exact && summary.penalty === null && fixed.runs > fixed.solved;
+  const [headline, lead] =
+    same ? ["Nothing", "It cost the same as"]
+    : unsure && saving.high - saving.low > Math.abs(saving.fixed_cost) / 2 ? ["Too soon to tell", "Too little is known of"]
+    : [much, much.endsWith("much") ? "as" : "than"];
   fill(byId("saving"),
     element("p", "",
-      span(`headline ${same || unsure ? "" : saved > 0 ? "good" : "warning"}`, same ? "The same cost" : much),
+      span(`headline ${same || unsure ? "" : saved > 0 ? "good" : "warning"}`, headline),
       span("tag faint", saving.exact ? "exact" : "estimate"),
-      element("br"), same || much.endsWith("much") ? "as" : "than",
-      " the best fixed algorithm, ", algorithm(saving.algorithm), "."),
+      element("br"), `${lead} the best fixed algorithm, `, algorithm(saving.algorithm),
+      unsure && headline === much ? ", which is within the margin of error." : "."),
     element("div", "bars", bars),
     note(`${inUnit(`Total cost of ${counted(advice.episodes, "episode")}`, summary.unit)}. `,
+      summary.penalty !== null && `An unsolved instance counts as ${amount(summary.penalty, summary.unit)}. `,
       saving.exact
         ? "The trace records every algorithm on every instance."
         : ["The fixed algorithm's is estimated from its runs on similar instances: plausibly ",
@@ -92,28 +101,25 @@ function showTotals({ summary, began, ended }, live) {
     element("div", "", element("dt", "", name), element("dd", "", value))));
 }
 
-let mapChart = null;
-
 function showMap({ advice, summary }) {
-  mapChart?.destroy();
-  mapChart = null;
   const map = advice?.map;
   const mapped = Boolean(map?.feature_names.length);
-  byId("axes").hidden = byId("map-legend").hidden = !mapped;
+  byId("axes").hidden = byId("map-frame").hidden = !mapped;
   fill(byId("map-note"), mapped
     ? "A sample of the instances, coloured by the algorithm estimated to be cheapest on each."
     : "This needs features: numbers that describe each instance, such as its size.");
   if (!mapped) return;
   const quantities = [
-    ...map.feature_names.map((name, i) => ({ name: featureName(name), values: map.features[i], label: short })),
-    { name: "lowest cost", values: map.costs, label: (value) => amount(value, summary.unit) },
+    ...map.feature_names.map((name, i) => ({ name: featureName(name), values: map.features[i], unit: "" })),
+    { name: "lowest cost", values: map.costs, unit: summary.unit },
   ];
   const names = quantities.map((quantity) => quantity.name);
   const [across, upward] = ["across", "upward"].map((id, i) => {
     setOptions(byId(id), names, names[i]);
+    fill(byId(`${id}-name`), byId(id).value);
     return quantities[byId(id).selectedIndex];
   });
   const winners = map.winners.map((index) => map.algorithms[index]);
-  mapChart = drawMap(byId("map"), across, upward, winners);
+  drawMap(byId("map"), across, upward, winners);
   fill(byId("map-legend"), map.algorithms.filter((name) => winners.includes(name)).map(algorithm));
 }

@@ -1,6 +1,6 @@
 // Gets pictures, from inside the page or from the CIA, and shows them.
 
-const REFRESH_MILLISECONDS = 1000;
+const REFRESH_MILLISECONDS = 2000;
 const embedded = JSON.parse(byId("data").textContent);
 const live = embedded === null;
 let picture = null;
@@ -102,6 +102,7 @@ onPick("kind", () => showEvents(picture));
 byId("find").addEventListener("input", () => turnTo(0));
 byId("earlier").addEventListener("click", () => turnTo(islandPage - 1));
 byId("later").addEventListener("click", () => turnTo(islandPage + 1));
+addEventListener("scrollend", () => picture && refreshIslands());
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 
 let width = document.body.clientWidth;

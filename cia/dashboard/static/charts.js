@@ -1,24 +1,31 @@
-// The two kinds of chart, drawn by uPlot.
+// The two kinds of chart. Plotly reads its labels as markup, so it is given numbers only.
 
 const theme = getComputedStyle(document.documentElement);
 const paint = (variable) => theme.getPropertyValue(variable).trim();
-const AXIS_WIDTH = 64;
-const BAND = 9;
-const TICK = 6;
+const LONGEST_TICK = 1e4;
+const PLOT_OPTIONS = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
 
-function axis(label, more) {
-  return {
-    stroke: paint("--faint"),
-    font: `11px ${getComputedStyle(document.body).fontFamily}`,
-    labelFont: `12px ${getComputedStyle(document.body).fontFamily}`,
-    grid: { stroke: paint("--rule"), width: 1 },
-    ticks: { show: false },
-    values: (_, splits) => splits.map((value) => (value === null ? "" : label(value))),
-    ...more,
-  };
+const plotlyLoaded = (async () => {
+  const packed = Uint8Array.from(atob(byId("plotly").textContent), (byte) => byte.charCodeAt(0));
+  const source = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+  document.head.append(element("script", "", await new Response(source).text()));
+})();
+
+async function plot(holder, traces, layout) {
+  await plotlyLoaded;
+  if (!holder.isConnected) return;
+  await Plotly.react(holder, traces, {
+    width: holder.clientWidth,
+    height: holder.clientHeight,
+    showlegend: false,
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: paint("--faint") },
+    ...layout,
+  }, PLOT_OPTIONS);
 }
 
-// Values that span decades get a logarithmic scale, with a gridline to each decade at most.
+// Values that span decades get a logarithmic scale. Unlike Plotly's, it has a place for zero.
 function scaleFor(values) {
   const known = values.filter(Number.isFinite);
   const [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
@@ -28,7 +35,6 @@ function scaleFor(values) {
     const margin = (high - low || Math.abs(high) || 1) * 0.06;
     return { place: (value) => value, value: (place) => place, range: [low - margin, high + margin] };
   }
-  // Zero has no logarithm, so it gets the decade below the smallest value's.
   const zero = low ? -Infinity : Math.floor(Math.log10(least)) - 1;
   const place = (value) => (Number.isFinite(value) ? Math.max(zero, Math.log10(value)) : null);
   const margin = (place(high) - place(low)) * 0.05;
@@ -36,96 +42,103 @@ function scaleFor(values) {
     place,
     value: (at) => (at <= zero ? 0 : 10 ** at),
     range: [place(low) - margin, place(high) + margin],
-    incrs: [1, 2, 3, 5, 10, 20, 50, 100, 200],
+    logarithmic,
   };
 }
 
-const scaledAxis = (scale, label, more) =>
-  axis((at) => label(scale.value(at)), { ...(scale.incrs && { incrs: scale.incrs }), ...more });
+function axisFor(scale, unit, mostTicks) {
+  const [low, high] = scale.range;
+  const rough = Math.max((high - low) / mostTicks, scale.logarithmic ? 1 : 0);
+  const decade = 10 ** Math.floor(Math.log10(rough));
+  const step = decade * (scale.logarithmic ? [1, 2, 3, 5, 10] : [1, 2, 2.5, 5, 10]).find((factor) => factor * decade >= rough);
+  const tickvals = [...Array(mostTicks + 1).keys()]
+    .map((i) => (Math.ceil(low / step) + i) * step)
+    .filter((at) => at <= high);
+  const ticktext = tickvals.map((at) => amount(scale.value(at), unit, LONGEST_TICK));
+  return { range: scale.range, tickvals, ticktext, fixedrange: true, zeroline: false, gridcolor: paint("--rule") };
+}
 
-function drawTimeline(holder, points, measure, unit, onPoint) {
-  const values = points.map((point) => point[measure]);
-  const scale = scaleFor(measure === "cost" ? [...values, ...baseline(values)] : [...values, 0, 100]);
-  const label = (value) => (measure === "cost" ? amount(value, unit) : short(value));
+const stroke = (x, y, yaxis, color, width) =>
+  ({ x, y, yaxis, mode: "lines", line: { color, width }, hoverinfo: "skip" });
+
+function drawTimeline(holder, points, measure, unit) {
+  const episodes = points.map((point) => point.episode);
+  const values = steadied(points.map((point) => point[measure]));
   const yielons = points.map((point) => point.yielons);
-  const line = (colour, scaleName) => ({
-    scale: scaleName, stroke: paint(colour), width: 1.25, points: { show: points.length < 3 },
+  const scale = scaleFor([...values, ...(measure === "cost" ? baseline(values) : [0, 100])]);
+  const main = stroke(episodes, values.map(scale.place), "y", paint("--ink"), 1.5);
+  const traces = [
+    { ...main, mode: points.length < 3 ? "lines+markers" : "lines", hoverinfo: "none" },
+    stroke(episodes, yielons, "y2", paint("--yielons"), 1.25),
+    ...band(points),
+  ];
+  const above = [0.19, 1];
+  return plot(holder, traces, {
+    margin: { l: 64, r: 36, t: 4, b: 20 },
+    uirevision: "kept", // so that a live update leaves the zoom alone
+    hovermode: "x",
+    xaxis: {
+      anchor: "y3", showgrid: false, zeroline: false, separatethousands: true, nticks: 10,
+      ...(episodes.at(-1) < 10 && { dtick: 1 }),
+      showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid", spikecolor: paint("--faint"),
+    },
+    yaxis: { ...axisFor(scale, measure === "cost" ? unit : "", 5), domain: above, overlaying: "y2" },
+    yaxis2: {
+      ...axisFor(scaleFor([0, 100, ...yielons]), "", 3),
+      domain: above, side: "right", showgrid: false, tickfont: { color: paint("--yielons") },
+    },
+    yaxis3: { domain: [0, 0.16], range: [0, 1], fixedrange: true, visible: false },
   });
-  const zoomable = (_, low, high) => [low <= points[0].episode ? 0 : low, Math.max(high, 2)];
-  return new uPlot({
-    width: holder.clientWidth,
-    height: 124,
-    padding: [6, 0, 0, 0],
-    legend: { show: false },
-    cursor: { y: false },
-    scales: {
-      x: { time: false, range: zoomable },
-      y: { range: scale.range },
-      yielons: { range: [-5, 1.05 * Math.max(100, ...yielons)] },
-    },
-    series: [{}, line("--yielons", "yielons"), line("--ink", "y")],
-    axes: [
-      axis((value) => (Number.isInteger(value) ? exact.format(value) : ""),
-        { size: 38, gap: BAND + TICK + 6, space: 90, grid: { show: false } }),
-      scaledAxis(scale, label, { size: AXIS_WIDTH, space: 20 }),
-      axis(short, {
-        scale: "yielons", side: 1, size: 36, space: 24, stroke: paint("--yielons"), grid: { show: false },
-      }),
-    ],
-    hooks: {
-      draw: [(chart) => drawBand(chart, points)],
-      setCursor: [(chart) => onPoint(chart.cursor.idx ?? null)],
-    },
-  }, [points.map((point) => point.episode), yielons, values.map(scale.place)], holder);
 }
 
 // A narrow range of costs is drawn from zero, so that noise looks like noise.
 const baseline = (values) => (Math.max(...values) <= 50 * Math.min(...values) ? [0] : []);
 
-function drawBand(chart, points) {
-  const { ctx, bbox } = chart;
-  const [band, tick, line] = [BAND, TICK, 1].map((size) => Math.round(size * devicePixelRatio));
-  const top = bbox.top + bbox.height + line;
-  const colours = new Map();
-  const at = (episode) => Math.round(chart.valToPos(episode, "x", true));
-  ctx.save();
-  ctx.beginPath();
-  ctx.rect(bbox.left, top, bbox.width + line, tick + band);
-  ctx.clip();
-  const ink = paint("--ink");
-  points.forEach((point, index) => {
-    const from = at(index ? points[index - 1].episode : 0);
-    if (!colours.has(point.algorithm)) colours.set(point.algorithm, paint(colourOf(point.algorithm)));
-    ctx.fillStyle = colours.get(point.algorithm);
-    ctx.fillRect(from, top + tick, at(point.episode) - from, band);
-    ctx.fillStyle = ink;
-    if (point.switches) ctx.fillRect(from, top, line, tick);
+// A line that leaps about too much to be read is replaced by its moving average.
+function steadied(values) {
+  const { place, range: [low, high] } = scaleFor([...values, ...baseline(values)]);
+  const places = values.map(place);
+  const leaps = places.slice(1).reduce((sum, at, i) => sum + Math.abs(at - places[i]), 0);
+  if (leaps < 30 * (high - low)) return values;
+  const reach = Math.ceil(values.length / 40);
+  return values.map((_, i) => {
+    const around = values.slice(Math.max(0, i - reach), i + reach + 1).filter(Number.isFinite);
+    return around.length ? around.reduce((sum, value) => sum + value) / around.length : null;
   });
-  ctx.restore();
 }
 
-// `across` and `upward` are {name, values, label}; `winners` names each point's algorithm.
+// The algorithm in use as a coloured band, with a tick above it for each switch.
+function band(points) {
+  const spells = new Map();
+  const ticks = [];
+  points.forEach((point, index) => {
+    const [from, colour] = [points[index - 1]?.episode ?? 0, colourOf(point.algorithm)];
+    if (!spells.has(colour)) spells.set(colour, []);
+    const x = spells.get(colour);
+    if (x.at(-2) === from) x[x.length - 2] = point.episode;
+    else x.push(from, point.episode, null);
+    if (point.switches) ticks.push(from, from, null);
+  });
+  return [
+    stroke(ticks, ticks.map((_, i) => (i % 3 ? 1 : 0.5)), "y3", paint("--ink"), 1),
+    ...[...spells].map(([colour, x]) => stroke(x, x.map(() => 0.3), "y3", paint(colour), 9)),
+  ];
+}
+
+// `across` and `upward` are {values, unit}; `winners` names each point's algorithm.
 function drawMap(holder, across, upward, winners) {
   const [x, y] = [scaleFor(across.values), scaleFor(upward.values)];
-  const order = [...winners.keys()]
-    .filter((i) => across.values[i] !== null && upward.values[i] !== null)
-    .sort((i, j) => across.values[i] - across.values[j]);
-  const names = [...new Set(winners)];
-  const dots = (name) => ({
-    paths: () => null,
-    points: { show: true, size: order.length > 300 ? 5 : 7, width: 0, fill: `${paint(colourOf(name))}c0` },
+  const dots = {
+    x: across.values.map(x.place),
+    y: upward.values.map(y.place),
+    mode: "markers",
+    hoverinfo: "skip",
+    marker: { size: winners.length > 300 ? 5 : 7, opacity: 0.75, color: winners.map((name) => paint(colourOf(name))) },
+  };
+  return plot(holder, [dots], {
+    margin: { l: 52, r: 12, t: 4, b: 22 },
+    hovermode: false,
+    xaxis: axisFor(x, across.unit, 7),
+    yaxis: axisFor(y, upward.unit, 7),
   });
-  const heights = (name) => order.map((i) => (winners[i] === name ? y.place(upward.values[i]) : null));
-  return new uPlot({
-    width: holder.clientWidth,
-    height: 250,
-    legend: { show: false },
-    cursor: { show: false },
-    scales: { x: { time: false, range: () => x.range }, y: { range: y.range } },
-    series: [{}, ...names.map(dots)],
-    axes: [
-      scaledAxis(x, across.label, { label: across.name, labelSize: 20, size: 24, space: 60 }),
-      scaledAxis(y, upward.label, { label: upward.name, labelSize: 16, size: 52, space: 30 }),
-    ],
-  }, [order.map((i) => x.place(across.values[i])), ...names.map(heights)], holder);
 }

@@ -49,20 +49,21 @@ const counted = (number, one, many = `${one}s`) => `${count(number)} ${number ==
 const percent = (share) => `${(100 * share).toFixed(share && Math.abs(share) < 0.0995 ? 1 : 0)}%`;
 const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
 
-function short(value) {
+// Numbers from `longest` up are written as 1.2M and so on.
+function short(value, longest = 1e6) {
   if (!Number.isFinite(value)) return "–";
   const size = Math.abs(value);
   if (size >= 1e15 || (size && size < 1e-3)) return Number(value.toPrecision(3)).toExponential();
-  return size >= 1e4 ? compact.format(value) : size >= 100 ? count(value) : precise.format(value);
+  return size >= longest ? compact.format(value) : size >= 100 ? count(value) : precise.format(value);
 }
 
 // Seconds get a unit that suits them. Other units are long, and stand once in a heading.
-function amount(value, unit) {
-  if (unit !== "s" || !Number.isFinite(value)) return short(value);
+function amount(value, unit, longest) {
+  if (unit !== "s" || !Number.isFinite(value)) return short(value, longest);
   const size = Math.abs(value) || 1;
   const [scale, name] =
     size < 1e-6 ? [1e9, "ns"] : size < 1e-3 ? [1e6, "µs"] : size < 1 ? [1e3, "ms"] : [1, "s"];
-  return `${short(value * scale)}\u00a0${name}`;
+  return `${short(value * scale, longest)}\u00a0${name}`;
 }
 
 const inUnit = (text, unit) => (unit && unit !== "s" ? `${text}, in ${unit}` : text);

@@ -42,7 +42,7 @@ function showIslands({ summary, timelines }, live) {
 }
 
 function forgetCard(name, card) {
-  card.chart?.destroy();
+  window.Plotly?.purge(card.plot);
   card.root.remove();
   cards.delete(name);
 }
@@ -52,7 +52,7 @@ class IslandCard {
     this.name = name;
     this.facts = element("div");
     this.caption = element("div", "caption note");
-    this.plot = element("div");
+    this.plot = element("div", "plot");
     this.root = element("div", "island", this.facts, element("div", "", this.caption, this.plot));
   }
 
@@ -70,21 +70,27 @@ class IslandCard {
         island.policy && [", ", named(island.policy), " policy"]));
   }
 
-  draw({ texts, points: packed }, measure, unit) {
+  async draw({ texts, points: packed }, measure, unit) {
     const drawn = `${packed.at(-1)?.[0]} ${measure} ${[...colourNumbers]}`;
-    // A chart that someone is reading holds still.
-    const zoomed = this.chart && (this.chart.scales.x.min > 0 || this.chart.scales.x.max < this.reach);
-    const held = this.measure === measure && (zoomed || this.pointedAt);
-    if (!packed.length || drawn === this.drawn || held) return;
+    // While a chart is being read, it holds still. Out of sight, it need not keep up.
+    const waits = this.drawn && measure === this.measure && (this.pointedAt || !isInSight(this.root));
+    if (!packed.length || drawn === this.drawn || waits) return;
+    Object.assign(this, { drawn, measure });
     const points = packed.map(([episode, cost, switches, chosen, reason, yielons, credit]) =>
       ({ episode, cost, switches, algorithm: texts[chosen], reason: texts[reason], yielons, credit }));
-    Object.assign(this, { drawn, measure, reach: points.at(-1).episode });
-    this.chart?.destroy();
-    this.chart = drawTimeline(this.plot, points, measure, unit, (index) => {
-      this.pointedAt = index !== null;
-      fill(this.caption, this.pointedAt ? describePoint(points, index, unit) : this.latest);
-    });
+    await drawTimeline(this.plot, points, measure, unit);
+    const point = (event) => {
+      this.pointedAt = Boolean(event);
+      fill(this.caption, event ? describePoint(points, event.points[0].pointIndex, unit) : this.latest);
+    };
+    this.plot.removeAllListeners?.();
+    this.plot.on?.("plotly_hover", point).on("plotly_unhover", () => point(null));
   }
+}
+
+function isInSight(shown) {
+  const { top, bottom } = shown.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
 }
 
 function describePoint(points, index, unit) {

@@ -16,7 +16,7 @@ function showLeaderboard({ summary }) {
     entry.expected_cost !== null && `${amount(entry.expected_low, unit)} to ${amount(entry.expected_high, unit)}`,
     percent(entry.episodes / (summary.episodes || 1)),
   ]);
-  const columns = ["Algorithm", ["Cost", "number"], scale.incrs ? "Logarithmic scale" : "",
+  const columns = ["Algorithm", ["Cost", "number"], scale.logarithmic ? "Logarithmic scale" : "",
     ["Range", "number faint"], ["Chosen", "number"]];
   fill(byId("leaderboard"), table(columns, rows));
 }
