@@ -129,6 +129,9 @@ class Isolated(Runner):
             setting = (sys.path, _module_files(), self._packed)
             loading = pack((self._number, os.getcwd(), setting, None))  # noqa: PTH109
             if _with_reply(run, worker.exchange(loading, LOADING_SECONDS)).cause:
+                self._lane = self._lane or self._workers.side_lane()
+                if worker.has_answered:
+                    raise EOFError  # its module may have been edited since: ask a new worker
                 return run
             worker.loaded.add(self._number)
         reply = worker.exchange(request, limit)

@@ -190,6 +190,15 @@ def test_functions_of_a_task_file_and_of_modules_beside_it(workers, tmp_path, mo
     assert [call(workers, function, 4).value for function in task.algorithms.values()] == [8, 8]
 
 
+def test_a_function_added_to_a_task_file_that_the_worker_has_loaded(workers, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    text = "from yielory import Task\ndef {0}(x): return '{0}'\ntask = Task({{'a': {0}}}, [1])"
+    for name in ("old", "newer"):
+        (tmp_path / "growing_job.py").write_text(text.format(name))
+        task = TaskSource(str(tmp_path / "growing_job.py")).load()
+        assert call(workers, task.algorithms["a"], 0).value == name
+
+
 @pytest.mark.parametrize("arguments", [["-P", "main.py"], ["-c", "import main"]])
 def test_a_script_needs_no_guard_and_its_folder_does_no_harm(tmp_path, arguments):
     for name in ["kernels", "protocol"] + ["select", "socket"] * ("-P" in arguments):
