@@ -2,19 +2,19 @@
 
 import itertools
 import logging
+import math
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from yielory.islands import answers
 from yielory.islands.executor import Solution, describe
 from yielory.islands.instances import Instance
-from yielory.islands.ledger import Ledger
 from yielory.islands.recorder import Note
 from yielory.islands.run_folder import RunFolder
 from yielory.islands.selector import Selector
@@ -35,6 +35,10 @@ class Interrupted(BaseException):
     """Raised inside a running algorithm, to stop the island without waiting for it."""
 
 
+class Dealer(Protocol):
+    def deal(self, island: str, most: int) -> list[Instance]: ...
+
+
 class Agent:
     def __init__(
         self, task: Task, selector: Selector, folder: RunFolder, pace: float = 0.0
@@ -46,33 +50,36 @@ class Agent:
         self.interruptible = False
         self._task, self._selector, self._folder, self._pace = task, selector, folder, pace
         self._link = selector.link
+        self._link.logs_error = False
         self._started = 0.0
 
     def work_on_stream(self, rng: np.random.Generator, done: int, limit: int | None) -> bool:
         """Solve the task's stream, up to `limit` more instances. True if it ran out."""
+        ended = self.work_on(itertools.islice(self.open_stream(rng, done), limit))
+        return ended and self.episodes != limit
+
+    def open_stream(self, rng: np.random.Generator, done: int) -> Iterator[Any]:
         assert callable(self._task.instances)
-        instances = self._task.instances
+        made = self._task.instances(rng)
+        # A list can be entered where we left it. To skip in a generator could discard real work.
+        yield from made[done:] if isinstance(made, Sequence) else made
 
-        def stream() -> Iterator[Any]:
-            made = instances(rng)
-            # A list can be entered where we left it. To skip in a generator could discard real work.
-            yield from made[done:] if isinstance(made, Sequence) else made
-
-        self._started = time.monotonic()
-        annotated = self._task.group or self._task.hindsight
-        items, end = itertools.islice(stream(), limit), object()
-        while not self.stopping:
+    def work_on(self, items: Iterator[Any], deadline: float = math.inf) -> bool:
+        """Solve items until the monotonic clock passes `deadline`. True if they ran out."""
+        self._started = self._started or time.monotonic()
+        annotated, end = self._task.group or self._task.hindsight, object()
+        while not self.stopping and time.monotonic() < deadline:
             item = self._guarded(partial(next, items, end))
             if item is end:
-                return self.episodes != limit
+                return True
             self._solve(item, partial(self._note, item, None) if annotated else None)
         return False
 
-    def work_on_set(self, ledger: Ledger, limit: int | None) -> None:
+    def work_on_set(self, ledger: Dealer, limit: int | None) -> None:
         """Solve what the ledger deals, up to `limit` instances."""
         replay = self._task.hindsight is not None
         size = _REPLAY_HAND if replay else 1
-        self._started = time.monotonic()
+        self._started = self._started or time.monotonic()
         while not self.stopping and self.episodes != limit:
             most = size if limit is None else min(size, limit - self.episodes)
             if not (hand := ledger.deal(self._selector.name, most)):
@@ -101,6 +108,7 @@ class Agent:
         self.unsolved += solution.winner is None
         if self._link.error:
             raise self._link.error
+        self._link.catch_up()
         if self._selector.policy.reads_every_episode:
             self._sync()
         if self._pace:

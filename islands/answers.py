@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import pickle
-import tempfile
+import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from yielory.islands.result import Result
 from yielory.islands.run_folder import RESULTS, RunFolder, unique_file_name
 from yielory.islands.task import Task
 from yielory.protocol.cells import text_cell
-from yielory.protocol.errors import InputError
+from yielory.protocol.errors import InputError, StoreError
 
 # A longer answer gets a file of its own.
 _INLINE_LENGTH = 200
@@ -62,9 +62,20 @@ def keep(
 
 
 def write_index(folder: RunFolder, results: Iterable[Result]) -> None:
-    with tempfile.NamedTemporaryFile(
-        "w", encoding="utf-8", newline="", dir=folder.path, prefix=".results-", delete=False
-    ) as file:
+    draft = folder.path / f".results-{secrets.token_hex(8)}"
+    try:
+        _write_rows(draft, results)
+        draft.replace(folder.path / RESULTS)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise StoreError(
+            f"cannot write {folder.path / RESULTS}: {error.strerror}. "
+            "The finished results are kept; run this again to go on"
+        ) from None
+
+
+def _write_rows(path: Path, results: Iterable[Result]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(COLUMNS)
         writer.writerows(
@@ -82,9 +93,6 @@ def write_index(folder: RunFolder, results: Iterable[Result]) -> None:
             )
             for result in results
         )
-    draft = Path(file.name)
-    draft.chmod(folder.ledger.stat().st_mode)
-    draft.replace(folder.path / RESULTS)
 
 
 def _as_json(value: Any) -> str | None:

@@ -39,6 +39,7 @@ class Courier:
         for delivery in self.deliveries:
             delivery.is_complete = True
         self.trouble: str | None = None  # why the CIA is not taking batches
+        self.has_heard = False
         self.setbacks = 0  # after each, what was sent before may never be answered
         self.progressed_at = self._discarded_at = time.monotonic()
         self._spool = spool
@@ -62,7 +63,7 @@ class Courier:
         if answer is None:
             self._endure_silence(min(now - started, wait + _OVERRUN_SECONDS))
             return None
-        self._silence = 0.0
+        self._silence, self.has_heard = 0.0, True
         reply = REPLIES.decode(answer)
         if isinstance(reply, Ack):
             self._take_ack(reply, now)

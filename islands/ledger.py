@@ -34,10 +34,10 @@ class Ledger:
                 database.execute("DELETE FROM claims")
             fcntl.flock(self._table, fcntl.LOCK_SH)
 
-    def deal(self, island: str, most: int) -> list[Instance]:
+    def deal(self, island: str, most: int, holds_some: bool = False) -> list[Instance]:
         """Claim up to `most` instances; none if all are finished or in living hands.
 
-        The island must have stored the results of all that it was dealt before.
+        Unless it `holds_some`, the island must have stored the results of all that it was dealt.
         """
         positions = self.instances.positions
         while True:
@@ -45,7 +45,7 @@ class Ledger:
                 query = "SELECT coalesce(max(dealt), 0) FROM deals WHERE deck = ?"
                 (dealt,) = database.execute(query, (self._deck,)).fetchone()
                 if dealt >= len(positions):
-                    return self._take_over(database, island, most)
+                    return self._take_over(database, island, most, holds_some)
                 hand = []
                 for position in positions[dealt : dealt + most + _LOOKAHEAD]:
                     dealt += 1
@@ -100,11 +100,13 @@ class Ledger:
         claim = (instance.name, instance.position, island)
         return database.execute("INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", claim).rowcount > 0
 
-    def _take_over(self, database: sqlite3.Connection, island: str, most: int) -> list[Instance]:
+    def _take_over(
+        self, database: sqlite3.Connection, island: str, most: int, holds_some: bool
+    ) -> list[Instance]:
         hand: list[Instance] = []
         for name, position, holder in database.execute("SELECT * FROM claims").fetchall():
             if position in self.instances.positions and (
-                holder == island or not self._folder.is_seated(holder)
+                not holds_some if holder == island else not self._folder.is_seated(holder)
             ):
                 database.execute("DELETE FROM claims WHERE instance = ?", (name,))
                 if self._claim(database, island, instance := self.instances[position]):

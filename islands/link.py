@@ -28,6 +28,7 @@ class Link(ABC):
     """Carries drafts from `drain` to the CIA, and puts its views in `inbox`."""
 
     error: YieloryError | None = None  # a refusal that retrying cannot cure
+    logs_error = True  # False if its owner looks at `error` and raises it
 
     def __init__(self, hello: Hello, drain: Drain, inbox: deque[View], pools: bool) -> None:
         self.hello = hello
@@ -41,6 +42,9 @@ class Link(ABC):
     @abstractmethod
     def hurry(self) -> None:
         """Take what has been recorded soon. Called with the selector's lock held."""
+
+    def catch_up(self) -> None:  # noqa: B027
+        """Call it between episodes, in case the algorithms starve other threads."""
 
     @abstractmethod
     def flush(self) -> None:

@@ -23,6 +23,8 @@ BATCH_SECONDS = 0.04
 # While the CIA lags or is away, fewer and larger batches cost both sides less.
 _BACKLOG_BATCH_SECONDS = 0.5
 _POLL_SECONDS = 0.25
+_STARVED_SECONDS = 0.6
+_CATCH_UP_SECONDS = 0.005
 # Together, a task's islands send and ask at most this often, however many they are.
 _BATCHES_PER_SECOND = 1000
 _EXPERIENCE_VIEWS_PER_SECOND = 50
@@ -55,7 +57,7 @@ class RemoteLink(Link):
         self._unsealed: deque[Draft] = deque()
         self._dropped = 0  # episodes
         self._complained_at = -_COMPLAINT_SECONDS
-        self._sealed_at = 0.0
+        self._sealed_at = self._turned_at = 0.0
         self._islands = 1
 
         self._changed = threading.Condition()
@@ -65,7 +67,7 @@ class RemoteLink(Link):
         self._poll_covers = 0
         self._polls = 0
         self._polled_at = self._pooled_at = -HEARTBEAT_SECONDS
-        self._patience: float | None = None  # set by close
+        self._closing, self._patience = threading.Event(), 0.0
         self._thread = threading.Thread(target=self._work, name="yielory-link", daemon=True)
         self._thread.start()
 
@@ -73,9 +75,20 @@ class RemoteLink(Link):
     def is_reachable(self) -> bool:
         return self._courier.trouble is None and self.error is None
 
+    @property
+    def has_met_cia(self) -> bool:
+        return self._courier.has_heard
+
     def hurry(self) -> None:
         self._sealed_at = 0.0
         self._courier.connection.wake()
+
+    def catch_up(self) -> None:
+        # C code that holds the interpreter's lock lets our thread take one step per episode.
+        if time.monotonic() - self._turned_at > _STARVED_SECONDS:
+            self._try_flush()
+            self._turned_at = time.monotonic()
+            time.sleep(_CATCH_UP_SECONDS)
 
     def flush(self) -> None:
         with self._sealing:
@@ -110,16 +123,17 @@ class RemoteLink(Link):
     def close(self, patience: float) -> bool:
         self._try_flush()
         self._patience = patience
+        self._closing.set()
         self._courier.connection.wake()
         self._thread.join()
         if self._dropped:
-            log.error("the statistics of %s episodes found no room", f"{self._dropped:,}")
+            log.warning("the statistics of %s episodes found no room", f"{self._dropped:,}")
         return not self._unsealed and all(d.is_delivered for d in self._courier.deliveries)
 
     def _work(self) -> None:
         try:
             with self._courier.connection:
-                while self._patience is None:
+                while not self._closing.is_set():
                     self._turn()
                 self._courier.finish(self._patience)
         except YieloryError as error:
@@ -129,17 +143,18 @@ class RemoteLink(Link):
             self._work_alone()
 
     def _work_alone(self) -> None:
-        if self._patience is None:
-            log.error("this island has lost its CIA for good: %s", self.error)
+        self._closing.wait(_POLL_SECONDS)  # time for an owner to say that it raises the error
+        if self.logs_error:
+            log.error("this island works without its CIA: %s", self.error)
         # What is recorded must not pile up in memory. Only a later start could deliver it.
-        while self._patience is None:
+        while not self._closing.wait(BATCH_SECONDS):
             self._try_flush() if self._spool.path else self._drain()
-            time.sleep(BATCH_SECONDS)
         if self._delivery.is_delivered:
             self._courier.discard(self._delivery, close=True)
 
     def _turn(self) -> None:
-        now, delivery = time.monotonic(), self._delivery
+        now = self._turned_at = time.monotonic()
+        delivery = self._delivery
         lagging = delivery.spooled - delivery.acknowledged > 2
         period = min(_BACKLOG_BATCH_SECONDS, 1 if lagging else self._islands / _BATCHES_PER_SECOND)
         period = max(period, BATCH_SECONDS)
@@ -208,7 +223,7 @@ class RemoteLink(Link):
                 raise
             if time.monotonic() - self._complained_at > _COMPLAINT_SECONDS:
                 self._complained_at = time.monotonic()
-                log.error("%s; until there is room, batches wait for the CIA in memory", error)
+                log.warning("%s; until there is room, batches wait for the CIA in memory", error)
             if delivery.bytes_in_memory < _UNSPOOLED_BYTES:
                 delivery.add(frame, on_disk=False)
             else:

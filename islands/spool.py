@@ -59,7 +59,7 @@ class Spool:
         self.path = path
         self._mutex = threading.RLock()
         _spools.add(self)
-        # SQLite's own lock makes waiting writers sleep for milliseconds; this one hands over at once.
+        # SQLite's own lock makes writers sleep for milliseconds; this one hands over at once.
         self._turn = Path(f"{path}.lock").open("ab") if path else None  # noqa: SIM115
         with self._our_turn():
             schema = _SCHEMA.format(identity=secrets.token_hex(8))

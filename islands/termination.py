@@ -2,8 +2,8 @@
 
 A handler written in Python would make a worker that hangs in C code immortal, and ending such
 workers is what SIGTERM is for. So the signal goes to two handlers in C. `faulthandler` writes to a
-pipe, which wakes a thread. Then `alarm` is called with the signal's number, 15, and ends the process
-that many seconds later if the thread never gets the interpreter's lock.
+pipe, which wakes a thread. Then `alarm` is called with the signal's number, 15, and ends the
+process that many seconds later if the thread never gets the interpreter's lock.
 """
 
 import ctypes

@@ -31,7 +31,7 @@ def open_database(path: Path | None, version: int, schema: str | None) -> sqlite
             (found,) = database.execute("PRAGMA user_version").fetchone()
             if found != version and (found or not schema):
                 raise StoreError(
-                    f"{path} is in format {found}, and this release of Yielory reads format {version}"
+                    f"{path} is in format {found}; this release of Yielory reads format {version}"
                 )
             if schema:
                 database.execute("PRAGMA journal_mode = WAL")

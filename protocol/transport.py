@@ -283,7 +283,7 @@ class Connection(_Endpoint):
             raise AddressError(f"cannot connect to {self.address}: {error.strerror}") from None
 
     def _check_handshake(self) -> None:
-        event = zmq.EVENT_HANDSHAKE_SUCCEEDED
+        event: int = zmq.EVENT_HANDSHAKE_SUCCEEDED
         while self._monitor.poll(0):  # only the latest counts
             event = recv_monitor_message(self._monitor)["event"]
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:

@@ -26,6 +26,7 @@ class Child:
         environment: Mapping[str, str],
         descriptors: Sequence[int] = (),
         announces: bool = False,
+        module: str = "yielory.scripts.cli",
     ) -> None:
         self.name, self.log = name, log
         lifeline, self._lifeline = os.pipe()
@@ -33,7 +34,7 @@ class Child:
             self._log_start = output.tell()
             self._process = subprocess.Popen(
                 # -P: a `kernels.py` or `select.py` in the working directory must not be imported.
-                [sys.executable, "-P", "-m", "yielory.scripts.cli", *arguments],
+                [sys.executable, "-P", "-m", module, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE if announces else output,
                 stderr=output,

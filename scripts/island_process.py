@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,6 +73,21 @@ class IslandReport:
     stopped: bool
 
 
+class Workplace(NamedTuple):
+    task: Task
+    folder: RunFolder
+    ledger: Ledger | None
+    spool: Spool
+    selector: Selector
+    agent: Agent
+    seed: int
+    progress: Progress
+
+
+def stream_rng(seed: int, island: str, done: int) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(island.encode()), 1, done])
+
+
 class IslandProcess:
     def __init__(self, plan: IslandPlan) -> None:
         self._plan = plan
@@ -110,13 +125,7 @@ class IslandProcess:
             try:
                 self._await_start(selector)
                 agent.stopping, self._agent = self._stopping, agent
-                limit = None if plan.episodes is None else max(0, plan.episodes - progress.episodes)
-                if ledger:
-                    agent.work_on_set(ledger, limit)
-                elif not progress.exhausted:
-                    rng = np.random.default_rng([seed, key, 1, progress.episodes])
-                    if agent.work_on_stream(rng, progress.episodes, limit):
-                        spool.mark_exhausted(name)
+                self._work(Workplace(task, folder, ledger, spool, selector, agent, seed, progress))
             except Interrupted:
                 pass
             finally:
@@ -133,6 +142,16 @@ class IslandProcess:
         return IslandReport(
             name, folder.path, agent.episodes, unsolved, selector.switches, self._stopping
         )
+
+    def _work(self, place: Workplace) -> None:
+        name, done, episodes = place.selector.name, place.progress.episodes, self._plan.episodes
+        limit = None if episodes is None else max(0, episodes - done)
+        if place.ledger:
+            place.agent.work_on_set(place.ledger, limit)
+        elif not place.progress.exhausted:
+            rng = stream_rng(place.seed, name, done)
+            if place.agent.work_on_stream(rng, done, limit):
+                place.spool.mark_exhausted(name)
 
     def _take_seat(self, folder: RunFolder, stack: contextlib.ExitStack) -> str:
         if (name := self._plan.name) is not None:

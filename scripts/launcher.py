@@ -4,7 +4,10 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from rich.console import Console
 
@@ -21,6 +24,7 @@ from yielory.protocol.errors import InputError, UnreachableError, YieloryError
 from yielory.protocol.locks import try_lock
 from yielory.protocol.messages import Event, Feed, Lesson, Status, StatusQuery
 from yielory.protocol.summary import Summary
+from yielory.scripts.cluster import scheduler
 from yielory.scripts.fleet import Fleet
 from yielory.scripts.island_process import INTERRUPTED
 from yielory.scripts.lifeline import on_stop
@@ -29,6 +33,11 @@ from yielory.scripts.services import Services
 from yielory.scripts.text import counted
 from yielory.scripts.views.progress import Narrator
 from yielory.scripts.views.summary import Ending, print_summary, summary_json
+
+if TYPE_CHECKING:
+    from yielory.scripts.cluster.fleet import DaskFleet
+
+AnyFleet: TypeAlias = "Fleet | DaskFleet"
 
 UNSOLVED = 3
 _DEFAULT_ISLANDS = 4
@@ -71,8 +80,9 @@ class Launcher:
     def run(self) -> tuple[Summary, Ending]:
         plan, task, started = self._plan, self._task, time.monotonic()
         lesson = plan.learn_from and _lesson_from(plan.learn_from, task)
-        folder = RunFolder(plan.out) if plan.out else RunFolder.new(task.info.name)
         with contextlib.ExitStack() as stack:
+            make_fleet, default_count = self._find_islands(stack)
+            folder = RunFolder(plan.out) if plan.out else RunFolder.new(task.info.name)
             resumed = folder.check(task.info) is not None
             folder.path.mkdir(parents=True, exist_ok=True)
             if not (lock := try_lock(folder.path / "run.lock")):
@@ -94,14 +104,14 @@ class Launcher:
             if lesson and not resumed:
                 client.request(lesson, Status)
 
-            count = plan.islands or _default_islands(task)
+            count = plan.islands or default_count
             self._introduce(count, folder, services, resumed)
             g_island = (
                 self._policy.wants_g_island and count > 1
                 if plan.g_island is None
                 else plan.g_island
             )
-            fleet = Fleet(plan, task, count, g_island, folder, services, ledger)
+            fleet = make_fleet(plan, task, count, g_island, folder, services, ledger)
             on_stop(self._stop)
             with self._narrator.running(self._total(count, ledger)):
                 try:
@@ -127,6 +137,16 @@ class Launcher:
                 )
             ending = self._conclude(folder, ledger, summaries[0], time.monotonic() - started)
         return summaries[0], ending
+
+    def _find_islands(self, stack: contextlib.ExitStack) -> tuple[Callable[..., AnyFleet], int]:
+        """What makes the fleet, and how many islands it has unless the plan says."""
+        if self._plan.dask is None:
+            return Fleet, _default_islands(self._task)
+        client = stack.enter_context(scheduler.connect(self._plan.dask))
+        from yielory.scripts.cluster.fleet import DaskFleet
+
+        with self._narrator.if_slow("Waiting for a Dask worker"):
+            return partial(DaskFleet, client), scheduler.await_workers(client)
 
     def _stop(self) -> None:
         self._stopping = True
@@ -158,7 +178,7 @@ class Launcher:
             say(f"Dashboard at {services.dashboard}")
 
     def _supervise(
-        self, fleet: Fleet, services: Services, client: CIAClient, ledger: Ledger | None
+        self, fleet: AnyFleet, services: Services, client: CIAClient, ledger: Ledger | None
     ) -> None:
         events: tuple[Event, ...] = ()
         counted_at = 0.0

@@ -27,4 +27,5 @@ class Plan:
     secret_file: Path | None
     dashboard: bool
     as_json: bool
+    dask: str | None = None  # the scheduler whose workers are the islands
     pace: float = 0.0  # seconds per episode, for the demonstration

@@ -38,6 +38,7 @@ class Services:
             if not secret_file.exists():
                 Secret.generate().write(secret_file)
             self.secret = find_secret(secret_file)
+        self.secret_file = secret_file
         self._arguments = [f"--out={folder.path}"]
         self._arguments += [f"--secret-file={secret_file}"] if secret_file else []
         self._arguments += [] if dashboard else ["--no-dashboard"]
@@ -63,7 +64,7 @@ class Services:
         if self._cia.status is not None:
             if failure := self._lasting_failure(self._cia):
                 raise YieloryError(failure)
-            self._cia = self._start_cia(self._bound)
+            self._cia = self._start_cia(self.bound)
             self._hear_cia()
         if self._kernels and self._kernels.status is not None:
             failure = self._lasting_failure(self._kernels)
@@ -86,8 +87,8 @@ class Services:
         return None
 
     def _hear_cia(self) -> None:
-        self._bound = self._cia.announcement("listening on ")
-        self.address = str(Address.parse(self._bound).from_this_machine())
+        self.bound = self._cia.announcement("listening on ")
+        self.address = str(Address.parse(self.bound).from_this_machine())
         if self._has_dashboard:
             self.dashboard = self._cia.announcement("dashboard at ")
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -31,6 +32,21 @@ def as_toml(settings: Settings) -> bytes:
         raise InputError("a command or a name holds bytes that are not UTF-8 text") from error
 
 
+@dataclass(frozen=True, kw_only=True)
+class StagedSource(TaskSource):
+    """A task file with its content, so that it can be written again on another machine."""
+
+    settings: Settings
+    listing: bytes
+
+    def copy_to(self, folder: Path) -> "StagedSource":
+        listing, task_file = folder / "files", folder / "task.toml"
+        listing.write_bytes(self.listing)
+        settings = msgspec.structs.replace(self.settings, files=[], files_from=str(listing))
+        task_file.write_bytes(as_toml(settings))
+        return replace(self, spec=str(task_file), settings=settings)
+
+
 @contextlib.contextmanager
 def staged(settings: Settings, out: Path | None) -> Iterator[TaskSource]:
     """Outside the run's folder, which may yet turn out to be another task's or in use.
@@ -45,12 +61,9 @@ def staged(settings: Settings, out: Path | None) -> Iterator[TaskSource]:
     if not files:
         raise InputError(f"there are no files to solve in {', '.join(places[:3]) or 'the list'}")
     with tempfile.TemporaryDirectory(prefix="yielory-") as private:
-        listing, task_file = Path(private, "files"), Path(private, "task.toml")
-        listing.write_bytes(os.fsencode("\0".join(files) + "\0"))
+        listing = os.fsencode("\0".join(files) + "\0")
         del files
-        settings = msgspec.structs.replace(
-            settings, directory=str(here), files=[], files_from=str(listing)
-        )
-        command_task(settings, here)  # a mistake is reported without the name of our file
-        task_file.write_bytes(as_toml(settings))
-        yield TaskSource(str(task_file))
+        settings = msgspec.structs.replace(settings, directory=str(here))
+        source = StagedSource("", settings=settings, listing=listing).copy_to(Path(private))
+        command_task(source.settings, here)  # a mistake is reported without the name of our file
+        yield source

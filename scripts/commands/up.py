@@ -22,6 +22,11 @@ archipelago_options = options.together(
         type=click.IntRange(1, 256),
         help="How many island processes. Default: 4, or one per core if fewer and work is timed.",
     ),
+    click.option(
+        "--dask",
+        metavar="SCHEDULER",
+        help="Make each worker of this Dask scheduler an island. An address or a scheduler file.",
+    ),
     click.option("--episodes", type=click.IntRange(min=0), help="Instances for each island."),
     click.option(
         "--out",

@@ -1,0 +1,181 @@
+"""A real scheduler and real workers. They run in a private network, as Dask may look for a route."""
+
+import json
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+from deployed import (
+    assert_each_square_once,
+    await_episodes,
+    results,
+    stored,
+    stored_instances,
+    write_task,
+)
+from processes import Running
+from strays import assert_all_end, descendants, wait_until
+
+pytest.importorskip("distributed")
+
+
+class Cluster:
+    def __init__(self, commands, host, address="127.0.0.1"):
+        self._commands, self._running, self.host = commands, [], host
+        self.address = f"tcp://{address}:8786"
+        self.scheduler = self._start(host, "scheduler", "--host", address, "--port", "8786")
+
+    def worker(self, name, host=None, env=None):
+        host, address = (host, host.ipv4) if host else (self.host, "127.0.0.1")
+        # A folder of its own shows that nothing depends on where a worker was started.
+        options = ["--name", name, "--host", address, "--nthreads", "1", "--no-nanny"]
+        return self._start(
+            host, "worker", self.address, *options, "--local-directory", ".", env=env
+        )
+
+    def launch(self, *arguments, env=None):
+        arguments = (*arguments, "--dask", self.address, "--no-dashboard", "--json")
+        return self._commands.start(*arguments, prefix=self.host.prefix, env=env)
+
+    def summary(self, *arguments, env=None):
+        return summary_of(self.launch(*arguments, env=env))
+
+    def _start(self, host, role, *arguments, env=None):
+        folder = self._commands.folder / f"dask-{len(self._running)}"
+        folder.mkdir()
+        command = [
+            *host.within(folder),
+            sys.executable,
+            "-m",
+            f"distributed.cli.dask_{role}",
+            *arguments,
+        ]
+        running = Running([*command, "--no-dashboard"], folder, role, os.environ | (env or {}))
+        self._running.append(running)
+        return running
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for running in self._running:
+            running.process.kill()
+            running.wait()
+
+
+def summary_of(launcher):
+    assert launcher.wait() == 0, launcher.stderr
+    return json.loads(launcher.stdout)
+
+
+def registered(*workers):
+    for worker in workers:
+        worker.expect("Registered to")
+    return workers
+
+
+@pytest.fixture
+def cluster(commands, network, monkeypatch):
+    monkeypatch.delenv("YIELORY_SECRET")  # on one machine, the run's own secret will do
+    with Cluster(commands, network.host("head")) as started:
+        yield started
+
+
+def test_each_instance_is_recorded_once_through_kills_and_a_resume(cluster, tmp_path):
+    task, out = write_task(tmp_path, instances="range(900)", pause=0.01), tmp_path / "out"
+    first, second = registered(cluster.worker("a"), cluster.worker("b"))
+
+    launcher = cluster.launch("up", task, "--out", out)
+    await_episodes(out, 20, "worker-a")
+    await_episodes(out, 1, "worker-b")
+    islands = descendants(first.pid) + descendants(second.pid)
+    first.process.kill()
+    await_episodes(out, 20, "worker-b")
+    launcher.process.send_signal(signal.SIGINT)
+    assert launcher.wait() == 130
+    assert_all_end(islands)
+    assert 0 < len(results(out)) == stored(out).total() < 900
+
+    launcher = cluster.launch("up", task, "--out", out)
+    late = cluster.worker("c")
+    await_episodes(out, 1, "worker-b")
+    psutil.Process(second.pid).children()[0].kill()  # the island, and not its worker
+    summary = summary_of(launcher)
+    assert summary["episodes"] == 900
+    assert set(summary["islands"]) == {"worker-a", "worker-b", "worker-c"}
+    assert "worker-b ended abruptly" in launcher.stderr
+    assert_each_square_once(out, out, 900)
+    assert not descendants(second.pid) + descendants(late.pid)
+
+
+def test_streams_reach_their_count_although_a_worker_dies(cluster, tmp_path):
+    task, out = write_task(tmp_path), tmp_path / "out"
+    first, second = registered(cluster.worker("a"), cluster.worker("b"))
+    summary = cluster.summary("up", task, "--episodes", 20, "--out", out)
+    assert {name: i["episodes"] for name, i in summary["islands"].items()} == {
+        "worker-a": 20,
+        "worker-b": 20,
+    }
+
+    launcher = cluster.launch("up", task, "--episodes", 200, "--out", out)
+    await_episodes(out, 1, "worker-a")
+    first.process.kill()
+    assert summary_of(launcher)["episodes"] == 400
+
+    # A launcher that is killed leaves nothing on the workers, even in the middle of an instance.
+    task = write_task(
+        tmp_path, "slow", extra="square = lambda n: (open('busy', 'w'), time.sleep(99))"
+    )
+    launcher = cluster.launch("up", task)
+    wait_until((tmp_path / "busy").exists)
+    island = descendants(second.pid)
+    launcher.process.kill()
+    assert island
+    assert_all_end(island)
+
+    launcher = cluster.launch("up", write_task(tmp_path), "--out", out, "--islands", 1)
+    await_episodes(out)
+    cluster.scheduler.process.kill()
+    assert launcher.wait() == 1
+    assert "the Dask scheduler is gone" in launcher.stderr
+
+
+def test_run_brings_answers_back_from_another_host(commands, network, tmp_path):
+    head, node = network.host("head"), network.host("node")
+    for folder in ("files", "private"):
+        (tmp_path / folder).mkdir()
+    for number in range(12):
+        (tmp_path / "files" / f"{number}.txt").write_text(f"text {number}\n" * 100)
+    (tmp_path / "out").mkdir()
+    # The worker sees the inputs, but neither the launcher's folder nor its temporary files.
+    for folder in ("out", "private"):
+        node.run("mount", "-t", "tmpfs", "tmpfs", tmp_path / folder)
+    job = ["run", "--algo", "cat=cat {}", "--algo", "tee=tail -n +1 {}", "files", "--out", "out"]
+    private = {"TMPDIR": str(tmp_path / "private")}
+
+    with Cluster(commands, head, head.ipv4) as cluster:
+        (stranger,) = registered(cluster.worker("stranger", node, env={"YIELORY_SECRET": ""}))
+        refused = cluster.launch(*job, "--bind", "0.0.0.0:0", env=private)
+        assert refused.wait() == 1
+        assert f"Error: worker-stranger: tcp://{head.ipv4}:" in refused.stderr
+        assert "requires a secret; set YIELORY_SECRET" in refused.stderr
+        stranger.process.kill()
+
+        cluster.worker("node", node)
+        summary = cluster.summary(*job, "--bind", "0.0.0.0:0", env=private)
+
+    assert summary["islands"]["worker-node"]["host"] == "node"
+    assert summary["islands"]["worker-node"]["state"] == "finished"
+    rows = results(tmp_path / "out")
+    assert len(rows) == len(set(stored_instances(tmp_path / "out"))) == summary["episodes"] == 12
+    for row in rows:
+        answer = tmp_path / "out" / row["answer_file"]
+        assert answer.read_text() == (tmp_path / row["instance"]).read_text()
+
+
+def test_a_missing_scheduler_file_is_named(commands, tmp_path):
+    failed = commands.run("up", write_task(tmp_path), "--dask", "absent.json", status=1)
+    assert failed.stderr == "Error: the scheduler file absent.json does not exist\n"
+    assert not (tmp_path / "runs").exists()
