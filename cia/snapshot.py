@@ -20,6 +20,7 @@ class Snapshot:
     ended: float
     feature_names: tuple[str, ...]
     specimens: dict[str, list[Specimen]]
+    earliest: dict[str, list[Specimen]]
     timelines: dict[str, list[Mark]]
     causes: list[Cause]
 
@@ -34,6 +35,7 @@ class Snapshot:
             chronicle.ended,
             tuple(task.pool.feature_names.names),
             {name: list(kept.specimens) for name, kept in chronicle.survey.reservoirs.items()},
+            {name: list(kept.earliest) for name, kept in chronicle.survey.reservoirs.items()},
             {
                 name: facts.islands[name].timeline.points()
                 for name in (facts.islands if islands is None else islands)

@@ -13,6 +13,8 @@ _MARKS_PER_TASK = 20_000
 _MOST_MARKS = 400
 _FEWEST_MARKS = 16
 _REASON_LENGTH = 160
+_SLIVERS = 32
+_SHORT_RUN = 5_000
 
 
 class Mark(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -42,7 +44,9 @@ class Timeline(msgspec.Struct):
             firsts = {mark.episode // self.stride: mark for mark in reversed(self.marks)}
             self.marks = [mark for cell, mark in reversed(firsts.items()) if cell]
         crossed = end.episode // self.stride - self.latest.episode // self.stride
-        if crossed == 1:
+        # Looking inside a batch takes time, and is not worth it for a sliver of a long run.
+        sliver = _SLIVERS * (end.episode - self.latest.episode) < end.episode > _SHORT_RUN
+        if crossed == 1 or (crossed and sliver):
             self.marks.append(msgspec.structs.replace(end, reason=clip(end.reason, _REASON_LENGTH)))
         elif crossed:
             self.marks.extend(self._marks_within(runs, penalty))

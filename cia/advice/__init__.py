@@ -1,14 +1,28 @@
 """The answer that a run gives: which algorithm to use when, and what selection saved."""
 
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 
-from yielory.cia.advice.prices import price
-from yielory.cia.advice.rules import Rule, RuleFinder
+from yielory.cia.advice.prices import Prices
+from yielory.cia.advice.regions import Condition, Divider, Region
+from yielory.cia.advice.relevance import Indices
+from yielory.cia.advice.sample import Sample
 from yielory.cia.advice.saving import Saving, find_saving
 from yielory.cia.snapshot import Snapshot
 
 _MAPPED_FEATURES = 12
+
+
+class Rule(msgspec.Struct, frozen=True):
+    when: tuple[Condition, ...]  # all of them; none means always
+    algorithm: str
+    share: float  # of the instances
+    cost: float  # per instance
+    runner_up: str | None = None
+    runner_up_cost: float | None = None
+    is_close: bool = False  # the runner-up may plausibly be the cheaper
 
 
 class Map(msgspec.Struct, frozen=True):
@@ -16,7 +30,7 @@ class Map(msgspec.Struct, frozen=True):
 
     feature_names: list[str]
     features: list[list[float]]  # one list per feature
-    algorithms: tuple[str, ...]
+    algorithms: list[str]
     winners: list[int]
     costs: list[float]
 
@@ -33,24 +47,60 @@ class Advice(msgspec.Struct, frozen=True):
 def advise(snapshot: Snapshot) -> Advice | None:
     """None before the first episode."""
     summary = snapshot.summary
+    if not snapshot.specimens or not (sample := Sample(snapshot)).weights.any():
+        return None
     # Costs may be near the largest float, and features infinite.
     with np.errstate(all="ignore"):
-        if (prices := price(snapshot)) is None:
-            return None
         active = {name for name, algorithm in summary.algorithms.items() if not algorithm.retired}
-        finder = RuleFinder(prices, active, has_penalty=summary.penalty is not None)
-        rules, winners = finder.rules(), finder.winners()
-        saving = find_saving(summary, prices)
+        divider = Divider(sample, active)
+        regions = divider.regions()
+        names = [sample.algorithms[algorithm] for algorithm in divider.contenders]
+        instances = np.concatenate([region.instances for region in regions])
+        prices = Prices(*np.concatenate([region.prices for region in regions], axis=1))
+        return Advice(
+            summary.episodes,
+            summary.cost,
+            [_rule(region, names, summary.episodes) for region in regions],
+            find_saving(summary, sample, instances, divider.contenders, prices),
+            _map(snapshot, sample, regions, instances, names),
+        )
 
-    names, features = snapshot.feature_names, prices.features
-    in_rules = [names.index(condition.feature) for rule in rules for condition in rule.when]
-    known = [column for column in finder.columns if np.isfinite(features[:, column]).any()]
-    columns = list(dict.fromkeys(in_rules + known))[:_MAPPED_FEATURES]
-    chart = Map(
-        [names[column] for column in columns],
-        [features[:, column].tolist() for column in columns],
-        prices.sample.algorithms,
-        winners.tolist(),
-        prices.costs[np.arange(len(winners)), winners].tolist(),
+
+def _rule(region: Region, names: Sequence[str], episodes: int) -> Rule:
+    costs, choice = region.mean(region.prices.costs).tolist(), region.choice
+    rule = Rule(region.when, names[choice], float(region.weights.sum()) / episodes, costs[choice])
+    others = [column for column in range(len(names)) if column != choice and region.tried[column]]
+    if not others:
+        return rule
+    second = min(others, key=costs.__getitem__)
+    margin = 2 * np.hypot(*region.mean(region.prices.noise)[[choice, second]])
+    return msgspec.structs.replace(
+        rule,
+        runner_up=names[second],
+        runner_up_cost=costs[second],
+        is_close=bool(costs[second] - costs[choice] <= margin),
     )
-    return Advice(summary.episodes, summary.cost, rules, saving, chart)
+
+
+def _map(
+    snapshot: Snapshot,
+    sample: Sample,
+    regions: Sequence[Region],
+    instances: Indices,
+    names: list[str],
+) -> Map:
+    features = sample.all_features[instances]
+    in_rules = [snapshot.feature_names.index(c.feature) for r in regions for c in r.when]
+    ranked = dict.fromkeys([*in_rules, *sample.columns, *range(features.shape[1])])
+    known = np.isfinite(features).any(axis=0)
+    columns = [column for column in ranked if known[column]][:_MAPPED_FEATURES]
+    costs = np.concatenate([region.prices.costs for region in regions])
+    # Judged with some of its doubt, an algorithm does not win where it has never run.
+    winners = np.concatenate([region.prices.cautious for region in regions]).argmin(axis=1)
+    return Map(
+        [snapshot.feature_names[column] for column in columns],
+        [features[:, column].tolist() for column in columns],
+        names,
+        winners.tolist(),
+        costs[np.arange(len(winners)), winners].tolist(),
+    )

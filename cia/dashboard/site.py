@@ -26,8 +26,9 @@ from yielory.cia.store import StoreReader
 T = TypeVar("T")
 
 # However many pages are open, together they get this share of a core, after a first allowance.
-_SHARE_OF_A_CORE = 0.03
+_SHARE_OF_A_CORE = 0.02
 _ALLOWANCE_SECONDS = 0.5
+# Advice takes longer, so it has a share of its own: old advice is served until that allows new.
 _SHARE_FOR_ADVICE = 0.01
 _EVENTS = 100
 _SEARCHED_EVENTS = 20_000
@@ -56,7 +57,8 @@ class Site:
         self._visit, self._folder, self._token = visit, folder, token.encode()
         self._turn = threading.Lock()
         self._paid_off_at = 0.0
-        self._advice: dict[str, tuple[Advice | None, float]] = {}  # and when it may be redone
+        self._advice: dict[str, Advice | None] = {}
+        self._advice_due = 0.0
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         response = self._respond(environ)
@@ -123,14 +125,15 @@ class Site:
         )
 
     def _advise(self, snapshot: Snapshot) -> Advice | None:
-        advice, due = self._advice.get(snapshot.info.name, (None, 0.0))
+        advice = self._advice.get(snapshot.info.name)
         if advice is None or (
-            advice.episodes != snapshot.summary.episodes and time.monotonic() >= due
+            advice.episodes != snapshot.summary.episodes and time.monotonic() >= self._advice_due
         ):
             started = time.thread_time()
-            advice = advise(snapshot)
-            due = time.monotonic() + (time.thread_time() - started) / _SHARE_FOR_ADVICE
-            self._advice[snapshot.info.name] = advice, due
+            advice = self._advice[snapshot.info.name] = advise(snapshot)
+            seconds = time.thread_time() - started
+            self._advice_due = time.monotonic() + seconds / _SHARE_FOR_ADVICE
+            self._charge(-seconds)
         return advice
 
     def _metrics(self, accept: str) -> Response:
