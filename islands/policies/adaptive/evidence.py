@@ -1,0 +1,97 @@
+"""The bounded window of runs that the cost model learns from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Rows = NDArray[Any]
+
+OWN: Final = 0  # this island, as a source
+ROW: Final = np.dtype(
+    [
+        ("algorithm", "<i8"),
+        ("source", "<i8"),  # the island that made the run
+        ("outcome", "<i8"),
+        ("tick", "<f8"),  # the clock counts the instances that were learned from
+        ("cost", "<f8"),  # of a run that timed out: a lower bound
+        ("count", "<f8"),  # a row may be the mean of several runs
+        ("uses", "<f8"),  # how often its island had run the algorithm before
+    ]
+)
+
+
+def ages(groups: NDArray[Any]) -> Indices:
+    """For each row, how many later rows are in its group."""
+    order = np.argsort(groups, kind="stable")
+    ordered = groups[order]
+    result = np.empty(len(groups), np.intp)
+    result[order] = np.searchsorted(ordered, ordered, side="right") - 1 - np.arange(len(groups))
+    return result
+
+
+def newest(groups: NDArray[Any], total: int) -> Indices:
+    """At most `total` positions, in order. The largest groups lose their oldest rows first."""
+    return np.sort(np.lexsort((-np.arange(len(groups)), ages(groups)))[:total])
+
+
+def widened(features: NDArray[Any], width: int) -> NDArray[Any]:
+    """The columns that a table lacks are missing values."""
+    if features.shape[1] >= width:
+        return features
+    return np.pad(features, ((0, 0), (0, width - features.shape[1])), constant_values=np.nan)
+
+
+class Evidence:
+    """Rows, oldest first, and their raw features."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._rows: Rows = np.empty(64, ROW)
+        self._features = np.empty((64, 0), np.float32)
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows[: self.size]
+
+    @property
+    def features(self) -> NDArray[np.float32]:
+        return self._features[: self.size]
+
+    def append(self, rows: Rows, features: NDArray[Any] | Sequence[Sequence[float]]) -> None:
+        given = np.asarray(features, np.float32)
+        self._features = widened(self._features, given.shape[1])
+        width, end = self._features.shape[1], self.size + len(rows)
+        if end > len(self._rows):
+            self._rows = np.resize(self._rows, end * 3 // 2)
+            self._features = np.resize(self._features, (len(self._rows), width))
+        self._rows[self.size : end] = rows
+        self._features[self.size : end] = widened(given, width)
+        self.size = end
+
+    def keep(self, positions: Indices) -> None:
+        rows, features = self.rows[positions], self.features[positions]
+        self.size = 0
+        self.append(rows, features)
+
+    def thin(self, total: int) -> None:
+        """Neither a busy algorithm nor busy neighbours can push the others' rows out."""
+        rows = self.rows
+        self.keep(newest(2 * rows["algorithm"] + (rows["source"] == OWN), total))
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "rows": self.rows.tobytes(),
+            "features": self.features.astype("<f4").tobytes(),
+            "width": self.features.shape[1],
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        rows = np.frombuffer(state["rows"], ROW)
+        self.size = 0
+        self.append(
+            rows, np.frombuffer(state["features"], "<f4").reshape(len(rows), state["width"])
+        )

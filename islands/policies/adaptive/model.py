@@ -1,0 +1,220 @@
+"""What each algorithm would cost on an instance, and how sure that is.
+
+One Gaussian process covers all algorithms, so a run of one also tells how hard the instance is
+for the others, and a run that timed out counts as the lower bound that it is.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yielory.islands.policies.adaptive import covariance
+from yielory.islands.policies.adaptive.evidence import OWN, Evidence, Floats, Indices, Rows, newest
+from yielory.islands.policies.adaptive.posterior import Posterior
+from yielory.islands.policies.adaptive.scales import PENALTY, RARE, CostScale, FeatureScale
+from yielory.islands.policies.base import Setting
+from yielory.protocol.runs import OK
+
+_WINDOW, _WINDOW_WITH_FAILURES, _LARGEST_WINDOW = 320, 1280, 2048
+_ROWS_PER_ALGORITHM = 5
+_GROWTH = 1.3  # of the evidence, between two fits
+_BLOCK = 64
+_ROWS_FOR_WEIGHTS = 256
+DOUBT_HARSH, DOUBT_CALM = 0.1, 3.0
+DETAIL_HO, DETAIL_ONE, GAP_HO, GAP_ONE = 0.0007, 0.005, 1.2, 2 * math.log(PENALTY)
+
+
+class Belief(NamedTuple):
+    """Levels on one instance, for each algorithm asked about."""
+
+    mean: Floats
+    variance: Floats  # of the mean; a run adds the model's noise
+    common: float  # the part of the variance that moves all algorithms alike
+
+
+class CostModel:
+    def __init__(self, setting: Setting) -> None:
+        self.evidence = Evidence()
+        self.tick = 0.0
+        self.fits = 0
+        # Whether failures are common enough to matter more than speed.
+        self.harsh = False
+        self.mean_cost = 0.0  # what one level is worth on the average instance
+        self._is_time, self._handover = setting.cost_is_time, setting.handover
+        self._timeout = setting.timeout if setting.cost_is_time else None
+        self._weights = covariance.SMOOTH
+        self._fit_after = 0  # more rows
+        self._posterior = Posterior(0)
+        self._tails = np.zeros(0)
+        self.scale = self._cost_scale()
+
+    @property
+    def noise(self) -> float:
+        """The variance of one run's level around its mean."""
+        return float(self._weights[-1])
+
+    @property
+    def window(self) -> int:
+        algorithms = int(np.count_nonzero(np.bincount(self.evidence.rows["algorithm"])))
+        usual = _WINDOW_WITH_FAILURES if self.harsh else _WINDOW
+        return min(max(usual, _ROWS_PER_ALGORITHM * algorithms), _LARGEST_WINDOW)
+
+    def add(self, rows: Rows, features: NDArray[Any] | Sequence[Sequence[float]]) -> None:
+        """Only stores them. The work is done when a belief is next needed."""
+        self.evidence.append(rows, features)
+        self._fit_after -= len(rows)
+        if not self.scale.suits(rows["cost"].min(initial=math.inf, where=rows["outcome"] == OK)):
+            self._fit_after = 0
+        if self.evidence.size > 2 * _LARGEST_WINDOW:
+            self.evidence.thin(_LARGEST_WINDOW)
+            self._fit_after = 0
+
+    def forget(self, algorithm: int, before: float) -> None:
+        rows = self.evidence.rows
+        self.evidence.keep(
+            np.flatnonzero((rows["algorithm"] != algorithm) | (rows["tick"] >= before))
+        )
+        self._fit_after = 0
+
+    def believe(self, features: Sequence[float], algorithms: Indices, uses: Floats) -> Belief:
+        """For a run here and now, by algorithms that have had so many uses."""
+        self.catch_up()
+        n = self._posterior.size
+        point = self._features.points(np.array([features], np.float64))
+        square = float(np.vdot(point, point))
+        here = covariance.Sites(point, np.array([[square], [self.tick], [OWN], [0.0]]))
+        known = self._sites.part(slice(n))
+        common, own = covariance.weigh(self._weights, covariance.likenesses(here, known))
+        same = algorithms[:, None] == self.evidence.rows["algorithm"]
+        shared, single = self._weights[:-1].reshape(2, -1).tolist()
+        novice = covariance.inexperience(uses)
+        practice = novice[:, None] * known.traits[3]
+        mean, explained = self._posterior.project(
+            common + shared[-1] * practice + same * (own + single[-1] * practice)
+        )
+        shared_prior, own_prior = (sum(w[:-1]) + w[1] * (square - 1) for w in (shared, single))
+        lengths = np.einsum("ij,ij->i", explained, explained)
+        variance = shared_prior + own_prior + (shared[-1] + single[-1]) * novice**2 - lengths
+        total, pairs = explained.sum(axis=0), max(1, len(mean) * (len(mean) - 1))
+        overlap = float(total @ total - lengths.sum()) / pairs
+        return Belief(mean, np.maximum(variance, 1e-9), max(shared_prior - overlap, 0.0))
+
+    def means(self, features: NDArray[Any], algorithms: Indices, uses: Floats) -> Floats:
+        """The means alone, for many instances: one line each."""
+        self.catch_up()
+        now = np.zeros(len(features), self.evidence.rows.dtype)
+        now["tick"], now["uses"] = self.tick, math.inf
+        known = self._sites.part(slice(self._posterior.size))
+        alike = covariance.likenesses(covariance.sites(self._features.points(features), now), known)
+        common, own = covariance.weigh(self._weights, alike)
+        pull = self._posterior.pull()
+        pulls = (algorithms[:, None] == self.evidence.rows["algorithm"]) * pull
+        shared, single = self._weights[:-1].reshape(2, -1)[:, -1]
+        practice = (
+            (shared * pull + single * pulls) @ known.traits[3] * covariance.inexperience(uses)
+        )
+        means: Floats = (common @ pull)[:, None] + own @ pulls.T + practice
+        return means
+
+    def tails(self, algorithms: Indices) -> Floats:
+        """What to add to a mean level, so that rare slow runs count as they do in a total."""
+        return self._tails[np.minimum(algorithms, len(self._tails) - 1)]
+
+    def catch_up(self) -> None:
+        if self._fit_after <= 0:
+            self._fit()
+        elif self._posterior.size < self.evidence.size:
+            self._absorb()
+
+    def save(self) -> dict[str, Any]:
+        return {**self.evidence.save(), "tick": self.tick, "weights": self._weights.tolist()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.evidence.restore(state)
+        self.tick, self._weights, self._fit_after = state["tick"], np.array(state["weights"]), 0
+
+    def _cost_scale(self) -> CostScale:
+        detail = DETAIL_HO if self._handover else DETAIL_ONE
+        return CostScale(self.evidence.rows, self._is_time, self._timeout, detail)
+
+    def _fit(self) -> None:
+        """Rescale, relearn the weights and rebuild the posterior."""
+        evidence, was_harsh = self.evidence, self.harsh
+        failures = np.count_nonzero(evidence.rows["outcome"] != OK)
+        self.harsh = self._timeout is not None and failures > RARE * evidence.size
+        window = self.window
+        if evidence.size * _GROWTH > window:
+            evidence.thin(int(window / _GROWTH))
+        rows, size = evidence.rows, evidence.size
+        self.fits += 1
+        self._fit_after = max(2, int(size * (_GROWTH - 1)))
+        self.scale = self._cost_scale()
+        levels = self.scale.levels(rows)
+        self._features = FeatureScale(evidence.features, rows["algorithm"], levels)
+        prior = covariance.RUGGED if self.harsh else covariance.SMOOTH
+        if self.harsh != was_harsh and self.fits > 1:
+            self._weights = prior
+        if size >= 4:
+            self._learn_weights(prior, levels)
+        capacity = size + self._fit_after
+        self._posterior = Posterior(capacity)
+        self._sites = covariance.Sites(
+            np.empty((capacity, self._features.width)), np.empty((4, capacity))
+        )
+        self._absorb()
+        self._measure_tails()
+        self.mean_cost = self.scale.slope(0.0)
+        if size and self.scale.by_ratio:
+            self.mean_cost *= float(np.average(np.exp(levels), weights=rows["count"]))
+
+    def _learn_weights(self, prior: Floats, levels: Floats) -> None:
+        every = self.evidence.rows
+        chosen = newest(2 * every["algorithm"] + (every["source"] == OWN), _ROWS_FOR_WEIGHTS)
+        rows, targets = every[chosen], levels[chosen]
+        at = covariance.sites(self._features.points(self.evidence.features[chosen]), rows)
+        sample = Posterior(len(rows))
+        if self.harsh:
+            for start in range(0, len(rows), _BLOCK):
+                self._extend(sample, at, rows, min(start + _BLOCK, len(rows)))
+            targets = sample.targets
+        self._weights = covariance.learn_weights(
+            self._weights, prior, DOUBT_HARSH if self.harsh else DOUBT_CALM,
+            at, rows, targets, sample.extra_noise, steps=3 if len(rows) < 128 or self.fits < 3 else 2,
+        )  # fmt: skip
+
+    def _absorb(self) -> None:
+        rows, start = self.evidence.rows, self._posterior.size
+        new = covariance.sites(self._features.points(self.evidence.features[start:]), rows[start:])
+        self._sites.points[start : len(rows)] = new.points
+        self._sites.traits[:, start : len(rows)] = new.traits
+        for first in range(start, len(rows), _BLOCK):
+            self._extend(self._posterior, self._sites, rows, min(first + _BLOCK, len(rows)))
+
+    def _extend(self, posterior: Posterior, at: covariance.Sites, rows: Rows, end: int) -> None:
+        block = slice(posterior.size, end)
+        new = rows[block]
+        alike = covariance.likenesses(at.part(block), at.part(slice(end)))
+        common, own = covariance.weigh(self._weights, alike)
+        common += own * (new["algorithm"][:, None] == rows["algorithm"][:end])
+        levels = self.scale.levels(new)
+        bounded = (new["outcome"] != OK) & (self._timeout is not None)
+        # Given one run only, a timeout must weigh like its penalty. Otherwise it is pushed up a
+        # little, as run times have heavier tails than a Gaussian's.
+        levels += bounded * (GAP_HO * math.sqrt(self.noise) if self._handover else GAP_ONE)
+        # Even the mean of a long stretch says only so much about the next.
+        posterior.extend(common, self.noise * (1 / new["count"] + 1e-3), levels, bounded)
+
+    def _measure_tails(self) -> None:
+        """Duan's smearing estimate for each algorithm, drawn towards that of all."""
+        rows = self.evidence.rows
+        self._tails = np.zeros(1)
+        if self.harsh or not self.scale.by_ratio or len(rows) < 16:
+            return
+        surprises = np.clip(self._posterior.surprises(), -5.0, 5.0)
+        counts = np.bincount(rows["algorithm"], rows["count"])
+        totals = np.bincount(rows["algorithm"], rows["count"] * (np.exp(surprises) - surprises))
+        usual = float(np.median(np.exp(surprises) - surprises))
+        self._tails = np.append(np.log((totals + 20 * usual) / (counts + 20) / usual), 0.0)
