@@ -15,7 +15,7 @@ from yielory.islands.tasks.robot.learners import LEARNERS, RandomDriver
 from yielory.scripts.reproduce import robot_figures
 from yielory.scripts.reproduce.results import Cell, Claim, Estimate, Results, Table
 from yielory.scripts.reproduce.study import Study
-from yielory.scripts.reproduce.timeline import G_ISLAND, extrinsic_explorations
+from yielory.scripts.reproduce.timeline import G_ISLAND, extrinsic_explorations, g_island_claims
 from yielory.scripts.simulate import History, simulate, streams
 
 EPISODES, QUICK_EPISODES = 200, 100
@@ -138,18 +138,7 @@ def _claims(outcomes: Mapping[str, Outcome]) -> list[Claim]:
             outcomes[AIMLESS].collisions[:, -LATE:].mean(1),
             with_g.collisions[:, -LATE:].mean(1),
         ),
-        Claim.exceeds(
-            "The G-Island switches more than the other islands",
-            "switches",
-            with_g.switches[:, G_ISLAND],
-            np.delete(with_g.switches, G_ISLAND, axis=1).mean(1),
-        ),
-        Claim.exceeds(
-            "A G-Island brings more extrinsic explorations",
-            "explorations",
-            with_g.extrinsic,
-            plain.extrinsic,
-        ),
+        *g_island_claims(with_g.switches, with_g.extrinsic, plain.extrinsic),
         *(
             Claim.exceeds(
                 f"Ours: {one} earns more than {other}",

@@ -20,6 +20,7 @@ from yielory.scripts.reproduce.timeline import (
     add_legend,
     draw_timeline,
     extrinsic_explorations,
+    g_island_claims,
 )
 from yielory.scripts.simulate import History, simulate, streams
 
@@ -181,18 +182,7 @@ def _claims(outcomes: Mapping[str, Outcome]) -> list[Claim]:
             greedy_g.switches.mean(1),
             with_g.switches.mean(1),
         ),
-        Claim.exceeds(
-            "The G-Island switches more than the other islands",
-            "switches",
-            with_g.switches[:, G_ISLAND],
-            np.delete(with_g.switches, G_ISLAND, axis=1).mean(1),
-        ),
-        Claim.exceeds(
-            "A G-Island brings more extrinsic explorations",
-            "explorations",
-            with_g.extrinsic,
-            plain.extrinsic,
-        ),
+        *g_island_claims(with_g.switches, with_g.extrinsic, plain.extrinsic),
         Claim.exceeds(
             "Ours: it costs less than always using insertion sort",
             "cost / oracle saved",

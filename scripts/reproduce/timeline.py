@@ -4,7 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from yielory.islands.policies.paper import EXTRINSIC
+from yielory.scripts.reproduce.results import Claim
 from yielory.scripts.simulate import History
 
 if TYPE_CHECKING:
@@ -17,6 +21,24 @@ MOST_LABELS = 28  # across one plot
 
 def extrinsic_explorations(histories: Sequence[History]) -> int:
     return sum(s.text.startswith(EXTRINSIC) for history in histories for s in history.switches)
+
+
+def g_island_claims(
+    switches: NDArray[np.int64], extrinsic: ArrayLike, extrinsic_without: ArrayLike
+) -> list[Claim]:
+    """What the paper says of the G-Island in both experiments. `switches` is by seed and island."""
+    others = np.delete(switches, G_ISLAND, axis=1).mean(1)
+    return [
+        Claim.exceeds(
+            "The G-Island switches more than the others", "switches", switches[:, G_ISLAND], others
+        ),
+        Claim.exceeds(
+            "A G-Island brings more extrinsic explorations",
+            "explorations",
+            extrinsic,
+            extrinsic_without,
+        ),
+    ]
 
 
 def draw_timeline(axes: "Axes", history: History, labels: Mapping[str, str] = {}) -> None:
