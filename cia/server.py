@@ -9,7 +9,7 @@ from yielory.cia.feed import Watchers
 from yielory.cia.state import State
 from yielory.cia.store import Entry, Store
 from yielory.protocol.errors import ProtocolError, StoreError, VersionError
-from yielory.protocol.limits import clip
+from yielory.protocol.limits import MAX_FRAME_BYTES, clip
 from yielory.protocol.messages import (
     REPLIES,
     REQUESTS,
@@ -21,6 +21,7 @@ from yielory.protocol.messages import (
     Refusal,
     RefusalCode,
     Reply,
+    Request,
     StatusQuery,
 )
 from yielory.protocol.security import Secret
@@ -35,6 +36,8 @@ _COMPLAINT_SECONDS = 5.0
 # A restart replays at most this much; a request counts as at least the overhead.
 _CHECKPOINT_BYTES = 24 << 20
 _ENTRY_OVERHEAD_BYTES = 16 << 10
+# Large rubbish is slow to read. Its sender gets no more than one part in this many of our time.
+_LARGE_BYTES, _SHUN_FACTOR = 64 << 10, 20
 _LOGGED_REFUSALS = ("malformed", "version", "name_taken", "task_differs", "limit")
 
 
@@ -57,6 +60,7 @@ class Server:
         self._since_checkpoint = _CHECKPOINT_BYTES
         self._outage: Refusal | None = None
         self._retry_at = 0.0
+        self._shunned: dict[bytes, float] = {}  # peer -> until when
         self._complained_at: dict[str, float] = {}
 
     def stop(self) -> None:
@@ -77,15 +81,21 @@ class Server:
                 self._commit_and_reply()
                 if time.monotonic() >= next_tick:
                     next_tick = time.monotonic() + _TICK_SECONDS
-                    self._events += self._state.tick(time.time())
+                    self._tick()
                     self._commit_and_reply()
                     visitor(self._state)
             self._since_checkpoint = _CHECKPOINT_BYTES
             self._commit(force=True)
 
+    def _tick(self) -> None:
+        try:
+            self._events += self._state.tick(time.time())
+        except (ArithmeticError, ValueError):
+            log.exception("a task's algorithms could not be ranked")
+
     def _take(self, peer: bytes, frame: bytes, now: float) -> None:
         try:
-            request = REQUESTS.decode(frame)
+            request = self._decode(peer, frame)
         except ProtocolError as error:
             code: RefusalCode = "version" if isinstance(error, VersionError) else "malformed"
             self._reply(peer, Refusal(code, clip(str(error))), now)
@@ -96,7 +106,17 @@ class Server:
         if self._outage and now < self._retry_at and not isinstance(request, Poll | StatusQuery):
             self._reply(peer, self._outage, now)
             return
-        outcome = self._state.handle(request, now)
+        try:
+            outcome = self._state.handle(request, now)
+        except Exception as error:
+            # Its sender would repeat it after a restart, so dying of it would end every task.
+            log.exception("a request could not be handled")
+            due, self._since_checkpoint = self._since_checkpoint, 0  # the state is not to be saved
+            self._commit_and_reply()
+            self._since_checkpoint = due
+            self._state = self._store.state()
+            self._reply(peer, Refusal("malformed", clip(f"the CIA failed on it: {error!r}")), now)
+            return
         self._events += outcome.events
         if outcome.changed:
             task, island = (
@@ -105,6 +125,23 @@ class Server:
             self._entries.append(Entry(now, type(request).__name__, task, island, frame))
             self._since_checkpoint += len(frame) + _ENTRY_OVERHEAD_BYTES
         self._reply(peer, outcome.reply, now, request if isinstance(request, Hello) else None)
+
+    def _decode(self, peer: bytes, frame: bytes) -> Request:
+        if not frame:
+            raise ProtocolError("malformed message: it is empty, or has several frames")
+        started = time.monotonic()
+        if peer in self._shunned and _LARGE_BYTES < len(frame) <= MAX_FRAME_BYTES:
+            if started < self._shunned[peer]:
+                raise ProtocolError("this peer's last large message was malformed; wait a moment")
+            del self._shunned[peer]
+        try:
+            return REQUESTS.decode(frame)
+        except ProtocolError:
+            if len(frame) > _LARGE_BYTES:
+                now = time.monotonic()
+                self._shunned = {other: end for other, end in self._shunned.items() if end > now}
+                self._shunned[peer] = now + _SHUN_FACTOR * (now - started)
+            raise
 
     def _reply(self, peer: bytes, reply: Reply, now: float, hello: Hello | None = None) -> None:
         self._replies[peer, reply.stream if isinstance(reply, Ack) else type(reply)] = reply

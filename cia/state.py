@@ -1,6 +1,7 @@
 """The CIA's logic: from a request and the time to a reply and events. It does no I/O."""
 
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from yielory.cia.island_record import IslandRecord
+from yielory.cia.streams import Stream, Streams
 from yielory.cia.task_record import SavedTask, TaskFacts, TaskRecord
 from yielory.cia.totals import batch_events
 from yielory.protocol.limits import (
@@ -39,23 +41,11 @@ from yielory.protocol.summary import Presence
 Handled = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery
 
 _RANKING_SECONDS = 1.0
-_MAX_OPEN_STREAMS = 4 * MAX_ISLANDS
-_MAX_CLOSED_STREAMS = 2 * MAX_ISLANDS
-
-
-class Stream(msgspec.Struct):
-    task: str
-    island: str
-    serial: int
-    cursor: int
-    leftover: bool
 
 
 class SavedState(msgspec.Struct):
     tasks: list[SavedTask]
-    streams: dict[str, Stream]
-    streams_opened: int
-    closed: dict[str, int]
+    streams: Streams
 
 
 @dataclass
@@ -76,23 +66,20 @@ class State:
     def __init__(self, store: str) -> None:
         self.store = store
         self.tasks: dict[str, TaskRecord] = {}
-        self._streams: dict[str, Stream] = {}
-        self._streams_opened = 0
-        # Their cursors, since a dead connection's frames can still arrive after the goodbye.
-        self._closed: dict[str, int] = {}
+        self._streams = Streams()
+        self._names: dict[str, set[str]] = {}  # of each task's algorithms
         self._contested: dict[tuple[str, str], tuple[str, float]] = {}  # by whom, since when
         self._ticked_at = 0.0
 
     def save(self) -> SavedState:
         tasks = [task.save() for task in self.tasks.values()]
-        return SavedState(tasks, self._streams, self._streams_opened, self._closed)
+        return SavedState(tasks, self._streams)
 
     @classmethod
     def restore(cls, store: str, saved: SavedState) -> Self:
         state = cls(store)
         state.tasks = {task.facts.info.name: TaskRecord.restore(task) for task in saved.tasks}
-        state._streams, state._streams_opened = saved.streams, saved.streams_opened
-        state._closed = saved.closed
+        state._streams = saved.streams
         return state
 
     def handle(self, request: Handled, now: float, replaying: bool = False) -> Outcome:
@@ -100,7 +87,7 @@ class State:
         try:
             match request:
                 case Batch():
-                    return self._batch(request, now)
+                    return self._batch(request, now, replaying)
                 case Poll():
                     return self._poll(request, now)
                 case Hello():
@@ -138,7 +125,7 @@ class State:
         return events
 
     def _hello(self, hello: Hello, now: float, replaying: bool) -> Outcome:
-        if stream := self._streams.get(hello.stream):
+        if stream := self._streams.open.get(hello.stream):
             # A store restored from an old copy lacks batches that the island no longer has.
             changed = stream.cursor < hello.delivered or stream.leftover != hello.leftover
             stream.cursor = max(stream.cursor, hello.delivered)
@@ -150,10 +137,13 @@ class State:
         islands = task.facts.islands
         island = islands.get(hello.island)
         # Silence is not in the log, so a replay cannot tell who was running.
-        if island is None and not replaying:
-            self._make_room(task)
-        elif island and not (replaying or hello.leftover):
-            self._check_name(hello, island, now)
+        if not replaying:
+            if island and not hello.leftover:
+                self._check_name(hello, island, now)
+            self._admit_names(task, hello.repertoire)
+            if island is None:
+                self._make_room(task)
+            self._streams.make_room()
         self._adopt(task, hello.task)
 
         # The task's definition is kept once, not once per island.
@@ -167,24 +157,8 @@ class State:
             role = ", G-Island" if hello.g_island else ""
             text = f"{hello.policy} policy{role}, pid {hello.pid} on {hello.host}"
             events.append(self._mark(island, "running", "joined", text, now))
-        stream = self._open(hello, replaying)
+        stream = self._streams.begin(hello)
         return Outcome(Ack(hello.stream, stream.cursor), events, stream, changed=True)
-
-    def _open(self, hello: Hello, replaying: bool) -> Stream:
-        self._streams_opened += 1
-        twin = self._streams.get(hello.twin)
-        serial = twin.serial if twin else self._streams_opened
-        cursor = max(hello.delivered, self._closed.pop(hello.stream, 0))
-        while len(self._streams) >= _MAX_OPEN_STREAMS and not replaying:
-            self._close(next(iter(self._streams)))  # if it lives, it says hello again
-        stream = Stream(hello.task.name, hello.island, serial, cursor, hello.leftover)
-        self._streams[hello.stream] = stream
-        return stream
-
-    def _close(self, name: str) -> None:
-        self._closed[name] = self._streams.pop(name).cursor
-        if len(self._closed) > _MAX_CLOSED_STREAMS:
-            del self._closed[next(iter(self._closed))]
 
     def _check_name(self, hello: Hello, holder: IslandRecord, now: float) -> None:
         key = (hello.task.name, hello.island)
@@ -233,6 +207,14 @@ class State:
                 f"{difference}. Give this task another name, or use a new folder for the CIA",
             )
 
+    def _admit_names(self, task: TaskRecord, names: Collection[str]) -> None:
+        name = task.facts.info.name
+        known = self._names.get(name) or {*task.algorithm_names, *task.facts.totals.fixed_costs}
+        if len(known) + len(set(names) - known) > MAX_ALGORITHMS:
+            raise _Refused("limit", f"a task has at most {MAX_ALGORITHMS:,} algorithms")
+        known.update(names)
+        self._names[name] = known
+
     def _make_room(self, task: TaskRecord) -> None:
         islands = task.facts.islands
         if len(islands) < MAX_ISLANDS:
@@ -245,16 +227,19 @@ class State:
         for name in gone:
             del islands[name]
             self._contested.pop((task.facts.info.name, name), None)
-        for name, stream in list(self._streams.items()):
-            if stream.island in gone and stream.task == task.facts.info.name:
-                self._close(name)
+        self._streams.end_those_of(task.facts.info.name, gone)
 
-    def _batch(self, batch: Batch, now: float) -> Outcome:
+    def _batch(self, batch: Batch, now: float, replaying: bool) -> Outcome:
         stream = self._stream(batch.stream)
         task = self.tasks[stream.task]
         if batch.number != stream.cursor + 1:
             return Outcome(Ack(batch.stream, stream.cursor), self._heard(stream, now))
         self._check_same(stream.task, task.objection(batch.runs))
+        if not replaying:
+            taken_up = [n.algorithm for n in batch.notices if n.kind in ("added", "imported")]
+            self._admit_names(
+                task, [*taken_up, *(batch.hindsight.fixed if batch.hindsight else ())]
+            )
         island = task.facts.islands[stream.island]
         events = [*self._heard(stream, now), *batch_events(batch, island, now)]
         task.take(batch, island, stream.serial, now)
@@ -279,10 +264,10 @@ class State:
         return Outcome(view, events)
 
     def _goodbye(self, goodbye: Goodbye, now: float) -> Outcome:
-        stream = self._streams.get(goodbye.stream)
+        stream = self._streams.open.get(goodbye.stream)
         if stream is None:
             return Outcome(Ack(goodbye.stream, 0, closed=True))
-        self._close(goodbye.stream)
+        self._streams.end(goodbye.stream)
         island = self.tasks[stream.task].facts.islands[stream.island]
         events = []
         current = island.hello.stream == goodbye.stream
@@ -339,13 +324,13 @@ class State:
         return f"the CIA knows: {', '.join(self.tasks)}" if self.tasks else "no island has joined"
 
     def _stream(self, name: str) -> Stream:
-        if name not in self._streams:
+        if name not in self._streams.open:
             raise _Refused("unknown_stream", "this stream has not said hello")
-        return self._streams[name]
+        return self._streams.open[name]
 
     def _heard(self, stream: Stream, now: float) -> list[Event]:
         island = self.tasks[stream.task].facts.islands[stream.island]
-        if stream.leftover or self._streams.get(island.hello.stream) is not stream:
+        if stream.leftover or self._streams.open.get(island.hello.stream) is not stream:
             return []
         island.last_seen = now
         if island.presence == "running":

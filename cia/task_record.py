@@ -129,8 +129,8 @@ class TaskRecord:
     def update_ranking(self, now: float) -> list[Event]:
         """Rank afresh if there are new runs. The result announces a new best, if there is one."""
         if self.needs_ranking:
-            self._ranking = rank(self.pool, self.instances, self.facts.info)
             self.ranked_at, self.needs_ranking = now, False
+            self._ranking = rank(self.pool, self.instances, self.facts.info)
         best, former = self._best, self.facts.announced_best
         if best is None or best == former:
             return []

@@ -5,11 +5,13 @@ import itertools
 import logging
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
 from yielory.islands.delivery import Delivery
+from yielory.islands.run_folder import RunFolder
 from yielory.islands.spool import Leftover, Spool
 from yielory.protocol.errors import RefusedError, StoreError
 from yielory.protocol.messages import REPLIES, Ack, Refusal, View
@@ -23,6 +25,7 @@ _LONGEST_SILENCE_SECONDS = 120.0
 # A step that overruns by more than this was held up on our side, and says nothing of the CIA.
 _OVERRUN_SECONDS = 0.25
 _DISCARD_SECONDS = 0.5
+_LEFTOVER_PATIENCE_SECONDS = 5.0
 
 
 class Courier:
@@ -42,6 +45,7 @@ class Courier:
         self.has_heard = False
         self.setbacks = 0  # after each, what was sent before may never be answered
         self.progressed_at = self._discarded_at = time.monotonic()
+        self.while_waiting: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
         self._spool = spool
         self._silence, self._silence_allowed = 0.0, _SILENCE_SECONDS
         self._reconnections = 0
@@ -55,7 +59,8 @@ class Courier:
                 self.connection.send(frame)
         self._discard_acknowledged(started)
 
-        answer = self.connection.receive(wait)
+        with self.while_waiting():
+            answer = self.connection.receive(wait)
         now = time.monotonic()
         if self._reconnections != self.connection.reconnections:
             self._reconnections = self.connection.reconnections
@@ -154,3 +159,14 @@ class Courier:
         delivery.discarded = delivery.acknowledged
         with contextlib.suppress(StoreError):  # harmless: the CIA ignores a repeat
             self._spool.discard(delivery.hello.stream, delivery.acknowledged, close)
+
+
+def deliver_leftovers(folder: RunFolder, address: str, secret: Secret | None) -> None:
+    """What the folder's islands that are no longer running had spooled."""
+    for path in folder.spools():
+        with contextlib.closing(Spool(path)) as spool:
+            leftovers = [
+                left for left in spool.leftovers(None) if not folder.is_seated(left.hello.island)
+            ]
+            if leftovers:
+                Courier(address, secret, spool, leftovers).finish(_LEFTOVER_PATIENCE_SECONDS)

@@ -19,6 +19,7 @@ import numpy as np
 
 from yielory.islands import answers
 from yielory.islands.agent import SYNC_SECONDS, Agent, Interrupted
+from yielory.islands.courier import deliver_leftovers
 from yielory.islands.instances import WHOLE, FixedSet, Shard
 from yielory.islands.ledger import Ledger
 from yielory.islands.policies import make_policy
@@ -31,6 +32,7 @@ from yielory.islands.tasks.loader import TaskSource
 from yielory.protocol.addresses import Address
 from yielory.protocol.errors import InputError, YieloryError
 from yielory.protocol.limits import check_name
+from yielory.protocol.security import find_secret
 from yielory.scripts.lifeline import GRACE_SECONDS, on_stop
 
 log = logging.getLogger(__name__)
@@ -123,7 +125,9 @@ class IslandProcess:
             )
             agent = Agent(task, selector, folder, plan.pace)
             try:
-                self._await_start(selector)
+                if self._await_start(selector) and plan.gate is None:
+                    # Those that shared this folder may never be started again.
+                    deliver_leftovers(folder, plan.cia, find_secret(plan.secret_file))
                 agent.stopping, self._agent = self._stopping, agent
                 self._work(Workplace(task, folder, ledger, spool, selector, agent, seed, progress))
             except Interrupted:
@@ -200,13 +204,15 @@ class IslandProcess:
         selector.find_algorithm = self._find_algorithm
         return selector
 
-    def _await_start(self, selector: Selector) -> None:
-        """Hear what the CIA knows, or its objection, before any work is done."""
+    def _await_start(self, selector: Selector) -> bool:
+        """Hear what the CIA knows, or its objection, before any work. False if it is away."""
         if self._plan.gate is not None:
             os.read(self._plan.gate, 1)
         deadline = time.monotonic() + SYNC_SECONDS
-        while not self._stopping and time.monotonic() < deadline and not selector.sync(0.5):
-            pass
+        while not self._stopping and time.monotonic() < deadline:
+            if selector.sync(0.5):
+                return True
+        return False
 
     def _find_algorithm(self, name: str) -> Algorithm | None:
         if name in self._missing and time.monotonic() - self._reloaded_at < _RELOAD_SECONDS:
@@ -223,7 +229,7 @@ class IslandProcess:
         return algorithm
 
     def _stop(self) -> None:
-        """The first signal lets a quick episode end. The second, which follows by itself, does not."""
+        """The first signal lets a quick episode end. The second, sent by `_insist`, does not."""
         agent = self._agent
         if not self._stopping:
             self._stopping = True

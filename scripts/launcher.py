@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, TypeAlias
 from rich.console import Console
 
 from yielory.islands import answers
-from yielory.islands.courier import Courier
+from yielory.islands.courier import deliver_leftovers
 from yielory.islands.instances import WHOLE, FixedSet
 from yielory.islands.ledger import Ledger
 from yielory.islands.policies import make_policy
 from yielory.islands.run_folder import RESULTS, SUMMARY, RunFolder
-from yielory.islands.spool import Spool
 from yielory.islands.task import Task
 from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import InputError, UnreachableError, YieloryError
@@ -122,7 +121,7 @@ class Launcher:
                 finally:
                     fleet.stop()
                 services.revive()
-                _deliver_leftovers(folder, services)
+                deliver_leftovers(folder, services.address, services.secret)
                 summaries = [s for s in client.status() if s.task == task.info.name]
                 while self._relay(client, wait=0.0):
                     pass
@@ -253,14 +252,3 @@ def _lesson_from(path: Path, task: Task) -> Lesson:
         units = f"{record.facts.info.unit!r}, not {task.info.unit!r}"
         raise InputError(f"the run in {path} measured its costs in {units}")
     return Lesson(task.info, record.pool.since(0, stream=-1))
-
-
-def _deliver_leftovers(folder: RunFolder, services: Services) -> None:
-    """What killed islands had spooled, in this run or an earlier one."""
-    for path in folder.spools():
-        with contextlib.closing(Spool(path)) as spool:
-            leftovers = [
-                left for left in spool.leftovers(None) if not folder.is_seated(left.hello.island)
-            ]
-            if leftovers:
-                Courier(services.address, services.secret, spool, leftovers).finish(5.0)

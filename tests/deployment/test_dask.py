@@ -1,4 +1,4 @@
-"""A real scheduler and real workers. They run in a private network, as Dask may look for a route."""
+"""A real scheduler and real workers. In a private network, since Dask may look for a route."""
 
 import json
 import os

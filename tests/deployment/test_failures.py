@@ -105,16 +105,22 @@ def test_a_cia_that_comes_back_empty_is_taken_in_stride(commands, tmp_path, addr
     assert new.total() < done <= old.total() + new.total()
 
 
-@pytest.mark.parametrize("library", ["CDLL", "PyDLL"])
-def test_a_killed_island_loses_at_most_its_last_second(commands, tmp_path, address, library):
-    # Through PyDLL, the algorithm holds the interpreter's lock, as much C code does.
+@pytest.mark.parametrize(
+    "work",
+    [
+        "libc.usleep(250_000)",  # holds the interpreter's lock, as much C code does
+        "while time.monotonic() < started + 0.25: pass",
+    ],
+)
+def test_a_killed_island_loses_at_most_its_last_second(commands, tmp_path, address, work):
     extra = f"""
         import ctypes
-        libc, tally = ctypes.{library}(None), ctypes.PyDLL(None)
+        libc = ctypes.PyDLL(None)
         tally_file = os.open("tally", os.O_WRONLY | os.O_CREAT)
         def square(n):
-            libc.usleep(250_000)
-            tally.write(tally_file, b"done\\n", 5)
+            started = time.monotonic()
+            {work}
+            libc.write(tally_file, b"done\\n", 5)
     """
     join = ("island", write_task(tmp_path, extra=extra), "--cia", address)
     commands.cia("--no-dashboard", bind=address)

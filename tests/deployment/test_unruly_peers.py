@@ -23,6 +23,7 @@ from yielory.protocol.messages import (
     Batch,
     Follow,
     Goodbye,
+    Hindsight,
     Notice,
     Poll,
     StatusQuery,
@@ -146,6 +147,17 @@ def test_a_stalled_watcher_holds_nothing_up_and_misses_nothing(cia, peer):
             numbers += [event.number for event in feed.events]
     assert len(numbers) > 20_000
     assert numbers == list(range(paused.cursor + 1, feed.cursor + 1))
+
+
+def test_ever_new_names_meet_a_limit(peer):
+    names = [tuple(f"{side}-{number}" for number in range(600)) for side in ("left", "right")]
+    assert isinstance(ask(peer, hello(repertoire=names[0])), Ack)
+    hindsight = Hindsight(dict.fromkeys(names[1], 1.0), 1.0)
+    for message in (
+        hello("two", repertoire=names[1]),
+        Batch("one-stream", 1, 0.0, Runs(), hindsight=hindsight),
+    ):
+        assert ask(peer, message).text == "a task has at most 1,000 algorithms"
 
 
 def test_frames_that_arrive_after_a_goodbye_are_not_counted_again(peer, tmp_path):

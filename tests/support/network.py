@@ -83,7 +83,8 @@ class Host(Namespace):
         """Lose that share of the packets that reach or leave this host."""
         chance = "" if percent == 100 else f"numgen random mod 100 < {percent}"
         chains = (
-            f'chain {hook} {{ type filter hook {hook} priority 0; {way} "eth0" {chance} counter drop; }}'
+            f"chain {hook} {{ type filter hook {hook} priority 0; "
+            f'{way} "eth0" {chance} counter drop; }}'
             for hook, way in (("input", "iifname"), ("output", "oifname"))
         )
         self.run("nft", "-f", "-", text="table inet faults {\n" + "\n".join(chains) + "\n}\n")

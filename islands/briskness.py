@@ -1,0 +1,60 @@
+"""Lets a link's thread get through its few steps beside a busy main thread.
+
+Each system call gives the interpreter's lock away, and a thread that computes hands it back only
+after the switch interval, 5 ms by default. Spooling and sending a batch would take a second. So
+the interval is shortened for just as long as a link is at work, which is a fraction of that.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator
+
+_BRISK_SECONDS = 20e-6
+
+_mutex = threading.Lock()
+_at_work = 0
+_usual = _brisk = 0.0
+
+
+@contextlib.contextmanager
+def working() -> Iterator[None]:
+    _count(+1)
+    try:
+        yield
+    finally:
+        _count(-1)
+
+
+@contextlib.contextmanager
+def resting() -> Iterator[None]:
+    """A wait within `working`."""
+    _count(-1)
+    try:
+        yield
+    finally:
+        _count(+1)
+
+
+def _count(change: int) -> None:
+    global _at_work, _usual, _brisk
+    with _mutex:
+        if not _at_work:
+            _usual = sys.getswitchinterval()
+            sys.setswitchinterval(min(_usual, _BRISK_SECONDS))
+            _brisk = sys.getswitchinterval()
+        _at_work += change
+        if not _at_work and sys.getswitchinterval() == _brisk:  # else the program has set its own
+            # Python rounds down to microseconds, so that the exact value could creep downwards.
+            sys.setswitchinterval(_usual + 1e-7)
+
+
+def _after_fork_in_child() -> None:
+    global _mutex
+    _mutex = threading.Lock()
+    if _at_work:
+        _count(-_at_work)
+
+
+os.register_at_fork(after_in_child=_after_fork_in_child)
