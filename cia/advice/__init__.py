@@ -92,7 +92,7 @@ def _map(
     features = sample.all_features[instances]
     in_rules = [snapshot.feature_names.index(c.feature) for r in regions for c in r.when]
     ranked = dict.fromkeys([*in_rules, *sample.columns, *range(features.shape[1])])
-    known = np.isfinite(features).any(axis=0)
+    known = np.isfinite(features).sum(axis=0)
     columns = [column for column in ranked if known[column]][:_MAPPED_FEATURES]
     costs = np.concatenate([region.prices.costs for region in regions])
     # Judged with some of its doubt, an algorithm does not win where it has never run.

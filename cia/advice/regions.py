@@ -26,7 +26,10 @@ _LEAST_SHARE = 0.02
 _LEAST_GAIN = 0.01  # as a fraction of the whole run's cost
 _LEAST_RUNS = 5
 _CLEAR_LEAD = 0.25
-_STANDARD_ERRORS = 2.7
+_STANDARD_ERRORS = 3.0
+# A large gain is worth a rule on less evidence. The rule is then marked as close.
+_HIGH_STAKES = 0.08
+_ERRORS_AT_HIGH_STAKES = 1.2
 # An algorithm that hardly ran where this many runs were its due was shunned there.
 _RUNS_DUE = 15
 _ROUNDING_LOSS = 0.03
@@ -168,7 +171,8 @@ class Divider:
             return float(most[before] - losses[after]) if unshaken > hope[after] else 0.0
         gain = float(losses[before] - losses[after])
         error = math.hypot(*(shaken - losses)[[before, after]])
-        return gain if gain >= _STANDARD_ERRORS * error else 0.0
+        needed = _ERRORS_AT_HIGH_STAKES if gain >= _HIGH_STAKES else _STANDARD_ERRORS
+        return gain if gain >= needed * error else 0.0
 
 
 def _shortlist(costs: Floats, weights: Floats) -> list[int]:

@@ -69,7 +69,7 @@ def _select(targets: Floats, cells: Indices, most: int) -> list[int]:
         for column, cell in enumerate(cells):
             sizes = np.bincount(cell)
             explained = sum((np.bincount(cell, t) ** 2 / sizes.clip(1)).sum() for t in targets.T)
-            freedom = max(1, np.count_nonzero(sizes) - 1)
+            freedom = max(1, int(np.count_nonzero(sizes)) - 1)
             # By chance alone this is a chi-square, whose cube root is close to normal.
             ratio = explained / noise / freedom
             scores[column] = (np.cbrt(ratio) - 1) * np.sqrt(4.5 * freedom)

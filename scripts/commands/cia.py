@@ -46,8 +46,8 @@ def command(
     from yielory.scripts.local_runs import announce
 
     secret = find_secret(secret_file)
-    server = Server(bind, out, secret)
     web = Dashboard(dashboard_bind, out, secret) if dashboard else None
+    server = Server(bind, out, secret)
     on_stop(server.stop)
     announce(server.address, out, secret_file)
     click.echo(f"listening on {server.address}")
