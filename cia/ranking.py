@@ -19,7 +19,7 @@ from yielory.protocol.runs import FAILED, OK, TIMED_OUT, Rows
 _RUNS_EACH = 1024
 _RUNS_IN_ALL = 6144
 _COMPARISONS = 1_500_000  # instances times runs, which bounds the time taken
-_NEIGHBOURS = 10
+_NEIGHBOURS = 16
 # Squared distances, where two unrelated instances are about 2 apart.
 _DISTANCE_OF_AGE = 0.1
 _DISTANCE_FLOOR = 0.01
@@ -32,7 +32,8 @@ class Estimate:
     cost: float
     low: float
     high: float
-    each: Floats = field(compare=False, repr=False)  # those three rows, by sampled instance
+    # Those three rows, by sampled instance.
+    each: Floats = field(default_factory=lambda: np.empty((3, 0)), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class _Prices:
 
     solved_cost: Floats
     unsolved: Floats  # probability
+    undecided: Floats  # half the probability that rests on runs cut short before the timeout
     trust: Floats  # 0 where it has no run nearby, towards 1 where it has many
     effective_runs: float
     spread: float  # of its solved costs about their trend
@@ -84,7 +86,7 @@ def rank(
         distances = _distances(places, times, own, len(rows))
         trend = trends(int(algorithm))
         prices[pool.algorithms.names[algorithm]] = _price(
-            rows[own], distances, level[own] - trend[own], trend[len(rows) :], logarithmic
+            rows[own], distances, level[own] - trend[own], trend[len(rows) :], logarithmic, task
         )
     return _totals(prices, task, logarithmic, scale)
 
@@ -116,7 +118,12 @@ def _distances(places: Floats, times: Floats, own: NDArray[np.intp], first: int)
 
 
 def _price(
-    rows: Rows, distances: Floats, residual: Floats, trend: Floats, logarithmic: bool
+    rows: Rows,
+    distances: Floats,
+    residual: Floats,
+    trend: Floats,
+    logarithmic: bool,
+    task: TaskInfo,
 ) -> _Prices:
     # In order of the time at which each run stopped being informative; a failure never solves.
     stopped = np.where(rows["outcome"] == FAILED, np.inf, np.nan_to_num(rows["seconds"]))
@@ -138,9 +145,14 @@ def _price(
     else:
         offset = (mass * residual[nearest]).sum(axis=1)
     influence = np.bincount(nearest.ravel(), (weights / at_risk[:, :1]).ravel()) / len(trend)
+    # Past the longest slice that it was given, it is as likely to finish as not.
+    longest = stopped[order][nearest[:, -1]].astype(float)
+    unseen = np.clip(1 - longest / task.timeout, 0, 1) if task.timeout else 0.0
+    undecided = surviving[:, -1] * unseen / 2
     return _Prices(
         solved_cost=trend + offset,
-        unsolved=surviving[:, -1],
+        unsolved=surviving[:, -1] - undecided,
+        undecided=undecided,
         trust=at_risk[:, 0] / (at_risk[:, 0] + _WEIGHT_OF_IGNORANCE),
         effective_runs=float(1 / (influence**2).sum()),
         spread=float(np.sqrt(((residual**2).sum() + 0.25) / max(1, solved.sum()))),
@@ -174,7 +186,7 @@ def _totals(
     for (name, price), level, chance in zip(prices.items(), levels, unsolved, strict=True):
         runs, rate = price.effective_runs, float(chance.mean())
         level_error = 2 * price.spread / np.sqrt(runs)
-        chance_error = 2 * np.sqrt(rate * (1 - rate) / runs)
+        chance_error = 2 * np.sqrt(max(0.0, rate * (1 - rate)) / runs) + price.undecided
         each = []
         for side in (0, -1, 1):
             shifted = np.clip(chance + side * chance_error, 0, 1)

@@ -130,7 +130,7 @@ class TaskRecord:
         """Rank afresh if there are new runs. The result announces a new best, if there is one."""
         if self.needs_ranking:
             self.ranked_at, self.needs_ranking = now, False
-            self._ranking = rank(self.pool, self.instances, self.facts.info)
+            self._ranking = self._known_costs() or rank(self.pool, self.instances, self.facts.info)
         best, former = self._best, self.facts.announced_best
         if best is None or best == former:
             return []
@@ -165,6 +165,12 @@ class TaskRecord:
         held = (name for island in self.facts.islands.values() for name in island.repertoire)
         names = [*self.facts.info.algorithms, *held, *self.facts.totals.algorithms]
         return list(dict.fromkeys([*names, *self.facts.added]))
+
+    def _known_costs(self) -> dict[str, Estimate]:
+        """A replayed trace records what every algorithm would have cost, so nothing is estimated."""
+        totals = self.facts.totals
+        means = {name: total / totals.episodes for name, total in totals.fixed_costs.items()}
+        return {name: Estimate(mean, mean, mean) for name, mean in means.items()}
 
     @property
     def _best(self) -> str | None:

@@ -84,7 +84,14 @@ def _tables(summary: Summary) -> Iterator[Table]:
         key=lambda entry: (entry[1].expected_cost is None, entry[1].expected_cost),
     )
     yield _table(
-        ["Algorithm", "Chosen>", "Solved>", "Timed out>", "Failed>", "Alone, per instance (est.)>"],
+        [
+            "Algorithm",
+            "Chosen>",
+            "Solved>",
+            "Timed out>",
+            "Failed>",
+            f"Alone, per instance{'' if summary.baselines else ' (est.)'}>",
+        ],
         [
             [
                 name + (" (retired)" if algorithm.retired else ""),
