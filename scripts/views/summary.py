@@ -74,7 +74,16 @@ def _verdict(summary: Summary) -> Iterator[str]:
             f"{amount(base.oracle_cost, unit)}."
         )
     elif summary.best:
-        yield f"If you had to keep one algorithm, the best is {summary.best}."
+        cost = summary.algorithms[summary.best].expected_cost or 0.0
+        rivals = [
+            name
+            for name, algorithm in summary.algorithms.items()
+            if name != summary.best and algorithm.expected_low is not None
+            if algorithm.expected_low <= cost and not algorithm.retired
+        ]
+        named = " or ".join(rivals) if len(rivals) <= 2 else f"{len(rivals)} others"
+        doubt = f", though {named} may be as good" if rivals else ""
+        yield f"If you had to keep one algorithm, the best is {summary.best}{doubt}."
 
 
 def _tables(summary: Summary) -> Iterator[Table]:
