@@ -3,11 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from yielory.cia.feed import EVENTS_PER_FEED
 from yielory.cia.store import StoreReader
+from yielory.cia.task_record import TaskRecord
+from yielory.cia.timeline import Mark
 from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import UnreachableError
 from yielory.protocol.locks import is_locked
@@ -44,10 +47,20 @@ class Recording:
                 yield Feed(store.identity, tuple(events), cursor, latest)
 
     def summaries(self, every: float) -> Iterator[Sequence[Summary]]:
+        for task in self._tasks.values():
+            task.update_ranking(time.time())
+        yield [task.summary(time.time()) for task in self._tasks.values()]
+
+    def timelines(self) -> Iterator[tuple[str, str, list[Mark]]]:
+        """Each with the names of its task and island."""
+        for name, task in self._tasks.items():
+            for island, record in task.facts.islands.items():
+                yield name, island, record.timeline.points()
+
+    @cached_property
+    def _tasks(self) -> dict[str, TaskRecord]:
         with StoreReader(self.folder) as store:
-            status = store.state().handle(StatusQuery(), time.time()).reply
-        assert isinstance(status, Status)
-        yield status.tasks
+            return store.tasks()
 
 
 class Live:

@@ -43,6 +43,8 @@ def watch_log(source: Live | Recording, filters: Filters, history: int | None) -
 def watch_table(source: Live | Recording, filters: Filters) -> None:
     console = Console()
     overview = Overview(filters, fit=console.is_terminal and isinstance(source, Live))
+    for timeline in source.timelines() if isinstance(source, Recording) else ():
+        overview.recall(*timeline)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
         for summaries in source.summaries(_PIPED_TABLE_SECONDS):

@@ -9,9 +9,10 @@ from yielory.cia.advice.relevance import Indices
 from yielory.cia.advice.sample import Sample
 from yielory.cia.ranking import rank
 from yielory.cia.trend import Floats, standardise
-from yielory.protocol.runs import LAST, OK
+from yielory.protocol.runs import LAST, OK, TIMED_OUT
 
 _NO_LIMIT = 1 << 40
+_FAIR_TRIAL = 0.5  # of the timeout
 _NEIGHBOURS = 20
 _RUNS_TO_PROVE = 4
 _WEIGHT_OF_IGNORANCE = 2.0
@@ -34,20 +35,34 @@ class Prices(NamedTuple):
 def price(sample: Sample, instances: Indices, runs: Indices, algorithms: Indices) -> Prices:
     """From those of `runs` that are the algorithms'. Instances are given as runs, too."""
     runs = runs[np.isin(sample.rows["algorithm"][runs], algorithms)]
-    estimates = rank(sample.pool(runs), sample.pool(instances), sample.task, _NO_LIMIT)
-    tables = np.full((4, len(instances), len(algorithms)), np.nan)
-    for column, algorithm in enumerate(algorithms.tolist()):
-        if estimate := estimates.get(sample.algorithms[algorithm]):
-            low, high = np.sort(estimate.each[1:], axis=0)
-            tables[:, :, column] = estimate.each[0], low, high, (high - low) / 4
+    tables = _ranked(sample, instances, runs, algorithms)
+    rows, timeout = sample.rows[runs], sample.task.timeout or 0.0
+    cut_short = (rows["outcome"] == TIMED_OUT) & (rows["seconds"] < _FAIR_TRIAL * timeout)
+    if cut_short.any():
+        # The ranking doubts that a run which outlived its time slice would ever have finished.
+        # Leaving such runs out errs the other way, so the truth lies between the two.
+        hopeful = Prices(*_ranked(sample, instances, runs[~cut_short], algorithms))
+        costs, low = Prices(*tables)[:2]
+        costs -= np.fmax(0, costs - hopeful.costs) / 2
+        np.fmin(low, hopeful.low, out=low)
     penalty, episodes = sample.task.penalty, sample.rows[instances]
     unsolved = (episodes["outcome"] != OK) & (episodes["flags"] & LAST > 0)
-    if estimates and sample.feature_names:
+    if len(runs) and sample.feature_names:
         nearby = _runs_nearby(sample, instances, runs)[:, algorithms]
         _doubt(Prices(*tables), nearby, unsolved, penalty)
     if penalty is not None:
         tables[:3, unsolved[:, None] & (episodes["algorithm"][:, None] == algorithms)] = penalty
     return Prices(*tables)
+
+
+def _ranked(sample: Sample, instances: Indices, runs: Indices, algorithms: Indices) -> Floats:
+    estimates = rank(sample.pool(runs), sample.pool(instances), sample.task, _NO_LIMIT)
+    tables = np.full((len(Prices._fields), len(instances), len(algorithms)), np.nan)
+    for column, algorithm in enumerate(algorithms.tolist()):
+        if estimate := estimates.get(sample.algorithms[algorithm]):
+            low, high = np.sort(estimate.each[1:], axis=0)
+            tables[:, :, column] = estimate.each[0], low, high, (high - low) / 4
+    return tables
 
 
 def _runs_nearby(sample: Sample, instances: Indices, runs: Indices) -> Indices:

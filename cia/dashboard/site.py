@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, TypeVar
 from urllib.parse import parse_qs
@@ -32,6 +33,7 @@ _ALLOWANCE_SECONDS = 0.5
 _SHARE_FOR_ADVICE = 0.01
 _EVENTS = 100
 _SEARCHED_EVENTS = 20_000
+_FIRST_TIMELINES = 8
 _MOST_TIMELINES = 32
 _HEADERS = [
     ("Cache-Control", "no-store"),
@@ -111,7 +113,11 @@ class Site:
     def _data(self, task: str, islands: Sequence[str]) -> Response:
         def read(state: State) -> tuple[list[str], Snapshot | None]:
             record = state.tasks.get(task) or next(iter(state.tasks.values()), None)
-            return list(state.tasks), Snapshot.of(record, time.time(), islands) if record else None
+            if record is None:
+                return [], None
+            # A page that has just opened does not know the islands' names yet.
+            shown = islands or list(islice(record.facts.islands, _FIRST_TIMELINES))
+            return list(state.tasks), Snapshot.of(record, time.time(), shown)
 
         tasks, snapshot = self._read(read)
         picture = None

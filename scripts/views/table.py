@@ -7,6 +7,7 @@ from rich.console import Console, ConsoleOptions, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from yielory.cia.timeline import Mark
 from yielory.protocol.summary import IslandSummary, Summary
 from yielory.scripts.text import amount, counted, printable
 from yielory.scripts.views.log import Filters
@@ -49,6 +50,12 @@ class Overview:
         self._palette = Palette()
         self._summaries: list[Summary] = []
         self._trends: dict[tuple[str, str], Trend] = {}
+
+    def recall(self, task: str, island: str, marks: Sequence[Mark]) -> None:
+        """Make an island's trend span its whole run."""
+        trend = self._trends[task, island] = Trend()
+        for mark in marks[:: -max(1, len(marks) // _TREND_LENGTH)][:_TREND_LENGTH][::-1]:
+            trend.reach(mark.episode, mark.cost)
 
     def update(self, summaries: Sequence[Summary]) -> None:
         tasks = self._filters.tasks

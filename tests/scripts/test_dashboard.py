@@ -60,7 +60,8 @@ def test_only_the_timelines_asked_for_are_sent(site):
     root, token = site
     data = json.loads(fetch(f"{root}/data?token={token}&task=job&island=one&island=nobody")[1])
     assert len(data["tasks"]) == 2 and list(data["picture"]["timelines"]) == ["one"]
-    assert json.loads(fetch(f"{root}/data?token={token}")[1])["picture"]["timelines"] == {}
+    data = json.loads(fetch(f"{root}/data?token={token}&island=nobody")[1])
+    assert data["picture"]["timelines"] == {}
 
 
 def test_prometheus_reads_the_metrics(site):

@@ -1,5 +1,7 @@
 // The top of the page: the rules, the saving, the totals and the map.
 
+const RUNS_TO_TELL = 30;
+
 function showRules({ advice, summary }) {
   if (!advice) return fill(byId("rules"), note("There is no episode yet."));
   const { rules, map } = advice;
@@ -46,13 +48,15 @@ function showSaving({ advice, summary }) {
   const gain = (fixed) => (relative ? 1 - cost / fixed : fixed - cost);
   const size = (value) => (relative ? percent(value) : amount(value, summary.unit));
   const saved = gain(saving.fixed_cost);
-  const much = relative && saved < -9 ? `${short(1 - saved)} times as much` : `${size(Math.abs(saved))} ${saved > 0 ? "less" : "more"} cost`;
+  const much = relative && saved < -9 ? `${short(1 - saved)} times the cost` : `${size(Math.abs(saved))} ${saved > 0 ? "less" : "more"} cost`;
   const unsure = saving.low < cost && cost < saving.high;
   const totals = [
     [named(saving.algorithm), saving.fixed_cost, colourOf(saving.algorithm)],
     ["selection", cost, "--ink"],
-    ...(saving.exact ? [["oracle", saving.oracle_cost, "--other"]] : []),
   ];
+  const byRules = advice.rules.reduce((sum, rule) => sum + rule.share * rule.cost * advice.episodes, 0);
+  if (saving.exact) totals.push(["oracle", saving.oracle_cost, "--other"]);
+  else if (advice.rules.length > 1) totals.push(["the rules", byRules, "--other"]);
   const longest = Math.max(...totals.map(([, total]) => Math.abs(total))) || 1;
   const bars = totals.map(([name, total, colour]) => [
     span("", name),
@@ -64,16 +68,17 @@ function showSaving({ advice, summary }) {
   const unpriced = !saving.exact && summary.penalty === null && fixed.runs > fixed.solved;
   const [headline, lead] =
     same ? ["Nothing", "It cost the same as"]
-    : unsure && saving.high - saving.low > Math.abs(saving.fixed_cost) / 2 ? ["Too soon to tell", "Too little is known of"]
-    : [much, much.endsWith("much") ? "as" : "than"];
+    : unsure && fixed.runs < RUNS_TO_TELL ? ["Too soon to tell", "Too little is known of"]
+    : [much, much.includes("times") ? "of" : "than"];
   fill(byId("saving"),
     element("p", "",
       span(`headline ${same || unsure ? "" : saved > 0 ? "good" : "warning"}`, headline),
       span("tag faint", saving.exact ? "exact" : "estimate"),
       element("br"), `${lead} the best fixed algorithm, `, algorithm(saving.algorithm),
-      unsure && headline === much ? ", which is within the margin of error." : "."),
+      unsure && headline === much ? ". That is within the margin of error." : "."),
     element("div", "bars", bars),
     note(`${inUnit(`Total cost of ${counted(advice.episodes, "episode")}`, summary.unit)}. `,
+      saved < 0 && !same && "Selection's includes its trials of poor algorithms. ",
       summary.penalty !== null && `An unsolved instance counts as ${amount(summary.penalty, summary.unit)}. `,
       saving.exact
         ? "The trace records every algorithm on every instance."

@@ -32,7 +32,7 @@ function show(tasks, fresh) {
 function refreshIslands() {
   const asked = shownIslands;
   shownIslands = showIslands(picture, live);
-  if (shownIslands.some((name) => !asked.includes(name))) wake();
+  if (shownIslands.some((name) => !asked.includes(name) && !Object.hasOwn(picture.timelines, name))) wake();
 }
 
 function forgetCharts() {
