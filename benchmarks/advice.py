@@ -2,19 +2,19 @@
 
 python benchmarks/advice.py ASLIB_SCENARIO_FOLDER...
 
-Each trace is replayed by `yielory up`. The report then sees only the runs that were made.
+A selector works through each trace, and its CIA sees only the runs that were made.
 """
 
-import dataclasses
-import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
+from yielory import Selector
 from yielory.cia.advice import advise
+from yielory.cia.server import Server
 from yielory.cia.snapshot import Snapshot
 from yielory.cia.store import StoreReader
 from yielory.islands.tasks.aslib import read_aslib
@@ -22,17 +22,23 @@ from yielory.islands.tasks.aslib import read_aslib
 SEEDS = 3
 
 
-def blind_advice(scenario, seed):
+def blind_advice(trace, seed):
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "yielory.scripts.cli", "up", scenario, "--islands=2"]
-        subprocess.run(
-            [*command, f"--seed={seed}", f"--out={folder}"], check=True, capture_output=True
-        )
+        server = Server("127.0.0.1:0", Path(folder), None)
+        thread = threading.Thread(target=server.serve)
+        thread.start()
+        try:
+            with Selector.for_task(trace.task(), cia=server.address, seed=seed) as selector:
+                for row in np.random.default_rng(seed).permutation(len(trace.instances)).tolist():
+                    selector.solve((row,))
+        finally:
+            server.stop()
+            thread.join()
         with StoreReader(Path(folder)) as store:
             (task,) = store.tasks().values()
-    snapshot = Snapshot.of(task, 0.0)
-    summary = msgspec.structs.replace(snapshot.summary, baselines=None)
-    return advise(dataclasses.replace(snapshot, summary=summary))
+    advice = advise(Snapshot.of(task, 0.0))
+    assert advice.episodes == len(trace.instances) and not advice.saving.exact
+    return advice
 
 
 def cost_of_following(rules, trace):
@@ -57,7 +63,7 @@ def main():
     for scenario in sys.argv[1:] or sys.exit(__doc__):
         trace = read_aslib(Path(scenario))
         truth = trace.costs.sum(axis=0).min()
-        advices = [blind_advice(scenario, seed) for seed in range(SEEDS)]
+        advices = [blind_advice(trace, seed) for seed in range(SEEDS)]
         rules = np.mean([cost_of_following(advice.rules, trace) for advice in advices]) / truth
         estimates = [advice.saving.fixed_cost / truth for advice in advices]
         held = sum(advice.saving.low <= truth <= advice.saving.high for advice in advices)

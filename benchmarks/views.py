@@ -7,7 +7,6 @@ python benchmarks/views.py load      # the CIA's throughput with the dashboard o
 import contextlib
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -72,13 +71,14 @@ class Archipelago:
             self._exchange([Hello(name, name, name, task, self._runs[0].algorithms)])
 
     def feed(self, episodes=float("inf"), seconds=float("inf")):
-        """Returns the episodes a second."""
-        began, before = time.perf_counter(), self._sent
+        """Returns the episodes per second, and per second of the CIA's processor time."""
+        began, before, used = time.perf_counter(), self._sent, self._processor_seconds()
         while self._sent * BATCH < episodes and time.perf_counter() - began < seconds:
             turns = range(self._sent, self._sent + min(len(self._names), WINDOW * len(self._links)))
             self._exchange([self._batch(turn) for turn in turns])
             self._sent += len(turns)
-        return (self._sent - before) * BATCH / (time.perf_counter() - began)
+        sent = (self._sent - before) * BATCH
+        return sent / (time.perf_counter() - began), sent / (self._processor_seconds() - used)
 
     def megabytes(self):
         return psutil.Process(self.process.pid).memory_info().rss / 1e6
@@ -88,6 +88,9 @@ class Archipelago:
             link.close()
         self.process.terminate()
         self.process.wait()
+
+    def _processor_seconds(self):
+        return sum(psutil.Process(self.process.pid).cpu_times()[:2])
 
     def _batch(self, turn):
         number, island = divmod(turn, len(self._names))
@@ -179,10 +182,11 @@ def load(scratch, page):
             for name, viewer in viewers.items():
                 with viewer(page, run.url):
                     rates[name].append(run.feed(seconds=4))
-    print("| Dashboard | Episodes a second, from 200 islands | Change |\n|---|---|---|")
+    print("| Dashboard | Episodes a second | Per second of the CIA's CPU time |\n|---|---|---|")
+    closed = np.mean(rates["Closed"], axis=0)
     for name, measured in rates.items():
-        rate = statistics.mean(measured)
-        print(f"| {name} | {rate:,.0f} | {rate / statistics.mean(rates['Closed']) - 1:+.1%} |")
+        pairs = zip(np.mean(measured, axis=0), closed, strict=True)
+        print(f"| {name} |", *(f"{rate:,.0f} ({rate / base - 1:+.1%}) |" for rate, base in pairs))
 
 
 def main():

@@ -23,6 +23,7 @@ class Snapshot:
     earliest: dict[str, list[Specimen]]
     timelines: dict[str, list[Mark]]
     causes: list[Cause]
+    fixed_costs: dict[str, float]  # each algorithm's true total, if a trace is replayed
 
     @classmethod
     def of(cls, task: TaskRecord, now: float, islands: Collection[str] | None = None) -> Self:
@@ -42,4 +43,5 @@ class Snapshot:
                 if name in facts.islands
             },
             list(chronicle.causes.values()),
+            dict(facts.totals.fixed_costs),
         )

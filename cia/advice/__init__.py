@@ -52,7 +52,7 @@ def advise(snapshot: Snapshot) -> Advice | None:
     # Costs may be near the largest float, and features infinite.
     with np.errstate(all="ignore"):
         active = {name for name, algorithm in summary.algorithms.items() if not algorithm.retired}
-        divider = Divider(sample, active)
+        divider = Divider(sample, active, snapshot.fixed_costs)
         regions = divider.regions()
         names = [sample.algorithms[algorithm] for algorithm in divider.contenders]
         instances = np.concatenate([region.instances for region in regions])

@@ -9,10 +9,10 @@ from yielory.cia.advice.relevance import Indices
 from yielory.cia.advice.sample import Sample
 from yielory.cia.ranking import rank
 from yielory.cia.trend import Floats, standardise
-from yielory.protocol.runs import LAST, OK, TIMED_OUT
+from yielory.protocol.runs import LAST, OK
 
 _NO_LIMIT = 1 << 40
-_FAIR_TRIAL = 0.5  # of the timeout
+_CAUTION = 0.25
 _NEIGHBOURS = 20
 _RUNS_TO_PROVE = 4
 _WEIGHT_OF_IGNORANCE = 2.0
@@ -29,22 +29,13 @@ class Prices(NamedTuple):
 
     @property
     def cautious(self) -> Floats:
-        return self.costs + (self.high - self.costs) / 4
+        return self.costs + (self.high - self.costs) * _CAUTION
 
 
 def price(sample: Sample, instances: Indices, runs: Indices, algorithms: Indices) -> Prices:
     """From those of `runs` that are the algorithms'. Instances are given as runs, too."""
     runs = runs[np.isin(sample.rows["algorithm"][runs], algorithms)]
     tables = _ranked(sample, instances, runs, algorithms)
-    rows, timeout = sample.rows[runs], sample.task.timeout or 0.0
-    cut_short = (rows["outcome"] == TIMED_OUT) & (rows["seconds"] < _FAIR_TRIAL * timeout)
-    if cut_short.any():
-        # The ranking doubts that a run which outlived its time slice would ever have finished.
-        # Leaving such runs out errs the other way, so the truth lies between the two.
-        hopeful = Prices(*_ranked(sample, instances, runs[~cut_short], algorithms))
-        costs, low = Prices(*tables)[:2]
-        costs -= np.fmax(0, costs - hopeful.costs) / 2
-        np.fmin(low, hopeful.low, out=low)
     penalty, episodes = sample.task.penalty, sample.rows[instances]
     unsolved = (episodes["outcome"] != OK) & (episodes["flags"] & LAST > 0)
     if len(runs) and sample.feature_names:

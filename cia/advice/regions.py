@@ -6,7 +6,7 @@ prices bear it out.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -26,6 +26,8 @@ _LEAST_SHARE = 0.02
 _LEAST_GAIN = 0.01  # as a fraction of the whole run's cost
 _LEAST_RUNS = 5
 _CLEAR_LEAD = 0.25
+# With a timeout, most of a range is doubt about runs cut short, which all algorithms share.
+_CHANCE_IN_TIMED_RANGES = 0.35
 _STANDARD_ERRORS = 3.0
 # A large gain is worth a rule on less evidence. The rule is then marked as close.
 _HIGH_STAKES = 0.08
@@ -60,7 +62,7 @@ class Region:
     @property
     def choice(self) -> int:
         proven = self.tried >= min(_LEAST_RUNS, self.tried.max())
-        return int(np.where(proven, self.mean(self.prices.costs), np.inf).argmin())
+        return int(np.where(proven, self.mean(self.prices.cautious), np.inf).argmin())
 
 
 @dataclass(frozen=True)
@@ -70,16 +72,24 @@ class _Split:
 
 
 class Divider:
-    def __init__(self, sample: Sample, allowed: Collection[str]) -> None:
+    def __init__(
+        self, sample: Sample, allowed: Collection[str], totals: Mapping[str, float]
+    ) -> None:
+        """Prices are scaled to add up to `totals`, for the algorithms that have one."""
         self._sample = sample
         runs, instances = np.arange(len(sample.rows)), np.flatnonzero(sample.weights)
         weights = sample.weights[instances]
         active = np.flatnonzero([name in allowed for name in sample.algorithms])
         active = active if len(active) else np.arange(len(sample.algorithms))
         prices = price(sample, instances, runs, active)
-        columns = _shortlist(prices.costs, weights)
+        factors = [totals.get(sample.algorithms[a], np.nan) for a in active] / (
+            weights @ prices.costs
+        )
+        factors[~(np.isfinite(factors) & (factors > 0))] = 1.0
+        columns = _shortlist(prices.costs * factors, weights)
+        self._factors = factors[columns]
         self.contenders: Indices = active[columns]
-        prices = Prices(*(table[:, columns] for table in prices))
+        prices = Prices(*(table[:, columns] * self._factors for table in prices))
         self._whole = Region((), runs, self._tried(runs), instances, weights, prices)
         self._scale = float(weights @ np.abs(prices.costs[:, 0]) / weights.sum()) or 1.0
         self._by_ratio = sample.task.penalty is None and bool((prices.low > 0).all())
@@ -149,7 +159,8 @@ class Divider:
         # For an algorithm that never ran here, the prices from the whole region stand.
         usable = ~np.isnan(own.costs).any(axis=0)
         prices = (
-            np.where(usable, new, old[kept]) for new, old in zip(own, whole.prices, strict=True)
+            np.where(usable, new * self._factors, old[kept])
+            for new, old in zip(own, whole.prices, strict=True)
         )
         return Region(when, runs, tried, instances, whole.weights[kept], Prices(*prices))
 
@@ -171,6 +182,8 @@ class Divider:
             return float(most[before] - losses[after]) if unshaken > hope[after] else 0.0
         gain = float(losses[before] - losses[after])
         error = math.hypot(*(shaken - losses)[[before, after]])
+        if self._sample.task.timeout is not None:
+            error *= _CHANCE_IN_TIMED_RANGES
         needed = _ERRORS_AT_HIGH_STAKES if gain >= _HIGH_STAKES else _STANDARD_ERRORS
         return gain if gain >= needed * error else 0.0
 

@@ -70,6 +70,7 @@ class Dashboard:
             threads=8,
             ident="Yielory",
             max_request_body_size=1024,
+            outbuf_overflow=16 << 20,  # no temporary files: a container may have nowhere for them
             asyncore_use_poll=True,  # select cannot cope with a thousand islands' descriptors
         ).run()
 

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 # However many pages are open, together they get this share of a core, after a first allowance.
 _SHARE_OF_A_CORE = 0.02
-_ALLOWANCE_SECONDS = 0.5
+_ALLOWANCE_SECONDS = 0.2
 # Advice takes longer, so it has a share of its own: old advice is served until that allows new.
 _SHARE_FOR_ADVICE = 0.01
 _EVENTS = 100

@@ -24,7 +24,7 @@ _LINES_AT_ONCE = 40.0
 _BURST_SECONDS = 1.0
 _LONGEST_TEXT = 400
 _WIDEST_SOURCE = 24
-_VERB_WIDTH = 9
+_VERB_WIDTH = max(map(len, VERBS.values()))
 _STYLES: dict[EventKind, str] = {
     "joined": "green",
     "left": "dim",

@@ -1,15 +1,15 @@
 import msgspec
 import numpy as np
 import pytest
-from batches import batch, hello
+from batches import batch, hello, runs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yielory.cia.advice import advise
 from yielory.cia.snapshot import Snapshot
 from yielory.cia.state import State
-from yielory.protocol.messages import Amend, Hindsight, TaskInfo
-from yielory.protocol.runs import OK
+from yielory.protocol.messages import Amend, Batch, Hindsight, TaskInfo
+from yielory.protocol.runs import FIRST, LAST, OK, TIMED_OUT
 
 NAMES = np.array(list("abc"))
 
@@ -111,8 +111,34 @@ def test_a_retired_algorithm_is_not_recommended():
 def test_a_trace_gives_the_exact_saving():
     hindsight = Hindsight({"a": 40.0, "b": 30.0}, 10.0)
     sent = msgspec.structs.replace(batch(1, list("ab"), [5, 10]), hindsight=hindsight)
-    saving = advice_on(sent).saving
+    advice = advice_on(sent)
+    saving = advice.saving
     assert (saving.exact, saving.algorithm, saving.fixed_cost) == (True, "b", 30)
+    # The runs that were made suggest otherwise, but the record knows better.
+    assert [(rule.algorithm, rule.cost) for rule in advice.rules] == [("b", pytest.approx(15))]
+
+
+def test_runs_cut_short_by_a_time_slice_do_not_count_as_never_finishing():
+    rng, features = world(600)
+    needs = rng.uniform(1, 4, 600)
+    limits = np.where(rng.random(600) < 0.9, 2.0, 100.0)
+    outcomes = np.where(needs < limits, OK, TIMED_OUT)
+    sent = runs(["a"] * 600, np.minimum(needs, limits), outcomes, features)
+    # Each run that was cut short is followed by a rescue, so no episode is unsolved.
+    rows = np.repeat(sent.rows, 1 + outcomes)
+    cut, rescue = (np.flatnonzero(rows["outcome"])[start::2] for start in (0, 1))
+    rows["flags"][cut], rows["flags"][rescue] = FIRST, LAST
+    rows["algorithm"][rescue], rows["outcome"][rescue] = 1, OK
+    rows["cost"][rescue] = rows["seconds"][rescue] = 50
+    handed_over = msgspec.structs.replace(
+        sent,
+        algorithms=("a", "b"),
+        packed_rows=rows.tobytes(),
+        packed_features=np.repeat(sent.features, 1 + outcomes, axis=0).tobytes(),
+    )
+    task = TaskInfo("job", timeout=100.0, penalty=1000.0)
+    advice = advice_on(Batch("one-stream", 1, 0.0, handed_over), Amend("b", False), task=task)
+    assert advice.saving.low < 1.2 * needs.sum() < advice.saving.high
 
 
 def test_there_is_no_advice_before_the_first_episode():

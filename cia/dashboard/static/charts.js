@@ -64,7 +64,7 @@ const stroke = (x, y, yaxis, color, width) =>
 function drawTimeline(holder, points, measure, unit) {
   const episodes = points.map((point) => point.episode);
   const values = steadied(points.map((point) => point[measure]));
-  const yielons = points.map((point) => point.yielons);
+  const yielons = steadied(points.map((point) => point.yielons));
   const scale = scaleFor([...values, ...(measure === "cost" ? baseline(values) : [0, 100])]);
   const main = stroke(episodes, values.map(scale.place), "y", paint("--ink"), 1.5);
   const traces = [
@@ -99,7 +99,7 @@ function steadied(values) {
   const { place, range: [low, high] } = scaleFor([...values, ...baseline(values)]);
   const places = values.map(place);
   const leaps = places.slice(1).reduce((sum, at, i) => sum + Math.abs(at - places[i]), 0);
-  if (leaps < 30 * (high - low)) return values;
+  if (leaps < 25 * (high - low)) return values;
   const reach = Math.ceil(values.length / 40);
   return values.map((_, i) => {
     const around = values.slice(Math.max(0, i - reach), i + reach + 1).filter(Number.isFinite);

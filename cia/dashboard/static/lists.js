@@ -7,17 +7,21 @@ function showLeaderboard({ summary }) {
   const scale = scaleFor(ranked.flatMap(([, entry]) => [entry.expected_low, entry.expected_high]));
   const [low, high] = scale.range;
   const at = (value) => (scale.place(value) - low) / (high - low);
+  const range = (from, to) => (summary.baselines ? "exact" : `${amount(from, unit)} to ${amount(to, unit)}`);
   const rows = ranked.map(([name, entry]) => [
     [algorithm(name), name === summary.best && span("tag good", "best"), entry.retired && span("tag faint", "retired")],
     amount(entry.expected_cost, unit),
     entry.expected_cost !== null && coloured(span("track",
       stretch("range", at(entry.expected_low), at(entry.expected_high)),
       stretch("estimate", at(entry.expected_cost))), colourOf(name)),
-    entry.expected_cost !== null && `${amount(entry.expected_low, unit)} to ${amount(entry.expected_high, unit)}`,
+    entry.expected_cost !== null && range(entry.expected_low, entry.expected_high),
     percent(entry.episodes / (summary.episodes || 1)),
   ]);
   const columns = ["Algorithm", ["Cost", "number"], scale.logarithmic ? "Logarithmic scale" : "",
     ["Range", "number faint"], ["Chosen", "number"]];
+  fill(byId("leaderboard-note"), inUnit("The cost per instance", unit), summary.baselines
+    ? ", had one algorithm alone run, as the trace records it."
+    : ", had one algorithm alone run on the recent instances, and its plausible range.");
   fill(byId("leaderboard"), table(columns, rows));
 }
 
