@@ -26,7 +26,7 @@ _MAX_SECONDS = 1e30
 # Less than this share of the timeout is not worth another attempt.
 _LEAST_SHARE = 1e-6
 _ATTEMPTS_PER_ALGORITHM = 8
-_new = tuple.__new__
+_new, _blank = tuple.__new__, object.__new__
 
 
 class Selector(Island):
@@ -165,7 +165,12 @@ class Selector(Island):
         timeout = self._timeout
         if limit is None or timeout is None or limit > timeout or not self._handover:
             limit = timeout
-        return Choice(algorithm, limit, reason, self, values, switched)
+        # Filled in here, because a call of `__init__` would be a tenth of the time of a decision.
+        choice = _blank(Choice)
+        choice.algorithm, choice.limit, choice.reason = algorithm, limit, reason
+        choice.owner, choice.features, choice.switched = self, values, switched
+        choice.earlier = ()
+        return choice
 
     def tell(
         self,
@@ -238,7 +243,7 @@ class Selector(Island):
     def _finish(
         self, choice: Choice, attempt: Attempt, credit: float | None, note: Note | None
     ) -> None:
-        attempts, policy = (*choice.earlier, attempt), self.policy
+        attempts, policy = (*choice.earlier, attempt) if choice.earlier else (attempt,), self.policy
         policy.observe(choice.features, attempts, credit)
         if self._recorder is not None:
             self._recorder.record(

@@ -8,9 +8,9 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.evidence import Floats, Rows
+from yielory.islands.policies.adaptive.evidence import OWN, Floats, Rows
 
-_NEAR = 0.3  # as a distance between points
+_DECAYS = np.array([0.0, -1.0, -1 / 0.3])[:, None, None]  # per distance between points
 _RECENT = 30.0  # ticks
 _PRACTICE = 20.0  # uses
 
@@ -25,9 +25,11 @@ RUGGED: Final = np.array([
     0.8, 0.1, 0.1, 4.2, 2.4, 0.14, 0.65, 0.03, 0.01,
     1.5,
 ])  # fmt: skip
+# With handover, shorter runs are told apart, so levels spread further.
+RUGGED_IN_SLICES: Final = RUGGED * np.repeat([2.0, 1.3, 1.2], [len(LIKENESSES)] * 2 + [1])
 SMOOTH: Final = np.array([
     2.0, 2.0, 0.3, 0.05, 0.01, 0.01, 0.003, 0.3, 0.03,
-    1.0, 0.5, 0.2, 0.05, 0.01, 0.005, 0.003, 0.1, 0.01,
+    1.0, 2.0, 0.3, 0.05, 0.01, 0.005, 0.003, 0.1, 0.01,
     0.05,
 ])  # fmt: skip
 _LEAST: Final = np.array([1e-6] * 2 * len(LIKENESSES) + [1e-4])
@@ -57,23 +59,38 @@ def sites(points: Floats, rows: Rows) -> Sites:
     return Sites(points, np.array(traits, np.float64))
 
 
+def closeness(squared: Floats) -> Floats:
+    """From squared distances: the likenesses called smooth, similar and near."""
+    exponents = _DECAYS * np.sqrt(np.abs(squared))
+    exponents[0] = -0.5 * squared
+    return np.exp(exponents, out=exponents)
+
+
 def likenesses(a: Sites, b: Sites) -> Floats:
     """One matrix, `a` by `b`, for each of LIKENESSES."""
     (square, tick, island, novice), other = a.traits[:, :, None], b.traits
     out = np.empty((len(LIKENESSES), len(a.points), len(b.points)))
     out[0] = 1.0
     np.matmul(a.points, b.points.T, out=out[1])
-    squared = np.abs(square + other[0] - 2 * out[1])
-    np.multiply(squared, -0.5, out=out[2])
-    np.negative(np.sqrt(squared), out=out[3])
-    np.multiply(out[3], 1 / _NEAR, out=out[4])
+    out[2:5] = closeness(square + other[0] - 2 * out[1])
     # Capped, because subnormal numbers would slow all that follows.
-    np.multiply(np.minimum(np.abs(tick - other[1]), 40 * _RECENT), -1 / _RECENT, out=out[5])
-    np.exp(out[2:6], out=out[2:6])
+    np.exp(np.minimum(np.abs(tick - other[1]), 40 * _RECENT) / -_RECENT, out=out[5])
     np.multiply(out[5], out[3], out=out[6])
     np.equal(island, other[2], out=out[7], casting="unsafe")
     np.multiply(novice, other[3], out=out[8])
     return out
+
+
+def as_of(tick: float, runs: Sites, pulls: Floats, uses: Floats) -> Floats:
+    """Fold what does not depend on the features into the first five likenesses' pulls.
+
+    `pulls` is by likeness, run and algorithm. The result holds for a run on this island.
+    """
+    now = np.array([[0.0], [tick], [OWN], [1.0]])
+    alike = likenesses(Sites(np.zeros((1, runs.points.shape[1])), now), runs)[:, 0, :, None]
+    pulls[3] += alike[5] * pulls[6]
+    pulls[0] += alike[5] * pulls[5] + alike[7] * pulls[7] + alike[8] * pulls[8] * inexperience(uses)
+    return pulls[:5]
 
 
 def weigh(weights: Floats, alike: Floats) -> Floats:

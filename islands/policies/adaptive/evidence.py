@@ -19,6 +19,7 @@ ROW: Final = np.dtype(
         ("tick", "<f8"),  # the clock counts the instances that were learned from
         ("cost", "<f8"),  # of a run that timed out: a lower bound
         ("count", "<f8"),  # a row may be the mean of several runs
+        ("doubt", "<f8"),  # a variance on top of the noise: a first call may have compiled
         ("uses", "<f8"),  # how often its island had run the algorithm before
     ]
 )
@@ -33,9 +34,9 @@ def ages(groups: NDArray[Any]) -> Indices:
     return result
 
 
-def newest(groups: NDArray[Any], total: int) -> Indices:
+def newest(groups: NDArray[Any], total: int, importance: Floats | float = 1.0) -> Indices:
     """At most `total` positions, in order. The largest groups lose their oldest rows first."""
-    return np.sort(np.lexsort((-np.arange(len(groups)), ages(groups)))[:total])
+    return np.sort(np.lexsort((-np.arange(len(groups)), ages(groups) / importance))[:total])
 
 
 def widened(features: NDArray[Any], width: int) -> NDArray[Any]:
@@ -77,10 +78,10 @@ class Evidence:
         self.size = 0
         self.append(rows, features)
 
-    def thin(self, total: int) -> None:
+    def foremost(self, total: int, importance: Floats | float = 1.0) -> Indices:
         """Neither a busy algorithm nor busy neighbours can push the others' rows out."""
         rows = self.rows
-        self.keep(newest(2 * rows["algorithm"] + (rows["source"] == OWN), total))
+        return newest(2 * rows["algorithm"] + (rows["source"] == OWN), total, importance)
 
     def save(self) -> dict[str, Any]:
         return {

@@ -2,10 +2,12 @@
 
 The longer the model has gone without a surprise, the more episodes pass between two
 consultations. Without features, habit repeats one algorithm and reports the mean cost of the
-stretch. With features, it follows a sketch of the model, which learns from the episodes between.
+stretch. With features it follows the model's stand-ins, and the model learns from the episodes
+on which it is consulted.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,113 +15,127 @@ import numpy as np
 from yielory.islands.policies.adaptive.judge import Judge
 from yielory.islands.policies.adaptive.model import CostModel
 from yielory.islands.policies.adaptive.roster import Standing
-from yielory.islands.policies.adaptive.sketch import Sketch
-from yielory.islands.policies.base import Attempt, Decision
+from yielory.islands.policies.adaptive.sketch import Range, Sketch, Surface
+from yielory.islands.policies.base import Decision
 
-ROUTINE = "no rival is in sight"
+ROUTINE = "the model's answer has been steady"
 
-_LONGEST_STRETCH, _LONGEST_SKIP = 8192, 256
-_CHECK_EVERY = 64  # runs of a stretch
-_LEAST_USES = 16
+CHECK_EVERY = 64  # runs of a stretch
+_LONGEST_STRETCH, _LONGEST_SKIP = 8192, 2048
+_LEAST_USES = 12
 _LEAST_EPISODES, _LEAST_CALM = 200, 8
+_CONSULTATIONS = 48  # with features, while the number of episodes grows e times
 _SKETCHED_ROWS = 192
+_FRESH = 24  # ticks for which the stand-ins serve
+_DEAR, _ATTENTION = 1.5, 40
+_SETTLED = 16  # episodes between two consultations
 _ALL = 1 << 20
 
 
 class Habit:
     def __init__(self, model: CostModel, judge: Judge) -> None:
         self._model, self._judge = model, judge
-        self.left = 0  # decisions that it may still make
+        self.left = 0.0  # decisions that it may still make
         self.calm = 0  # episodes learned from, discounted at each surprise
-        self.algorithm = ""  # of the stretch
+        # Without features: the stretch.
+        self.decision: Decision | None = None
+        self.algorithm = ""
         self.costs: list[float] = []
-        self._decision: Decision | None = None
         self._ceiling = math.inf
-        self._sketch: Sketch | None = None
-        self._sketched_at = -1
+        # With features.
+        self.tally: defaultdict[str, int] = defaultdict(int)
+        self._stand_ins: tuple[Range, Sketch, Surface] | None = None
+        self._range: Range | None = None
+        self._sketched_at, self._sketched_tick = -1, 0.0
         self._decisions: list[Decision | None] = []
-        self._tally: dict[str, int] = {}
         self._stride = 0
-        self._shared_at = -1.0
+        self._shared_at = -math.inf
 
     def choose(self, features: Sequence[float]) -> Decision | None:
-        self.left -= 1
-        if not features:
-            return self._decision
-        return self._decisions[self._sketch.choose(features)] if self._sketch else None
+        if self._stand_ins is None:
+            return None
+        seen, sketch, surface = self._stand_ins
+        if seen.holds_all(features):
+            place = sketch.only
+            if place >= 0 or (place := sketch.choose(features)) >= 0:
+                return self._decisions[place]
+        elif not seen.holds(features):
+            return None
+        levels = surface.levels(np.array([features]))[0].tolist()
+        best = min(levels)
+        # A few dear instances can make up most of the total, so the model sees more of those.
+        stakes = self._model.scale.slope(best) / self._model.mean_cost
+        self.left -= _ATTENTION * max(0.0, stakes - _DEAR)
+        return self._decisions[levels.index(best)] if self.left > 0 else None
 
-    def note(self, attempt: Attempt) -> bool:
-        """Count a successful run that habit chose. False if the model should see it."""
-        name = attempt.algorithm
-        if name is not self.algorithm:
-            self._tally[name] = self._tally.get(name, 0) + 1
-            return True
-        costs = self.costs
-        costs.append(attempt.cost)
-        if not len(costs) % _CHECK_EVERY and sum(costs[-_CHECK_EVERY:]) > self._ceiling:
-            self.left = 0
-        return True
+    def has_risen(self) -> bool:
+        """Whether the stretch's latest runs cost far more than they should."""
+        return sum(self.costs[-CHECK_EVERY:]) > self._ceiling
 
     def repeat(self, standing: Standing, limit: float | None, level: float, quiet: float) -> None:
         """Stay with an algorithm, for no longer than the `quiet` episodes until a retrial."""
         model = self._model
-        self._stride = 0
+        self.drop()
         if standing.uses < _LEAST_USES or standing.alarm or model.harsh:
             return
-        self._stride = min(standing.uses // 4, self.calm**2 // 8, _LONGEST_STRETCH)
-        self.left = int(min(self._stride, quiet - 1))
-        self.algorithm, self._decision = standing.name, (standing.name, limit, ROUTINE)
-        self._ceiling = _CHECK_EVERY * model.scale.cost(level + 0.1 + 2 * math.sqrt(model.noise))
-        self._sketch, self._sketched_at = None, -1
+        self._stride = min(standing.uses // 4, self.calm**2 // 2, _LONGEST_STRETCH)
+        self.left = min(self._stride, quiet - 1)
+        self.algorithm, self.decision = standing.name, (standing.name, limit, ROUTINE)
+        self._ceiling = CHECK_EVERY * model.scale.cost(level + 0.1 + 2 * math.sqrt(model.noise))
 
-    def follow_sketch(
-        self, episodes: int, limits: Sequence[float | None], only: Standing | None
-    ) -> None:
+    def follow(self, episodes: int, limits: Sequence[float | None], only: Standing | None) -> None:
         """`only` is the one algorithm that habit may choose, where switches have a price."""
         model, judge = self._model, self._judge
-        self._stride, self._decision, self.algorithm = 0, None, ""
+        self._stride, self.decision, self.algorithm = 0, None, ""
         if episodes < _LEAST_EPISODES or self.calm < _LEAST_CALM or model.harsh:
             return
-        if self._sketched_at != model.fits:
-            features = model.evidence.features
-            features = features[:: max(1, len(features) // _SKETCHED_ROWS)]
-            if not features.size:
-                return
-            levels = model.means(features, judge.indices, judge.practice(episodes))
-            levels = (levels + model.tails(judge.indices))[:, : judge.held]
+        features = model.evidence.features
+        if not features.size:
+            return
+        if self._sketched_at != model.fits or model.tick > self._sketched_tick + _FRESH:
+            held = slice(judge.held)
+            surface = model.surface(judge.indices[held], judge.practice(episodes)[held])
+            sample = features[:: -(-len(features) // _SKETCHED_ROWS)]
+            levels = surface.levels(sample)
             stakes = np.exp(levels.min(axis=1) * model.scale.by_ratio)
-            self._sketch = Sketch(features, levels, stakes / stakes.mean())
-            self._sketched_at = model.fits
+            self._range = Range(features, self._range)
+            dear = float(model.scale.level(model.mean_cost)) if model.scale.by_ratio else math.inf
+            sketch = Sketch(sample, levels, stakes / stakes.mean(), dear + math.log(_DEAR))
+            self._stand_ins = self._range, sketch, surface
+            self._sketched_at, self._sketched_tick = model.fits, model.tick
         self._decisions = [
             (standing.name, limit, ROUTINE) if only is None or only is standing else None
             for standing, limit in zip(judge.candidates, limits, strict=True)
         ]
-        self._decisions.append(None)
-        self.left = self._stride = min(episodes // 64, self.calm, _LONGEST_SKIP)
+        self.left = self._stride = min(
+            episodes // _CONSULTATIONS, self.calm**2 // 32, _LONGEST_SKIP
+        )
 
     def appetite(self) -> int:
         """How many of each algorithm's runs are worth taking from a view of the archipelago."""
-        if self._stride < 16:
+        if self._stride < _SETTLED:
             return _ALL
-        # Settled: a few, and only once it has looked at the last few.
-        fresh, self._shared_at = self._model.tick >= self._shared_at + 16, self._shared_at
-        if fresh:
-            self._shared_at = self._model.tick
-        return 2 if fresh else 0
+        # Only a few, and only once it has made more of its own.
+        if self._model.tick < self._shared_at + 32:
+            return 0
+        self._shared_at = self._model.tick
+        return 2
 
     def take_tally(self) -> list[tuple[str, int]]:
-        tally, self._tally = self._tally, {}
-        return list(tally.items())
+        tally = list(self.tally.items())
+        self.tally.clear()
+        return tally
 
     def take_stretches(self) -> list[tuple[str, float, int]]:
         """The algorithm, mean cost and length of what has run since the last call."""
-        costs, self.costs = self.costs, []
+        costs = self.costs
         if not costs:
             return []
         self.calm += 1
         # If it was cut short by a rise in cost, the end must not be lost in the mean.
-        risen = len(costs) > _CHECK_EVERY and sum(costs[-_CHECK_EVERY:]) > self._ceiling
-        parts = [costs[:-_CHECK_EVERY], costs[-_CHECK_EVERY:]] if risen else [costs]
+        risen = len(costs) > CHECK_EVERY and self.has_risen()
+        parts = [costs[:-CHECK_EVERY], costs[-CHECK_EVERY:]] if risen else [costs]
+        self.costs = []
         return [(self.algorithm, sum(part) / len(part), len(part)) for part in parts]
 
     def unsettle(self) -> None:
@@ -127,6 +143,5 @@ class Habit:
         self.calm = self.calm * 3 // 4
 
     def drop(self) -> None:
-        """The candidates have changed."""
         self.left = self._stride = 0
-        self._sketch, self._sketched_at = None, -1
+        self._stand_ins, self._sketched_at = None, -1

@@ -61,9 +61,10 @@ class Judge:
             risk = normal_cdf(margin / math.sqrt(belief.variance[best] + model.noise))
             bonus = _OPTIMISM_AMID_FAILURES * (max(risk, 0.01) / 0.1) ** 0.35 * spread
         else:
-            # Doubt is a chance to learn, but also raises the expected cost, by the instance's
-            # stakes. So doubtful algorithms get the cheap instances.
-            bonus = _OPTIMISM * spread - model.scale.by_ratio * stakes * belief.variance / 2
+            # Doubt is a chance to learn, which is worth one mean episode at most, and it raises
+            # the expected cost. So doubtful algorithms get the cheap instances.
+            bonus = np.minimum(_OPTIMISM * spread, 1 / max(stakes, 1e-9))
+            bonus -= model.scale.by_ratio * min(stakes, 1.0) * belief.variance / 2
             if belief.variance[best] < model.noise:  # the instance is of a familiar kind
                 bonus[[standing.benched for standing in self.candidates]] = 0.0
         scores = expected - self.boldness * bonus
@@ -72,6 +73,12 @@ class Judge:
             unproven[: self.held] = False
             scores[unproven] = math.inf
         return Outlook(self.candidates, belief, expected, scores, worth, stakes)
+
+    def is_clear(self, outlook: Outlook) -> bool:
+        """Whether one algorithm is the best beyond doubt."""
+        spread, best = np.sqrt(outlook.belief.variance), outlook.expected.argmin()
+        rivals = outlook.expected - 2 * spread <= outlook.expected[best] + spread[best]
+        return not self._model.harsh and np.count_nonzero(rivals) == 1
 
     def plan(self, outlook: Outlook, attempts: Sequence[Attempt], remaining: float) -> slices.Plan:
         model, belief = self._model, outlook.belief

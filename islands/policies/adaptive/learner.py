@@ -15,7 +15,8 @@ from yielory.protocol.runs import FAILED, FIRST, OK, TIMED_OUT
 
 _MOST_SHARED = 2048
 _MOST_COUNTERS = 1 << 16
-_TELLING = -1.0  # standard deviations: a slice shorter than this was bound to expire
+_BLIND_EXCESS = 2.0  # levels: how slow a first call must be to call for a second
+_TELLING = -1.7  # standard deviations: a slice shorter than this was bound to expire
 
 
 class Learner:
@@ -38,23 +39,29 @@ class Learner:
             standing, outcome, cost = self._roster[name], attempt.outcome, attempt.cost
             if outcome == TIMED_OUT and not cost >= 0:
                 outcome = FAILED
-            surprise = 0.0
-            if name in places and outcome != FAILED:
-                mean, variance = (column[places[name]] for column in outlook.belief[:2])  # type: ignore[index]
-                spread = math.sqrt(variance + model.noise)
-                surprise = float(model.scale.level(cost) - mean) / spread
+            surprise, excess, doubt = 0.0, _BLIND_EXCESS, 0.0
+            if name in places and outcome != FAILED and not model.scale.is_blank:
+                belief, place = outlook.belief, places[name]
+                level = float(model.scale.level(cost))
+                surprise = (level - belief.mean[place]) / math.sqrt(
+                    belief.variance[place] + model.noise
+                )
+                if model.evidence.size:
+                    excess = max(level - float(belief.mean[place]), 0.0)
             cold, standing.warm = not standing.warm, True
             uses = standing.uses + count / 2
             standing.uses += count
-            if outcome == OK:
-                # A first call may have compiled or loaded something, so it only counts if good.
-                if cold and self._setting.cost_is_time and (surprise > 0 or not model.tick):
+            standing.suspect = False
+            if outcome != OK:
+                if model.harsh and self._setting.handover and surprise < _TELLING:
                     continue
+            elif cold and self._setting.cost_is_time and not model.harsh:
+                # A first call may have compiled or loaded something.
+                doubt, standing.suspect = excess**2, excess >= _BLIND_EXCESS
+            elif not model.harsh:
                 surprised |= self._check(standing, surprise)
-            elif model.harsh and self._setting.handover and surprise < _TELLING:
-                continue
             standing.known = True
-            rows.append((standing.index, OWN, outcome, model.tick, cost, count, uses))
+            rows.append((standing.index, OWN, outcome, model.tick, cost, count, doubt, uses))
         if rows:
             model.add(np.array(rows, ROW), [features] * len(rows))
         model.tick += 1
@@ -88,14 +95,13 @@ class Learner:
         rows["uses"] = uses
         model.tick = float(rows["tick"][-1]) + 1
 
-        # As with its own runs: only the last attempt on an instance, and no first calls.
+        if self._setting.cost_is_time and not model.harsh:
+            rows["doubt"] = (rows["uses"] == 0) * (rows["outcome"] == OK) * _BLIND_EXCESS**2
+        # As with its own runs, only an algorithm's last attempt on an instance counts.
         kept = ages(rows["tick"] * (1 << 20) + rows["algorithm"]) == 0
         kept |= rows["outcome"] == OK
-        if self._setting.cost_is_time:
-            kept &= (rows["uses"] > 0) | (rows["outcome"] != OK) | model.harsh
-        for place in np.unique(algorithm[kept]):
-            standings[place].known = True
         for standing in standings:
+            standing.known = True
             standing.uses = max(standing.uses, self._shared_uses.get(standing.index, 0))
         model.add(rows[kept], experience.features[chosen[kept]])
 

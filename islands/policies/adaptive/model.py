@@ -15,6 +15,7 @@ from yielory.islands.policies.adaptive import covariance
 from yielory.islands.policies.adaptive.evidence import OWN, Evidence, Floats, Indices, Rows, newest
 from yielory.islands.policies.adaptive.posterior import Posterior
 from yielory.islands.policies.adaptive.scales import PENALTY, RARE, CostScale, FeatureScale
+from yielory.islands.policies.adaptive.sketch import Surface
 from yielory.islands.policies.base import Setting
 from yielory.protocol.runs import OK
 
@@ -22,9 +23,12 @@ _WINDOW, _WINDOW_WITH_FAILURES, _LARGEST_WINDOW = 320, 1280, 2048
 _ROWS_PER_ALGORITHM = 5
 _GROWTH = 1.3  # of the evidence, between two fits
 _BLOCK = 64
-_ROWS_FOR_WEIGHTS = 256
+_ROWS_FOR_WEIGHTS = 192
 DOUBT_HARSH, DOUBT_CALM = 0.1, 3.0
 DETAIL_HO, DETAIL_ONE, GAP_HO, GAP_ONE = 0.0007, 0.005, 1.2, 2 * math.log(PENALTY)
+
+
+IMP = 0.5
 
 
 class Belief(NamedTuple):
@@ -69,7 +73,7 @@ class CostModel:
         if not self.scale.suits(rows["cost"].min(initial=math.inf, where=rows["outcome"] == OK)):
             self._fit_after = 0
         if self.evidence.size > 2 * _LARGEST_WINDOW:
-            self.evidence.thin(_LARGEST_WINDOW)
+            self.evidence.keep(self.evidence.foremost(_LARGEST_WINDOW))
             self._fit_after = 0
 
     def forget(self, algorithm: int, before: float) -> None:
@@ -102,22 +106,15 @@ class CostModel:
         overlap = float(total @ total - lengths.sum()) / pairs
         return Belief(mean, np.maximum(variance, 1e-9), max(shared_prior - overlap, 0.0))
 
-    def means(self, features: NDArray[Any], algorithms: Indices, uses: Floats) -> Floats:
-        """The means alone, for many instances: one line each."""
+    def surface(self, algorithms: Indices, uses: Floats) -> Surface:
         self.catch_up()
-        now = np.zeros(len(features), self.evidence.rows.dtype)
-        now["tick"], now["uses"] = self.tick, math.inf
-        known = self._sites.part(slice(self._posterior.size))
-        alike = covariance.likenesses(covariance.sites(self._features.points(features), now), known)
-        common, own = covariance.weigh(self._weights, alike)
-        pull = self._posterior.pull()
-        pulls = (algorithms[:, None] == self.evidence.rows["algorithm"]) * pull
-        shared, single = self._weights[:-1].reshape(2, -1)[:, -1]
-        practice = (
-            (shared * pull + single * pulls) @ known.traits[3] * covariance.inexperience(uses)
-        )
-        means: Floats = (common @ pull)[:, None] + own @ pulls.T + practice
-        return means
+        runs = self._sites.part(slice(self._posterior.size))
+        shared, single = self._weights[:-1].reshape(2, -1, 1, 1)
+        same = self.evidence.rows["algorithm"][:, None] == algorithms
+        pulls = (shared + single * same) * self._posterior.pull()[:, None]
+        pulls = covariance.as_of(self.tick, runs, pulls, uses)
+        pulls[0, 0] += self.tails(algorithms)
+        return Surface(self._features, runs.points, pulls)
 
     def tails(self, algorithms: Indices) -> Floats:
         """What to add to a mean level, so that rare slow runs count as they do in a total."""
@@ -144,17 +141,19 @@ class CostModel:
         """Rescale, relearn the weights and rebuild the posterior."""
         evidence, was_harsh = self.evidence, self.harsh
         failures = np.count_nonzero(evidence.rows["outcome"] != OK)
-        self.harsh = self._timeout is not None and failures > RARE * evidence.size
+        share = RARE / 3 if was_harsh else RARE
+        self.harsh = self._timeout is not None and failures > share * evidence.size
         window = self.window
         if evidence.size * _GROWTH > window:
-            evidence.thin(int(window / _GROWTH))
+            evidence.keep(evidence.foremost(int(window / _GROWTH), self._importance()))
         rows, size = evidence.rows, evidence.size
         self.fits += 1
         self._fit_after = max(2, int(size * (_GROWTH - 1)))
         self.scale = self._cost_scale()
         levels = self.scale.levels(rows)
         self._features = FeatureScale(evidence.features, rows["algorithm"], levels)
-        prior = covariance.RUGGED if self.harsh else covariance.SMOOTH
+        rugged = covariance.RUGGED_IN_SLICES if self._handover else covariance.RUGGED
+        prior = rugged if self.harsh else covariance.SMOOTH
         if self.harsh != was_harsh and self.fits > 1:
             self._weights = prior
         if size >= 4:
@@ -168,11 +167,22 @@ class CostModel:
         self._measure_tails()
         self.mean_cost = self.scale.slope(0.0)
         if size and self.scale.by_ratio:
-            self.mean_cost *= float(np.average(np.exp(levels), weights=rows["count"]))
+            self.mean_cost *= float(
+                np.average(np.exp(levels), weights=rows["count"] / (1 + rows["doubt"]) ** 8)
+            )
+
+    def _importance(self) -> Floats | float:
+        """Dear instances are rare, but make up most of the total, so they are kept for longer."""
+        if self.harsh or not self.scale.by_ratio or not self.evidence.features.size:
+            return 1.0
+        levels = self.scale.levels(self.evidence.rows)
+        return np.exp(
+            np.clip(levels - math.log(self.mean_cost / self.scale.slope(0.0)), -2, 2) * IMP
+        )
 
     def _learn_weights(self, prior: Floats, levels: Floats) -> None:
         every = self.evidence.rows
-        chosen = newest(2 * every["algorithm"] + (every["source"] == OWN), _ROWS_FOR_WEIGHTS)
+        chosen = self.evidence.foremost(_ROWS_FOR_WEIGHTS)
         rows, targets = every[chosen], levels[chosen]
         at = covariance.sites(self._features.points(self.evidence.features[chosen]), rows)
         sample = Posterior(len(rows))
@@ -182,7 +192,7 @@ class CostModel:
             targets = sample.targets
         self._weights = covariance.learn_weights(
             self._weights, prior, DOUBT_HARSH if self.harsh else DOUBT_CALM,
-            at, rows, targets, sample.extra_noise, steps=3 if len(rows) < 128 or self.fits < 3 else 2,
+            at, rows, targets, sample.extra_noise + rows["doubt"], steps=3 if len(rows) < 128 or self.fits < 3 else 2,
         )  # fmt: skip
 
     def _absorb(self) -> None:
@@ -205,7 +215,8 @@ class CostModel:
         # little, as run times have heavier tails than a Gaussian's.
         levels += bounded * (GAP_HO * math.sqrt(self.noise) if self._handover else GAP_ONE)
         # Even the mean of a long stretch says only so much about the next.
-        posterior.extend(common, self.noise * (1 / new["count"] + 1e-3), levels, bounded)
+        noise = self.noise * (1 / new["count"] + 1e-3) + new["doubt"]
+        posterior.extend(common, noise, levels, bounded)
 
     def _measure_tails(self) -> None:
         """Duan's smearing estimate for each algorithm, drawn towards that of all."""
@@ -213,7 +224,7 @@ class CostModel:
         self._tails = np.zeros(1)
         if self.harsh or not self.scale.by_ratio or len(rows) < 16:
             return
-        surprises = np.clip(self._posterior.surprises(), -5.0, 5.0)
+        surprises = np.clip(self._posterior.surprises(), -5.0, 5.0) * (rows["doubt"] == 0)
         counts = np.bincount(rows["algorithm"], rows["count"])
         totals = np.bincount(rows["algorithm"], rows["count"] * (np.exp(surprises) - surprises))
         usual = float(np.median(np.exp(surprises) - surprises))

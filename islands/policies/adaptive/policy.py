@@ -1,13 +1,15 @@
 """The adaptive policy's decisions, from the first attempt on an instance to the last."""
 
 import math
+from collections import deque
+from yielory.islands.policies.adaptive.evidence import Floats
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.habit import Habit, ROUTINE
+from yielory.islands.policies.adaptive.habit import CHECK_EVERY, ROUTINE, Habit
 from yielory.islands.policies.adaptive.judge import Judge, Outlook
 from yielory.islands.policies.adaptive.learner import Learner
 from yielory.islands.policies.adaptive.model import CostModel
@@ -31,6 +33,7 @@ NEXT = "next best"
 
 _CAPACITY = 0.4  # of the Yielory, in standard deviations of a run
 _UNSOLVED_TO_STOP_SLICING = 3
+_CHEAP = 0.1
 _OPEN_OUTLOOKS = 64
 _G_BOLDNESS = 1.5
 
@@ -52,9 +55,11 @@ class Adaptive(Policy):
         self._yielory = Yielory()
         self._incumbent: Standing | None = None
         self._episodes = 0
+        self._standing = 0  # decisions for which the last outlook without features still holds
         self._unsolved = 0  # episodes in a row
-        self._undivided = False
+        self._undivided, self._streak = False, _UNSOLVED_TO_STOP_SLICING
         self._longest: dict[str, float] = {}  # seconds of an algorithm's recent successes
+        self._recent: deque[Floats] = deque(maxlen=8)
         self._outlooks: dict[tuple[float, ...], Outlook] = {}
         if setting.g_island:
             self._judge.boldness, self._roster.patience = _G_BOLDNESS, 1 / _G_BOLDNESS
@@ -66,17 +71,25 @@ class Adaptive(Policy):
 
     def choose(self, features: Sequence[float]) -> Decision:
         habit = self._habit
-        if habit.left > 0 and (decision := habit.choose(features)):
-            return decision
+        if habit.left > 0:
+            habit.left -= 1
+            if decision := habit.choose(features) if features else habit.decision:
+                return decision
         return self._deliberate(features)
 
     def observe(
         self, features: Sequence[float], attempts: Sequence[Attempt], credit: float | None
     ) -> None:
-        first = attempts[0]
-        if first.reason is ROUTINE and first.outcome == OK and self._habit.note(first):
-            return
-        self._learn(features, attempts)
+        name, outcome, cost, _, reason = attempts[0]
+        habit = self._habit
+        if reason is not ROUTINE or outcome != OK:
+            self._learn(features, attempts)
+        elif name is not habit.algorithm:
+            habit.tally[name] += 1
+        else:
+            habit.costs.append(cost)
+            if not len(habit.costs) % CHECK_EVERY and habit.has_risen():
+                habit.left = 0
 
     def hand_over(
         self, features: Sequence[float], attempts: Sequence[Attempt], remaining: float | None
@@ -101,6 +114,7 @@ class Adaptive(Policy):
             self._roster.patience = _G_BOLDNESS if relieved else 1.0
         if experience is not None and (each := self._habit.appetite()):
             self._learner.absorb(experience, each)
+            self._standing = 0
             if self.importable:
                 self._list_candidates()
 
@@ -144,7 +158,7 @@ class Adaptive(Policy):
             [roster[name] for name in self.held], [roster[name] for name in self.importable]
         )
         if list(map(id, before)) != list(map(id, self._judge.candidates)):
-            self._outlooks.clear()
+            self._recent.clear()
             self._habit.drop()
         self._outlooks.clear()
 
@@ -159,11 +173,17 @@ class Adaptive(Policy):
 
     def _deliberate(self, features: Sequence[float]) -> Decision:
         self._settle()
-        outlook = self._outlook(features, fresh=True)
+        self._habit.left = 0
+        # Without features, a clear verdict stands for a while, unless something surprises.
+        self._standing -= 1
+        fresh = bool(features) or self._standing < 0 or () not in self._outlooks
+        outlook = self._outlook(features, fresh)
+        if fresh:
+            self._standing = min(self._habit.calm // 2, 32) if self._judge.is_clear(outlook) else 0
         timeout = self.setting.timeout if self.setting.handover else None
         if timeout is not None and self._model.harsh and not self._undivided:
             plan = self._judge.plan(outlook, (), timeout)
-            place, _ = self._weigh(outlook, -plan.urgency)
+            place, _ = self._weigh(outlook, -plan.urgency * URG)
             return outlook.candidates[place].name, float(plan.seconds[place]), LIKELIEST
         if timeout is not None and self._undivided:
             place, _ = self._weigh(outlook, outlook.scores)
@@ -178,7 +198,7 @@ class Adaptive(Policy):
         if not features:
             self._habit.repeat(standing, limit, outlook.belief.mean[place], quiet)
         elif not self.setting.switch_cost or reason == BEST:
-            self._habit.follow_sketch(
+            self._habit.follow(
                 self._episodes,
                 [self._limit(s.name, timeout) for s in outlook.candidates],
                 standing if self.setting.switch_cost else None,
@@ -195,7 +215,8 @@ class Adaptive(Policy):
             shortfall = values[seat] - min(values[:seat] + values[seat + 1 :])
             if shortfall < 0 and not switch:
                 shortfall *= REFILL
-            capacity = _CAPACITY * math.sqrt(self._model.noise) + switch
+            dear = 1.0 if self._model.harsh else max(1.0, outlook.stakes)
+            capacity = _CAPACITY * math.sqrt(self._model.noise) / dear + switch
             if self._yielory.holds(shortfall, capacity) and place != seat:
                 place, reason = seat, HOLDING
             self.yielons = self._yielory.yielons
@@ -207,22 +228,31 @@ class Adaptive(Policy):
     def _trial(self, outlook: Outlook) -> Standing | None:
         """An algorithm whose trial is due, if this instance is a cheap one for it."""
         model, episodes, best = self._model, self._episodes, float(outlook.expected.min())
+        recent, cost = self._recent, model.scale.cost
+        recent.append(outlook.expected)
+        if model.harsh or (model.evidence.features.size and len(recent) < 3):
+            return None
         for place, standing in enumerate(outlook.candidates[: self._judge.held]):
-            if standing.due > episodes or (model.harsh and not HARSH_TRIALS):
+            if standing.due > episodes:
                 continue
             level = float(outlook.expected[place])
             if standing.known and level <= best:
                 continue
             switch = 2 * self.setting.switch_cost / model.mean_cost
-            excess = (model.scale.cost(level) - model.scale.cost(best)) / outlook.worth
-            standing.waste = min(excess, 100.0) + switch
+            standing.waste = min((cost(level) - cost(best)) / model.mean_cost, 30.0) + switch
+            if standing.suspect:
+                standing.waste = switch
             if standing.known and not standing.due:  # others have tried it
                 self._roster.ran(standing, episodes, self._judge.held)
                 continue
+            worst = level + math.sqrt(outlook.belief.variance[place])
             # The longer it has waited for a cheap instance, the dearer a one will do.
-            overdue = min((episodes - standing.due) / 8, 30)
-            doubt = min(float(outlook.belief.variance[place]) - outlook.belief.common, 4.0)
-            if outlook.stakes * (1 + doubt * model.evidence.features.size.__bool__()) <= 2**overdue:
+            slack = (episodes - standing.due) / max(32, episodes / 8)
+            if (
+                not model.evidence.features.size
+                or cost(worst) - cost(best) <= _CHEAP * model.mean_cost
+                or level <= min(levels[place] for levels in recent) + min(slack, 1.0)
+            ):
                 standing.due = episodes + 1  # one trial at a time, should asks overlap
                 return standing
         return None
@@ -236,7 +266,6 @@ class Adaptive(Policy):
     def _settle(self) -> None:
         """Learn from the runs that were made by habit."""
         habit = self._habit
-        habit.left = 0
         for name, count in habit.take_tally():
             self._episodes += count
             self._roster[name].uses += count
@@ -245,8 +274,12 @@ class Adaptive(Policy):
             attempt = Attempt(name, OK, cost, math.nan, ROUTINE)
             self._episodes += count
             if self._learner.learn((), [attempt], self._outlook(()), count):
-                habit.unsettle()
+                self._unsettle()
             self._roster.ran(self._roster[name], self._episodes, len(self.held))
+
+    def _unsettle(self) -> None:
+        self._habit.unsettle()
+        self._standing = 0
 
     def _learn(self, features: Sequence[float], attempts: Sequence[Attempt]) -> None:
         self._settle()
@@ -256,7 +289,7 @@ class Adaptive(Policy):
         if features:
             del self._outlooks[tuple(features)]
         if self._learner.learn(features, attempts, outlook) or first.outcome != OK:
-            self._habit.unsettle()
+            self._unsettle()
         else:
             self._habit.calm += 1
         for attempt in attempts:
@@ -264,8 +297,8 @@ class Adaptive(Policy):
             if attempt.reason == RETRIAL and standing.alarm >= 0:
                 self._roster.lost(standing)
             self._roster.ran(standing, self._episodes, len(self.held))
-            # A run that went unrecorded, or far better than believed, is followed up at once.
-            if not standing.known or standing.alarm < 0:
+            # A slow first call, or a run far better than believed, is soon followed up.
+            if standing.suspect or standing.alarm < 0:
                 standing.due = self._episodes
         if self.setting.handover and self.setting.timeout is not None:
             self._review_slices(last, self.setting.timeout)
@@ -278,11 +311,16 @@ class Adaptive(Policy):
                 last.seconds, 0.98 * self._longest.get(last.algorithm, 0.0)
             )
         self._unsolved = 0 if solved else self._unsolved + 1
+        if last.reason == UNDIVIDED:
+            needed = solved and last.seconds > timeout / 3
+            doubled = min(2 * self._streak, 16 * _UNSOLVED_TO_STOP_SLICING)
+            self._streak = _UNSOLVED_TO_STOP_SLICING if needed else doubled
         if solved:
             self._undivided = last.reason == UNDIVIDED and last.seconds > timeout / 3
         else:
-            self._undivided = self._unsolved % _UNSOLVED_TO_STOP_SLICING == 0
+            self._undivided = self._unsolved % self._streak == 0
 
 
+URG = 4
 REFILL = 0.0
 HARSH_TRIALS = False

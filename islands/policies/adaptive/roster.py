@@ -30,6 +30,7 @@ class Standing:
     benched: bool = False
     alarm: float = 0.0  # positive when it runs slower than believed
     alarm_since: float = 0.0
+    suspect: bool = False  # its only run here was slow, but was a first call
     warm: bool = False  # it has run in this process
 
     def is_changed(self, surprise: float, tick: float) -> bool:
@@ -60,8 +61,8 @@ class Roster:
 
     def ran(self, standing: Standing, episode: int, rivals: int) -> None:
         """Put its next retrial off."""
-        wait = _WAIT * (0.5 + standing.waste) * (1 + standing.losses) * math.sqrt(rivals)
-        standing.due = episode + self.patience * max(wait, min(episode / 8, _LONGEST_IDLE_WAIT))
+        wait = _WAIT * (0.5 + standing.waste) * (1 + standing.losses) * max(1.0, rivals / 3)
+        standing.due = episode + self.patience * max(wait, min(episode / 5, _LONGEST_IDLE_WAIT))
 
     def lost(self, standing: Standing) -> None:
         standing.losses += 1

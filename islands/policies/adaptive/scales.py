@@ -27,6 +27,7 @@ class CostScale:
         solved = rows["outcome"] == OK
         costs = rows["cost"][solved]
         self.timeout = timeout
+        self.is_blank = not len(costs) and timeout is None  # nothing has shown the unit yet
         self.by_ratio = not len(costs) or costs.min() > 0 or (is_time and costs.min() == 0)
         self._origin = 0.0
         if not self.by_ratio:
@@ -59,7 +60,7 @@ class CostScale:
         return self._unit * (math.exp(level) if self.by_ratio else math.cosh(level))
 
     def suits(self, cost: float) -> bool:
-        return not self.by_ratio or cost > self._origin
+        return not self.is_blank and (not self.by_ratio or cost > self._origin)
 
     def levels(self, rows: Rows) -> Floats:
         """A run that failed counts as one that timed out, or else as worse than any success."""
@@ -106,7 +107,7 @@ class FeatureScale:
         return points
 
 
-RELEVANT = 0.7
+RELEVANT = 0.5
 
 
 def _relevance(scores: Floats, algorithm: Rows, levels: Floats) -> Floats:
@@ -117,9 +118,12 @@ def _relevance(scores: Floats, algorithm: Rows, levels: Floats) -> Floats:
         return np.zeros(scores.shape[1])
     count = member.sum(axis=1, keepdims=True)
     residual = member * (levels - member @ levels[:, None] / count)
-    variance = member @ scores**2 / count - (member @ scores / count) ** 2
-    chance = (residual**2).sum(axis=1, keepdims=True) * variance
-    chi_square = ((residual @ scores) ** 2 / (chance + 1e-9)).sum(axis=0)
-    excess = (chi_square - len(member)) / math.sqrt(2 * len(member))
+    chi_square, shapes = np.zeros(scores.shape[1]), (scores, np.abs(scores), np.sin(2.5 * scores))
+    for shape in shapes:  # a trend, a valley and a wave
+        variance = member @ shape**2 / count - (member @ shape / count) ** 2
+        chance = (residual**2).sum(axis=1, keepdims=True) * variance
+        chi_square += ((residual @ shape) ** 2 / (chance + 1e-9)).sum(axis=0)
+    freedom = len(shapes) * len(member)
+    excess = (chi_square - freedom) / math.sqrt(2 * freedom)
     relevance: Floats = np.maximum(excess - 4, 0.0) ** 2
     return relevance

@@ -1,4 +1,4 @@
-"""A linear stand-in for the cost model, which answers in microseconds where it can be trusted."""
+"""Stand-ins for the cost model, which answer in microseconds. Neither explores."""
 
 from collections.abc import Sequence
 from operator import le
@@ -7,63 +7,107 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from yielory.islands.policies.adaptive import covariance
 from yielory.islands.policies.adaptive.evidence import Floats
+from yielory.islands.policies.adaptive.scales import FeatureScale
 
-_TOLERANCE = 0.004  # of the mean level that may be lost by not asking the model
+_TOLERANCE = 0.005  # of the mean level that may be lost by asking the sketch
 _MARGIN = 0.05  # of a feature's range, by which an instance may lie outside what has been seen
 
 
-class Sketch:
-    """It is fitted to the model's own answers, and checked against them.
+class Surface:
+    """The model's mean levels as they stand, as a function of the features alone."""
 
-    It answers only inside the range of the features that it was checked on, and only where its
-    winner leads by enough for the check to have found next to no loss.
-    """
+    def __init__(self, scale: FeatureScale, points: Floats, pulls: Floats) -> None:
+        """`pulls` weighs each likeness with each run, for each algorithm."""
+        self._scale = scale
+        self._doubled, self._squares = -2 * points.T, (points * points).sum(axis=1)
+        self._offsets, self._slopes = pulls[0].sum(axis=0), points.T @ pulls[1]
+        self._pulls = pulls[2:].reshape(-1, pulls.shape[2])
 
-    def __init__(self, features: NDArray[Any], levels: Floats, stakes: Floats) -> None:
-        """`levels` has a line for each instance, and `stakes` says how much each one matters."""
-        values = np.arcsinh(features, dtype=np.float64)
-        self._columns = np.flatnonzero(~np.isnan(values).any(axis=0))
-        self._width = values.shape[1]
-        self._whole = len(self._columns) == self._width
-        values = values[:, self._columns]
-        low, high = values.min(axis=0), values.max(axis=0)
+    def levels(self, features: NDArray[Any]) -> Floats:
+        """One line for each instance."""
+        points = self._scale.points(features)
+        squared = points.dot(self._doubled) + self._squares
+        squared += (points * points).sum(axis=1, keepdims=True)
+        alike = covariance.closeness(squared).swapaxes(0, 1).reshape(len(points), -1)
+        levels: Floats = alike.dot(self._pulls) + points.dot(self._slopes) + self._offsets
+        return levels
+
+
+class Range:
+    """The features that the model has been asked about. A missing value is a kind of its own."""
+
+    def __init__(self, features: NDArray[Any], earlier: "Range | None") -> None:
+        self.width = features.shape[1]
+        low, high = np.fmin.reduce(features), np.fmax.reduce(features)
+        self._gaps = np.isnan(features).any(axis=0)
+        if earlier is not None and earlier.width == self.width:
+            low, high = np.fmin(low, earlier._ends[0]), np.fmax(high, earlier._ends[1])
+        self._ends: Floats = np.array([low, high], np.float64)
+        low, high = np.arcsinh(self._ends)
         margin = _MARGIN * (high - low) + 1e-6 * np.abs(high)
         self._low, self._high = np.sinh(low - margin).tolist(), np.sinh(high + margin).tolist()
 
-        best = levels.argmin(axis=1)
-        self.winners: list[int] = np.unique(best).tolist()
-        losses = levels[:, self.winners] - levels.min(axis=1, keepdims=True)
-        centre, span = values.mean(axis=0), np.where(high > low, high - low, 1.0)
-        basis = (values - centre) / span
-        # Few instances for so many features would pass any check: the ridge then flattens it.
-        ridge = 0.01 + len(basis) * (4 * basis.shape[1] > len(basis))
-        solver = np.linalg.solve(basis @ basis.T + ridge * np.eye(len(basis)), basis).T
-        slopes = solver @ (losses - losses.mean(axis=0))
-        self._slopes = slopes / span[:, None]
-        self._offsets = losses.mean(axis=0) - centre @ self._slopes
+    def holds_all(self, features: Sequence[float]) -> bool:
+        """False if one is missing."""
+        return (
+            len(features) == self.width
+            and all(map(le, self._low, features))
+            and all(map(le, features, self._high))
+        )
 
-        guesses = values @ self._slopes + self._offsets
-        lost = losses[np.arange(len(losses)), guesses.argmin(axis=1)] * (1 + stakes) / 2
-        self._lead = 0.0
-        if len(self.winners) > 1:
-            ranked = np.sort(guesses, axis=1)
-            leads = ranked[:, 1] - ranked[:, 0]
-            order = np.argsort(-leads)
-            safe = int(np.searchsorted(np.cumsum(lost[order]), _TOLERANCE * len(lost)))
-            if safe < len(lost):
-                self._lead = float(leads[order[safe]]) if 2 * safe > len(lost) else np.inf
+    def holds(self, features: Sequence[float]) -> bool:
+        if len(features) != self.width:
+            return False
+        values = np.array(features)
+        inside = (values >= self._low) & (values <= self._high)
+        return bool((inside | (np.isnan(values) & self._gaps)).all())
+
+
+class Sketch:
+    """A linear fit to the surface, checked against it.
+
+    It answers only where its winner leads by enough for the check to have found next to no loss.
+    """
+
+    def __init__(self, features: NDArray[Any], levels: Floats, stakes: Floats, dear: float) -> None:
+        """`levels` has a line for each instance, and `stakes` says how much each one matters.
+
+        Instances above the level `dear` are left to the surface.
+        """
+        self._dear = dear
+        weights = (1 + stakes) / 2 / len(stakes)
+        losses = levels - levels.min(axis=1, keepdims=True)
+        fixed = weights @ losses
+        # The algorithm that will do for every instance, or -1.
+        self.only = int(fixed.argmin()) if fixed.min() <= _TOLERANCE else -1
+        self._lead = np.inf
+        if self.only >= 0 or 4 * features.shape[1] > len(features) or np.isnan(features).any():
+            return
+        self._winners: list[int] = np.unique(levels.argmin(axis=1)).tolist()
+        losses, values = losses[:, self._winners], np.arcsinh(features, dtype=np.float64)
+        wanted, centre = np.column_stack([losses, levels.min(axis=1)]), values.mean(axis=0)
+        self._slopes = np.linalg.lstsq(values - centre, wanted - wanted.mean(axis=0), 1e-9)[0]
+        self._offsets = wanted.mean(axis=0) - centre @ self._slopes
+
+        guesses = (values @ self._slopes + self._offsets)[:, :-1]
+        ranked = np.sort(guesses, axis=1)
+        leads = ranked[:, 1] - ranked[:, 0]
+        order = np.argsort(-leads)
+        lost = losses[np.arange(len(losses)), guesses.argmin(axis=1)] * weights
+        safe = int(np.searchsorted(np.cumsum(lost[order]), _TOLERANCE))
+        if safe == len(lost):
+            self._lead = 0.0
+        elif 3 * safe > len(lost):
+            self._lead = float(leads[order[safe]])
 
     def choose(self, features: Sequence[float]) -> int:
-        """The winner's column in `levels`, or -1 if the model must be asked."""
-        if len(features) != self._width:
+        """The winner's column in `levels`, or -1 if the surface must be asked."""
+        if self._lead == np.inf:
             return -1
-        if not self._whole:
-            features = [features[column] for column in self._columns]
-        if not (all(map(le, self._low, features)) and all(map(le, features, self._high))):
-            return -1
-        if len(self.winners) == 1:
-            return self.winners[0]
         guesses = (np.arcsinh(features).dot(self._slopes) + self._offsets).tolist()
+        if guesses.pop() > self._dear:
+            return -1
         first, second = sorted(guesses)[:2]
-        return self.winners[guesses.index(first)] if second - first >= self._lead else -1
+        return self._winners[guesses.index(first)] if second - first >= self._lead else -1
