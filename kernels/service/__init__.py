@@ -1,1 +1,0 @@
-"""The kernel service: one process that answers order-statistic queries for many clients."""
