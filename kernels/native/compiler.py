@@ -1,0 +1,78 @@
+"""How functions get compiled and cached, and for which processor."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, register_jitable
+
+log = logging.getLogger(__name__)
+
+# Types that exist only inside compiled code.
+Pointer: TypeAlias = Any
+Element: TypeAlias = Any
+NumbaType: TypeAlias = Any
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_TARGET = cpu_target.target_context.codegen().magic_tuple()
+FEATURES = frozenset(_TARGET[2].split(","))
+VECTOR_BITS = 512 if "+avx512f" in FEATURES else 256 if "+avx2" in FEATURES else 128
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
+
+
+def _fingerprint() -> str:
+    """numba notices edits only to a cached function's own file, so all sources go in its name."""
+    here = Path(__file__).parent
+    digest = hashlib.sha256(repr(_TARGET).encode())
+    for source in [*sorted(here.rglob("*.py")), here.parent / "plan.py"]:
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def inner(function: Function) -> Function:
+    """Make a function callable from compiled code."""
+    return cast(Function, register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation by its LLVM code: a numba intrinsic."""
+    return cast(Callable[..., Any], intrinsic(prefer_literal=False)(typer))
+
+
+def _compile(decorator: Callable[..., Any], function: Any, signature: Any, variant: str) -> Any:
+    # Each variant gets cache files of its own. Processes that compile different variants into
+    # one index at the same moment can leave it pointing at each other's code.
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = f"{function.__name__}_{variant}_{_FINGERPRINT}"
+    try:
+        return decorator(signature, cache=True, nogil=True, **_OPTIONS)(copy)
+    except (RuntimeError, OSError) as error:
+        log.warning("Compiled kernels cannot be cached (%s). Set NUMBA_CACHE_DIR.", error)
+        return decorator(signature, nogil=True, **_OPTIONS)(copy)
+
+
+def compile_entry(function: Any, arguments: tuple[NumbaType, ...], variant: str) -> Any:
+    """Compile for calls from Python. The result skips numba's dispatch and checks no types."""
+    dispatcher = _compile(numba.njit, function, arguments, variant)
+    _loaded.append(dispatcher)
+    return dispatcher.get_overload(arguments)
+
+
+def compile_callee(function: Any, signature: Any, variant: str) -> int:
+    """Compile for calls by address, which spare each caller compiling a copy of its own."""
+    callee = _compile(numba.cfunc, function, signature, variant)
+    _loaded.append(callee)
+    return int(callee.address)
+
+
+_loaded: list[Any] = []  # machine code lives only as long as these objects

@@ -1,0 +1,96 @@
+"""The two operations whose best code differs between instruction sets: compress, partial load."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from yielory.kernels.native.compiler import FEATURES, VECTOR_BITS
+from yielory.kernels.native.machine import BYTES, I8, I32, I64, call
+
+
+def bits_of(lane: Any) -> int:
+    return {"float": 32, "double": 64}.get(str(lane)) or int(lane.width)
+
+
+def suffix(vector: Any) -> str:
+    """A vector type as the names of LLVM's intrinsics spell it."""
+    kind = "i" if isinstance(vector.element, ir.IntType) else "f"
+    return f"v{vector.count}{kind}{bits_of(vector.element)}"
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+    zeros = ir.Constant(ir.VectorType(I32, count), None)
+    return builder.shuffle_vector(builder.insert_element(blank, value, I32(0)), blank, zeros)
+
+
+def mask_bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+
+
+def compress(builder: Any, vector: Any, mask: Any) -> Any:
+    """Move the lanes that `mask` selects to the front. The others hold anything."""
+    kind = vector.type
+    if bits_of(kind.element) < 32:
+        wide = builder.zext(vector, ir.VectorType(I32, kind.count))
+        return builder.trunc(compress(builder, wide, mask), kind)
+    if VECTOR_BITS == 512:
+        # Merging into the source avoids a false dependency of the zeroing form on AMD.
+        name = f"llvm.x86.avx512.mask.compress.{suffix(kind)}"
+        return call(builder, name, kind, vector, vector, mask)
+    return _compress_by_table(builder, vector, mask)
+
+
+def _compress_by_table(builder: Any, vector: Any, mask: Any) -> Any:
+    """Look up a permutation by the mask. LLVM turns this into one vpermd, pshufb or tbl."""
+    lanes = vector.type.count
+    unit = I32 if VECTOR_BITS == 256 else I8
+    units = ir.VectorType(unit, VECTOR_BITS // unit.width)
+    name = f"yielory_compress_{lanes}_of_{suffix(units)}"
+    table = builder.module.globals.get(name)
+    if table is None:
+        unselected = 1 - (np.arange(1 << lanes)[:, None] >> np.arange(lanes) & 1)
+        order = np.argsort(unselected, axis=1, kind="stable")
+        rows = np.arange(units.count).reshape(lanes, -1)[order].astype(f"i{unit.width // 8}")
+        content = cgutils.make_bytearray(rows.tobytes())
+        table = cgutils.global_constant(builder.module, name, content, linkage="linkonce_odr")
+        table.align = 64
+    row = builder.gep(builder.bitcast(table, units.as_pointer()), [mask_bits(builder, mask)])
+    indices, source = builder.load(row), builder.bitcast(vector, units)
+    result = ir.Constant(units, ir.Undefined)
+    for place in map(I32, range(units.count)):
+        picked = builder.extract_element(source, builder.extract_element(indices, place))
+        result = builder.insert_element(result, picked, place)
+    return builder.bitcast(result, vector.type)
+
+
+def load_whole(builder: Any, pointer: Any, kind: Any, registers: int) -> list[Any]:
+    start = builder.bitcast(pointer, kind.as_pointer())
+    return [builder.load(builder.gep(start, [I64(i)]), align=1) for i in range(registers)]
+
+
+def load_part(builder: Any, pointer: Any, count: Any, padding: Any, registers: int) -> list[Any]:
+    """Load `count` elements and pad the rest, touching no memory beyond them."""
+    kind = padding.type
+    lane_bits = bits_of(kind.element)
+    if "+avx512bw" in FEATURES or (VECTOR_BITS > 128 and lane_bits >= 32):
+        index = ir.IntType(max(lane_bits, 32))
+        counts = splat(builder, builder.trunc(count, index), kind.count)
+        start = builder.bitcast(pointer, kind.as_pointer())
+        loaded = []
+        for i in range(registers):
+            places = ir.Constant(counts.type, list(range(i * kind.count, (i + 1) * kind.count)))
+            mask = builder.icmp_signed("<", places, counts)
+            name = f"llvm.masked.load.{suffix(kind)}.p0"
+            where = builder.gep(start, [I64(i)])
+            loaded.append(call(builder, name, kind, where, I32(1), mask, padding))
+        return loaded
+    with builder.goto_entry_block():
+        staging = builder.alloca(kind, registers)
+    for i in range(registers):
+        builder.store(padding, builder.gep(staging, [I64(i)]))
+    ends = (builder.bitcast(staging, BYTES), builder.bitcast(pointer, BYTES))
+    cgutils.raw_memcpy(builder, *ends, count, lane_bits // 8)
+    return load_whole(builder, staging, kind, registers)
