@@ -1,1 +1,38 @@
-"""Order statistics."""
+"""Order statistics of arrays, by a recursion whose every step was chosen by learning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from yielory.kernels.quantiles import median as median
+    from yielory.kernels.quantiles import nanmedian as nanmedian
+    from yielory.kernels.quantiles import nanquantile as nanquantile
+    from yielory.kernels.quantiles import quantile as quantile
+    from yielory.kernels.selection import argselect as argselect
+    from yielory.kernels.selection import select as select
+    from yielory.kernels.selection import topk as topk
+    from yielory.kernels.service.client import KernelClient as KernelClient
+
+# Loaded on first use, so that a client of the service never waits for numba.
+_HOMES = {
+    "KernelClient": "service.client",
+    "argselect": "selection",
+    "median": "quantiles",
+    "nanmedian": "quantiles",
+    "nanquantile": "quantiles",
+    "quantile": "quantiles",
+    "select": "selection",
+    "topk": "selection",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -13,9 +13,10 @@ BRACKET, QUICKSELECT, HEAP, DETERMINISTIC, COUNTING = range(len(ACTIONS))
 SIZE_BITS = 22
 BUCKETS = 2 * SIZE_BITS
 STATES = (2, BUCKETS, BUCKETS)
+STATE_COUNT = 2 * BUCKETS * BUCKETS
 
 # The words of a plan.
-TRIES_SORTED, GREEDY, BEHAVIOUR, JOURNAL, JOURNALLED = range(5)
+FALLBACK, GREEDY, BEHAVIOUR, JOURNAL, JOURNALLED = range(5)
 
 # A journal row is one level: state, size, action, clock ticks, next state, next size.
 JOURNAL_ROWS, JOURNAL_COLUMNS = 64, 6
@@ -31,18 +32,19 @@ def bucket_start(bucket: int) -> int:
 class Plan:
     """Which action to take in each state.
 
-    Any bytes are safe as choices: the engine replaces an action that does not apply.
+    Any bytes are safe as choices: the engine replaces an action that does not apply. Where Heap
+    Select has given up, it takes `fallback`.
 
     A plan with a journal belongs to one thread. It follows `behaviour` down the chain of large
     subproblems and times each level; the small subproblems always follow `greedy`.
     """
 
-    def __init__(self, greedy: Choices, *, tries_sorted: bool = False, journal: bool = False):
+    def __init__(self, greedy: Choices, *, fallback: int = BRACKET, journal: bool = False):
         self.greedy = np.array(greedy, np.uint8, order="C").reshape(STATES)
         self.behaviour = self.greedy.copy() if journal else self.greedy
         self._journal = np.zeros((JOURNAL_ROWS, JOURNAL_COLUMNS), np.int64)
         self._words = np.zeros(5, np.int64)
-        self._words[TRIES_SORTED] = tries_sorted
+        self._words[FALLBACK] = fallback
         self._words[GREEDY] = self.greedy.ctypes.data
         self._words[BEHAVIOUR] = self.behaviour.ctypes.data
         self._words[JOURNAL] = self._journal.ctypes.data if journal else 0
@@ -61,4 +63,4 @@ class Plan:
 @functools.cache
 def fixed_plan(action: str) -> Plan:
     """The plan that takes one action wherever it applies."""
-    return Plan(np.full(STATES, ACTIONS.index(action), np.uint8))
+    return Plan(np.full(STATES, ACTIONS.index(action), np.uint8), fallback=DETERMINISTIC)

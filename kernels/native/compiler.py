@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import platform
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -23,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _TARGET = cpu_target.target_context.codegen().magic_tuple()
 FEATURES = frozenset(_TARGET[2].split(","))
 VECTOR_BITS = 512 if "+avx512f" in FEATURES else 256 if "+avx2" in FEATURES else 128
+MACHINE = f"{platform.machine()} {_TARGET[1]}, {VECTOR_BITS}-bit vectors"
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
 

@@ -13,7 +13,6 @@ from yielory.kernels.native.counting import count_ranks
 from yielory.kernels.native.deterministic import GROUP, group_medians
 from yielory.kernels.native.heap import heap_select
 from yielory.kernels.native.machine import (
-    address_of,
     bottom,
     free,
     greater,
@@ -61,6 +60,7 @@ from yielory.kernels.plan import (
     BUCKETS,
     COUNTING,
     DETERMINISTIC,
+    FALLBACK,
     GREEDY,
     HEAP,
     JOURNAL,
@@ -69,7 +69,6 @@ from yielory.kernels.plan import (
     JOURNALLED,
     QUICKSELECT,
     SIZE_BITS,
-    TRIES_SORTED,
 )
 
 _STRIKES = 3
@@ -107,7 +106,8 @@ def run(
     words = pointer_to(plan, np.int64)
     batch = batch_size(source)
     nested = flags & NESTED != 0
-    if size > batch and words[TRIES_SORTED] and not nested:
+    # Plans that keep to the paper's actions, or to a single one, take no short cut.
+    if size > batch and words[FALLBACK] == BRACKET and not nested:
         descending = source[0] > source[size - 1]
         if is_sorted(source, size, descending):
             out[0] = source[size - 1 - first if descending else first]
@@ -129,7 +129,7 @@ def run(
         chosen = np.int64(choices[state]) if strikes < _STRIKES else DETERMINISTIC
         action = chosen
         if action == HEAP and strikes > 0:
-            action = BRACKET
+            action = BRACKET if words[FALLBACK] == BRACKET else DETERMINISTIC
         if size <= GROUP or (size <= batch and action != HEAP and action != DETERMINISTIC):
             action = COUNTING
         elif action >= COUNTING:

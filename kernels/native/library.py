@@ -1,0 +1,70 @@
+"""The compiled entry points for each dtype. Each is compiled, or loaded, when first used.
+
+They check nothing: arrays must have the stated dimensions, and `::1` means contiguous.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, types
+
+from yielory.kernels.native import engine, indices, network, values
+from yielory.kernels.native.compiler import NumbaType, compile_callee, compile_entry
+from yielory.kernels.native.machine import engine_signature, int64
+
+_INTEGERS, _INTEGER_ROWS = int64[::1], int64[:, ::1]
+
+
+class Kernel:
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.scalar = dtype.type
+        self.interpolated = dtype.type if dtype.kind == "f" else np.float64
+        self._name = dtype.name
+        self._element = from_dtype(dtype)
+        self._line, self._rows = self._element[::1], self._element[:, ::1]
+
+    def _entry(self, function: Any, *arguments: NumbaType) -> Any:
+        return compile_entry(function, arguments, self._name)
+
+    @cached_property
+    def engine(self) -> int:
+        return compile_callee(engine.run, engine_signature(self._element), self._name)
+
+    @cached_property
+    def one_value(self) -> Any:
+        return self._entry(values.one_value, self._line, int64, int64, int64)
+
+    @cached_property
+    def one_quantile(self) -> Any:
+        flag = types.boolean
+        return self._entry(values.one_quantile, self._line, types.float64, flag, flag, int64, int64)
+
+    @cached_property
+    def row_values(self) -> Any:
+        rows = self._rows
+        return self._entry(values.row_values, rows, _INTEGER_ROWS, rows, int64, int64, int64)
+
+    @cached_property
+    def short_row_values(self) -> Any:
+        arguments = (self._element[:, :], _INTEGER_ROWS, self._rows, int64, _INTEGER_ROWS)
+        return self._entry(network.short_row_values, *arguments, self._line)
+
+    @cached_property
+    def row_counts(self) -> Any:
+        return self._entry(values.row_counts, self._rows, _INTEGERS)
+
+    @cached_property
+    def row_indices(self) -> Any:
+        return self._entry(indices.row_indices, self._rows, _INTEGERS, self._rows, _INTEGER_ROWS)
+
+    @cached_property
+    def row_best(self) -> Any:
+        rows = self._rows
+        return self._entry(indices.row_best, rows, types.boolean, rows, _INTEGER_ROWS, int64, int64)
+
+
+KERNELS = {
+    dtype: Kernel(dtype)
+    for dtype in map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"))
+}

@@ -1,0 +1,70 @@
+"""Many short rows at once: each row takes one lane, and all go through one sorting network."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yielory.kernels.native.machine import address_of, data_of, lesser, pointer_to, shift, top
+from yielory.kernels.native.passes import WATCH
+from yielory.kernels.native.vectors import any_nan, batch_size, below, load, pick, splat, store
+
+
+@functools.lru_cache(maxsize=256)
+def comparators(size: int, lowest: int, highest: int) -> NDArray[np.int64]:
+    """Batcher's merge exchange (Knuth, 5.2.2 M), less what cannot affect a range of ranks."""
+    pairs = []
+    half = step = 1 << (size - 1).bit_length() >> 1
+    while step:
+        reach, phase, gap = half, 0, step
+        while gap:
+            pairs += [(i, i + gap) for i in range(size - gap) if i & step == phase]
+            reach, phase, gap = reach >> 1, step, reach - step
+        step >>= 1
+    needed, kept = set(range(lowest, highest + 1)), []
+    for pair in reversed(pairs):
+        if not needed.isdisjoint(pair):
+            needed.update(pair)
+            kept.append(pair)
+    return np.array(kept[::-1], np.int64).reshape(-1, 2)
+
+
+def short_row_values(
+    rows: Any, ranks: Any, found: Any, flags: int, pairs: Any, scratch: Any
+) -> None:
+    """As `row_values`, for any strides. `scratch` holds a batch more than a batch of rows."""
+    size, count = rows.shape[1], ranks.shape[1]
+    columns = pointer_to(address_of(data_of(scratch)) + 63 & -64, data_of(scratch))
+    batch, tops = batch_size(columns), splat(top(columns))
+    for start in range(0, rows.shape[0], batch):
+        lanes = lesser(rows.shape[0] - start, batch)
+        for place in range(size):
+            column = shift(columns, place * batch)
+            address = address_of(data_of(rows)) + start * rows.strides[0] + place * rows.strides[1]
+            for lane in range(lanes):
+                column[lane] = pointer_to(address + lane * rows.strides[0], columns)[0]
+        saw_nan = False
+        for place in range(size):
+            values = load(columns, place * batch)
+            if any_nan(values):
+                saw_nan = True
+                store(columns, place * batch, pick(below(values, tops), values, tops))
+        for step in range(pairs.shape[0]):
+            left, right = pairs[step, 0] * batch, pairs[step, 1] * batch
+            x, y = load(columns, left), load(columns, right)
+            store(columns, left, pick(below(x, y), x, y))
+            store(columns, right, pick(below(y, x), x, y))
+        for lane in range(lanes):
+            row = start + lane
+            wanted = shift(data_of(ranks), row * count if ranks.shape[0] > 1 else 0)
+            present = size
+            if saw_nan:
+                for place in range(size):
+                    present -= rows[row, place] != rows[row, place]
+                if present < size and flags & WATCH:
+                    present = 0
+            for at in range(count):
+                found[row, at] = columns[wanted[at] * batch + lane]
+                if wanted[at] >= present:
+                    found[row, at] = np.nan

@@ -1,0 +1,195 @@
+"""Medians and quantiles, with NumPy's arguments, methods and result shapes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike
+
+from yielory.kernels.native.library import KERNELS
+from yielory.kernels.plan import Plan
+from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows, values_at
+from yielory.kernels.table import PLANS
+from yielory.protocol.errors import InputError
+
+Position = Callable[[Any, Array], Any]  # from a count and quantiles to fractional ranks
+
+
+def _plotting_position(alpha: float, beta: float) -> Position:
+    return lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
+
+
+# Hyndman and Fan's nine definitions (1996), and NumPy's four variants of the linear one.
+_PICKING: dict[str, Position] = {
+    "inverted_cdf": lambda n, q: np.ceil(n * q - 1),
+    "closest_observation": lambda n, q: np.rint(n * q) - 1,
+    "lower": lambda n, q: np.floor((n - 1) * q),
+    "higher": lambda n, q: np.ceil((n - 1) * q),
+    "nearest": lambda n, q: np.rint((n - 1) * q),
+}
+METHODS: dict[str, Position] = {
+    "linear": lambda n, q: (n - 1) * q,
+    "averaged_inverted_cdf": lambda n, q: (np.ceil(n * q - 1) + np.floor(n * q - 1) + 1) / 2,
+    "interpolated_inverted_cdf": _plotting_position(0, 1),
+    "hazen": _plotting_position(1 / 2, 1 / 2),
+    "weibull": _plotting_position(0, 0),
+    "median_unbiased": _plotting_position(1 / 3, 1 / 3),
+    "normal_unbiased": _plotting_position(3 / 8, 3 / 8),
+    "midpoint": lambda n, q: (np.floor((n - 1) * q) + np.ceil((n - 1) * q)) / 2,
+    **_PICKING,
+}
+
+
+def _median_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
+    # Closures, since one more call between the user and the kernel would cost a tenth of the time.
+    def function(
+        a: ArrayLike,
+        axis: Axis = None,
+        out: Array | None = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+        algorithm: str | Plan = "learned",
+    ) -> Any:
+        plan = PLANS[algorithm]
+        if type(a) is ndarray and axis is None and out is None and not keepdims:
+            kernel = KERNELS.get(a.dtype)
+            if kernel is not None and a.size:
+                found = kernel.one_quantile(a.ravel("K"), 0.5, True, skip_nan, kernel.engine, plan)
+                return kernel.interpolated(found)
+        rows = as_rows(a, axis)
+        found = _quantiles(rows, 0.5, "linear", skip_nan, plan, mean=True)
+        return _deliver(found, rows, keepdims, out)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def _quantile_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
+    def function(
+        a: ArrayLike,
+        q: ArrayLike,
+        axis: Axis = None,
+        method: str = "linear",
+        *,
+        out: Array | None = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+        weights: ArrayLike | None = None,
+        algorithm: str | Plan = "learned",
+    ) -> Any:
+        plan = PLANS[algorithm]
+        if weights is not None:  # needs a full sort, so there is nothing to gain on NumPy
+            weighted: Any = np.nanquantile if skip_nan else np.quantile
+            options = {"method": method, "keepdims": keepdims, "out": out}
+            return weighted(as_array(a), q, axis, weights=as_array(weights, "weights"), **options)
+        plain = axis is None and method == "linear" and out is None and not keepdims
+        if plain and type(a) is ndarray and type(q) is float and 0 <= q <= 1:
+            kernel = KERNELS.get(a.dtype)
+            if kernel is not None and a.size:
+                found = kernel.one_quantile(a.ravel("K"), q, False, skip_nan, kernel.engine, plan)
+                return kernel.interpolated(found)
+        rows = as_rows(a, axis)
+        return _deliver(_quantiles(rows, q, method, skip_nan, plan), rows, keepdims, out)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+median = _median_function(
+    "median", False, "As `np.median`, but it never overflows and never modifies `a`."
+)
+nanmedian = _median_function(
+    "nanmedian", True, "The `median` of the values that are not NaN or NaT; NaN if there are none."
+)
+quantile = _quantile_function(
+    "quantile", False, "As `np.quantile`, but right at infinities, and it never overflows."
+)
+nanquantile = _quantile_function(
+    "nanquantile", True, "The `quantile` of the values that are not NaN or NaT."
+)
+
+
+def _quantiles(
+    rows: Rows, q: ArrayLike, method: str, skip_nan: bool, plan: int, mean: bool = False
+) -> Array:
+    """The result, shaped as `q` and then one dimension for the rows."""
+    if method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    given = as_array(q, "q")
+    if given.dtype.kind not in "biuf":
+        raise InputError(f"q must be real numbers, not {given.dtype}")
+    shares = given.astype(np.float64).reshape(1, -1)
+    if not (valid := (shares >= 0) & (shares <= 1)).all():
+        raise InputError(f"q must be in the range [0, 1], not {shares[~valid][0]}")
+
+    keys = rows.keys
+    counts: Any = keys.shape[1]
+    if rows.has_nat or (skip_nan and keys.dtype.kind == "f"):
+        present = rows.present()
+        if (present < counts).any():
+            counts = np.maximum(present, 1)[:, None]
+    positions = np.minimum(np.maximum(METHODS[method](counts, shares), 0), counts - 1)
+    ranks = positions.astype(np.int64)
+    weights = positions - ranks
+    if weights.any():
+        pairs = ranks.repeat(2, axis=1)
+        pairs[:, 1::2] += weights > 0
+        found = values_at(keys, pairs, plan, spread_nan=not skip_nan)
+        low, high = found[:, ::2], found[:, 1::2]
+    else:
+        low = high = values_at(keys, ranks, plan, spread_nan=not skip_nan)
+
+    if rows.dtype.kind in "mM":
+        result = _interpolate_times(rows.restore(low), rows.restore(high), weights, mean)
+        if rows.has_nat and not skip_nan:
+            result[present < keys.shape[1]] = "NaT"
+    elif method in _PICKING or (method == "linear" and given.dtype.kind != "f"):
+        result = rows.restore(low)
+    else:
+        dtype = rows.dtype if rows.dtype.kind == "f" else np.dtype(np.float64)
+        if type(q) not in (int, float):
+            dtype = np.result_type(dtype, given.dtype)
+        result = (low if low is high else interpolate(low, high, weights, mean)).astype(dtype)
+    return result.T.reshape(*given.shape, len(keys))
+
+
+def interpolate(low: Array, high: Array, weights: Array, mean: bool) -> Array:
+    """NumPy's own arithmetic where that stays finite, so that results agree to the last bit."""
+    wide = np.promote_types(low.dtype, np.float64)
+    low, high = low.astype(wide), high.astype(wide)
+    with np.errstate(all="ignore"):
+        if mean:
+            result = (low + high) / 2
+        else:
+            gap = high - low
+            result = np.where(weights < 0.5, low + gap * weights, high - gap * (1 - weights))
+        if not (finite := np.isfinite(result)).all():
+            careful = np.where(low == high, low, low * (1 - weights) + high * weights)
+            result = np.where(finite, result, careful)
+    return result  # type: ignore[no-any-return]
+
+
+def _interpolate_times(low: Array, high: Array, weights: Array, mean: bool) -> Array:
+    """In integers, since a float cannot hold a date in nanoseconds. Rounds as NumPy does."""
+    start, end = low.view(np.int64), high.view(np.int64)
+    gap = (end - start).view(np.uint64)
+    if mean:
+        result = start + (gap >> 1).view(np.int64)
+        result += (result < 0) & (gap & 1 == 1)
+    else:
+        step = (gap * np.minimum(weights, 1 - weights)).astype(np.uint64).view(np.int64)
+        result = np.where(weights < 0.5, start + step, end - step)
+    return result.view(low.dtype)  # type: ignore[no-any-return]
+
+
+def _deliver(found: Array, rows: Rows, keepdims: bool, out: Array | None) -> Any:
+    result = found.reshape(found.shape[:-1] + (rows.kept_shape if keepdims else rows.shape))
+    if out is None:
+        return result[()]
+    if out.shape != result.shape:
+        raise InputError(f"out has shape {out.shape}, but the result has {result.shape}")
+    np.copyto(out, result)
+    return out

@@ -1,0 +1,86 @@
+"""The learned table on disk, and the plan that each value of `algorithm` stands for."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import platformdirs
+
+from yielory.kernels.learner import Entry, Learner
+from yielory.kernels.native.compiler import MACHINE
+from yielory.kernels.plan import ACTIONS, STATE_COUNT, Plan, fixed_plan
+from yielory.protocol.errors import InputError, StoreError
+
+log = logging.getLogger(__name__)
+
+SHIPPED = Path(__file__).with_name("table.json")
+
+_State = Annotated[int, msgspec.Meta(ge=0, lt=STATE_COUNT)]
+_Action = Annotated[int, msgspec.Meta(ge=0, lt=len(ACTIONS))]
+_Amount = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class _Table(msgspec.Struct, frozen=True):
+    version: Literal[1]
+    machine: str
+    entries: list[tuple[_State, _Action, _Amount, _Amount]]
+
+
+def tuned_path() -> Path:
+    """Where `yielory tune` keeps this machine's table."""
+    chosen = os.environ.get("YIELORY_TABLE")
+    return Path(chosen) if chosen else platformdirs.user_state_path("yielory") / "table.json"
+
+
+def save_table(learner: Learner, path: Path) -> None:
+    entries = [(s, a, float(f"{cost:.4g}"), round(n, 2)) for s, a, cost, n in learner.entries()]
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(msgspec.json.encode(_Table(1, MACHINE, entries)) + b"\n")
+        draft.replace(path)
+    except OSError as error:
+        raise StoreError(f"cannot write the table to {path}: {error.strerror}") from None
+
+
+def load_entries(path: Path | None = None) -> list[Entry]:
+    """The table at `path` (by default the tuned one) if it is usable, or else the shipped one."""
+    path = path or tuned_path()
+    try:
+        table = msgspec.json.decode(path.read_bytes(), type=_Table)
+        if table.machine == MACHINE:
+            return table.entries
+        fault = f"was learned on {table.machine!r}, and this is {MACHINE!r}"
+    except FileNotFoundError:
+        fault = ""
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        fault = f"cannot be read ({error})"
+    if fault:
+        log.warning("The table %s %s. Using the shipped one; run `yielory tune`.", path, fault)
+    return msgspec.json.decode(SHIPPED.read_bytes(), type=_Table).entries
+
+
+class _Addresses(dict[str | Plan, int]):
+    """Where compiled code finds the plan for an `algorithm`. A lookup is all a call can afford."""
+
+    def __init__(self) -> None:
+        self._plans: list[Plan] = []  # an address is good only while its plan lives
+
+    def __missing__(self, algorithm: str | Plan) -> int:
+        if isinstance(algorithm, Plan):
+            return algorithm.address
+        if algorithm == "learned":
+            plan = Learner(entries=load_entries()).plan
+        elif algorithm in ACTIONS:
+            plan = fixed_plan(algorithm)
+        else:
+            names = ", ".join(("learned", *ACTIONS))
+            raise InputError(f"algorithm must be one of {names}, not {algorithm!r}")
+        self._plans.append(plan)
+        self[algorithm] = plan.address
+        return plan.address
+
+
+PLANS = _Addresses()
