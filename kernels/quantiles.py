@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
+from yielory.kernels.inputs import into
 from yielory.kernels.native.library import KERNELS
 from yielory.kernels.plan import Plan
 from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows, values_at
@@ -187,9 +188,4 @@ def _interpolate_times(low: Array, high: Array, weights: Array, mean: bool) -> A
 
 def _deliver(found: Array, rows: Rows, keepdims: bool, out: Array | None) -> Any:
     result = found.reshape(found.shape[:-1] + (rows.kept_shape if keepdims else rows.shape))
-    if out is None:
-        return result[()]
-    if out.shape != result.shape:
-        raise InputError(f"out has shape {out.shape}, but the result has {result.shape}")
-    np.copyto(out, result)
-    return out
+    return result[()] if out is None else into(out, result)

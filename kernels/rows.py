@@ -8,6 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, NDArray
 
+from yielory.kernels.inputs import as_array as as_array
+from yielory.kernels.inputs import as_ordered
 from yielory.kernels.native.library import KERNELS
 from yielory.kernels.native.network import comparators
 from yielory.kernels.native.passes import WATCH
@@ -45,33 +47,10 @@ class Rows(NamedTuple):
         return np.asarray(real.sum(axis=1))
 
 
-def as_array(a: ArrayLike, name: str = "the array") -> Array:
-    if type(a) is np.ndarray:
-        return a
-    try:
-        array = np.asarray(a)
-    except ValueError as error:
-        raise InputError(f"{name} is not rectangular: {error}") from None
-    if _hides_entries(a, array.ndim):
-        raise InputError(
-            f"{name} has masked entries; pass a.compressed(), "
-            "or a.filled(np.nan) to nanmedian or nanquantile"
-        )
-    return array
-
-
-def _hides_entries(a: Any, depth: int) -> bool:
-    if isinstance(a, list | tuple):
-        return depth > 1 and any(_hides_entries(part, depth - 1) for part in a)
-    return isinstance(a, np.ma.MaskedArray) and a.dtype.names is None and bool(np.ma.is_masked(a))
-
-
 def as_rows(a: ArrayLike, axis: Axis, *, in_order: bool = False) -> Rows:
     """One row for each result. Unless `in_order`, a row's keys may come in any order."""
-    array = as_array(a)
+    array = as_ordered(a)
     dtype = array.dtype
-    if dtype.kind not in "biufmM":
-        raise InputError(f"dtype {dtype} is not supported; pass real numbers, bools or times")
     if axis is None:
         keys = array.ravel("C" if in_order else "K")[None]
         shape, kept_shape = (), (1,) * array.ndim

@@ -28,6 +28,7 @@ from yielory.protocol.security import SECRET_VARIABLE, Secret
 Socket = zmq.Socket[bytes]
 
 _CURVE_OVERHEAD = 64
+_DONTWAIT_MORE = int(zmq.DONTWAIT | zmq.SNDMORE)
 # Short queues bound what a peer that floods, or does not read, can make a server hold.
 _QUEUED_REQUESTS = 4
 _QUEUED_REPLIES = 16
@@ -141,13 +142,11 @@ class Listener(_Endpoint):
 
     def send(self, peer: bytes, frame: bytes) -> bool:
         """False if the peer is gone or is not reading."""
-        try:
-            self._socket.send_multipart((peer, frame), zmq.DONTWAIT)
-        except zmq.ZMQError as error:
-            if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
-                raise
-            return False
-        return True
+        return self._offer(peer, frame) is None
+
+    def probe(self, peer: bytes, frame: bytes) -> bool:
+        """Send, and tell whether the peer is still connected, reading or not."""
+        return self._offer(peer, frame) != zmq.EHOSTUNREACH
 
     def close(self) -> None:
         if not self._socket.closed:
@@ -157,6 +156,16 @@ class Listener(_Endpoint):
         super().close()
         if self._lock:
             self._lock.close()
+
+    def _offer(self, peer: bytes, frame: bytes) -> int | None:
+        try:
+            self._socket.send(peer, _DONTWAIT_MORE)
+            self._socket.send(frame, zmq.DONTWAIT)
+        except zmq.ZMQError as error:
+            if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
+                raise
+            return error.errno
+        return None
 
     def _take_message(self) -> tuple[bytes, bytes]:
         peer, frame = self._socket.recv(), self._socket.recv(copy=False)

@@ -1,0 +1,1 @@
+"""Order statistics as a process that many programs share."""

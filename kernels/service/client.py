@@ -1,0 +1,201 @@
+"""The library's functions, run by a kernel service. This module does not load numba."""
+
+import functools
+import os
+import secrets
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from yielory.kernels.inputs import as_array, as_ordered, into
+from yielory.kernels.service import sharing
+from yielory.kernels.service.lines import Lines
+from yielory.kernels.service.parcels import bytes_of, layout_of, pack, unpack
+from yielory.protocol.addresses import DEFAULT_KERNELS, Address
+from yielory.protocol.errors import InputError
+from yielory.protocol.kernel_messages import (
+    INLINE_BYTES,
+    PIECE_BYTES,
+    Accepted,
+    Answer,
+    Argument,
+    Done,
+    Fetch,
+    Function,
+    Held,
+    Inline,
+    Parked,
+    Piece,
+    Put,
+    Query,
+    Release,
+    Usage,
+    UsageQuery,
+)
+from yielory.protocol.limits import clip
+from yielory.protocol.security import find_secret
+
+ADDRESS_VARIABLE = "YIELORY_KERNELS"
+
+
+@dataclass(frozen=True)
+class Handle:
+    """Stands for an uploaded array. Any client of the same service may use it."""
+
+    key: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    mapped: bool  # the service shares the copy's memory, and nothing was sent
+
+
+Source: TypeAlias = ArrayLike | Handle
+Axis: TypeAlias = int | Sequence[int] | None
+
+
+class KernelClient:
+    """Each function takes an array or a `Handle`, and is otherwise that of `yielory.kernels`.
+
+    A call fails with `UnreachableError` once the service has been silent for `timeout` seconds. It
+    is not silent while it compiles or computes. Threads and forked children may share a client.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        timeout: float = 10.0,
+        secret_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if not isinstance(timeout, int | float) or not 0 < timeout <= 1e6:
+            raise InputError(f"timeout must be above 0 and at most 1e6 seconds, not {timeout!r}")
+        address = address or os.environ.get(ADDRESS_VARIABLE) or DEFAULT_KERNELS
+        self.address = str(Address.parse(address))
+        self._keywords: dict[str, Any] = {"timeout": timeout, "secret_file": secret_file}
+        self._lines = Lines(self.address, find_secret(secret_file), timeout)
+        self._may_share = True  # until the service turns out to be elsewhere
+        weakref.finalize(self, self._lines.hang_up)
+
+    def put(self, a: ArrayLike) -> Handle:
+        """Upload a copy, which is held until `release`, `close` or this process's end."""
+        return self._put(as_ordered(a))
+
+    def release(self, handle: Handle) -> None:
+        self._lines.ask(Done, Release, handle.key)
+
+    def usage(self) -> Usage:
+        """What the service holds, and how many queries it has had and learned from."""
+        return self._lines.ask(Usage, UsageQuery)
+
+    def select(self, a: Source, k: ArrayLike, axis: Axis = None, algorithm: str = "learned") -> Any:
+        return self.timed("select", a, k=k, axis=axis, algorithm=algorithm)[0]
+
+    def argselect(
+        self, a: Source, k: ArrayLike, axis: Axis = None, algorithm: str = "learned"
+    ) -> Any:
+        return self.timed("argselect", a, k=k, axis=axis, algorithm=algorithm)[0]
+
+    def topk(
+        self,
+        a: Source,
+        k: int,
+        largest: bool = True,
+        axis: int | None = None,
+        algorithm: str = "learned",
+    ) -> Any:
+        return self.timed("topk", a, k=k, largest=largest, axis=axis, algorithm=algorithm)[0]
+
+    def median(self, a: Source, axis: Axis = None, **options: Any) -> Any:
+        return self.timed("median", a, axis=axis, **options)[0]
+
+    def nanmedian(self, a: Source, axis: Axis = None, **options: Any) -> Any:
+        return self.timed("nanmedian", a, axis=axis, **options)[0]
+
+    def quantile(
+        self, a: Source, q: ArrayLike, axis: Axis = None, method: str = "linear", **options: Any
+    ) -> Any:
+        return self.timed("quantile", a, q=q, axis=axis, method=method, **options)[0]
+
+    def nanquantile(
+        self, a: Source, q: ArrayLike, axis: Axis = None, method: str = "linear", **options: Any
+    ) -> Any:
+        return self.timed("nanquantile", a, q=q, axis=axis, method=method, **options)[0]
+
+    def timed(self, function: Function, a: Source, **arguments: Any) -> tuple[Any, float]:
+        """A function's result, and the processor seconds that the service spent on it."""
+        out = arguments.pop("out", None)
+        passing: list[str] = []  # arrays that are held for this call only
+        try:
+            array = Held(a.key) if isinstance(a, Handle) else self._send(as_ordered(a), passing)
+            fields = {n: self._argument(n, value, passing) for n, value in arguments.items()}
+            answer = self._lines.ask(Answer, Query, function, array, fields)
+            passing += [value.key for value in answer.values if isinstance(value, Parked)]
+            values = [unpack(v) if isinstance(v, Inline) else self._fetch(v) for v in answer.values]
+        finally:
+            for key in passing:
+                self._lines.abandon(key)
+        result = values[0] if len(values) == 1 else tuple(values)
+        return (result if out is None else into(out, result)), answer.seconds
+
+    def close(self) -> None:
+        """Free this client's arrays, and disconnect."""
+        self._lines.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is a new client, which finds the secret for itself."""
+        return functools.partial(KernelClient, **self._keywords), (self.address,)
+
+    def _argument(self, name: str, value: Any, passing: list[str]) -> Argument:
+        if value is None or type(value) in (bool, float):
+            return value  # type: ignore[no-any-return]
+        if type(value) is int:
+            if value.bit_length() > 63:
+                raise InputError(f"{name}={value} is out of range")
+            return value
+        if isinstance(value, str):
+            return clip(value)
+        array = as_array(value, name)
+        if array.dtype.kind not in "biufcmM":
+            raise InputError(f"{name} must be numbers or a name, not {clip(repr(value), 80)}")
+        return self._send(array, passing)
+
+    def _send(self, array: NDArray[Any], passing: list[str]) -> Inline | Held:
+        if array.nbytes <= INLINE_BYTES:
+            return pack(array)
+        passing.append(key := self._put(array).key)
+        return Held(key)
+
+    def _put(self, array: NDArray[Any]) -> Handle:
+        key, layout, data = secrets.token_hex(16), layout_of(array), bytes_of(array)
+        lines = self._lines
+        lines.may_own_arrays = True
+        try:
+            mapped = False
+            if self._may_share and len(data) > INLINE_BYTES:
+                with sharing.offer(key, data) as shared:
+                    mapped = self._may_share = lines.ask(Accepted, Put, key, layout, shared).mapped
+            else:
+                lines.ask(Accepted, Put, key, layout)
+            for offset in range(0, 0 if mapped else len(data), PIECE_BYTES):
+                lines.ask(Done, Piece, key, offset, data[offset : offset + PIECE_BYTES])
+        except BaseException:
+            lines.abandon(key)
+            raise
+        return Handle(key, array.shape, array.dtype, mapped)
+
+    def _fetch(self, parked: Parked) -> NDArray[Any]:
+        result = np.empty(parked.layout.shape, parked.layout.dtype)
+        data = bytes_of(result)
+        for offset in range(0, len(data), PIECE_BYTES):
+            piece = self._lines.ask(Done, Fetch, parked.key, offset).data
+            data[offset : offset + PIECE_BYTES] = piece
+        return result

@@ -1,0 +1,52 @@
+"""Handing an array to a process on the same Linux host, as a sealed memory file.
+
+The seals matter: a mapped file that shrinks kills its reader, and kernels that write through raw
+pointers must not see their input change.
+"""
+
+import contextlib
+import fcntl
+import mmap
+import os
+import sys
+from collections.abc import Iterator
+
+if sys.platform == "linux":
+    _SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
+
+
+@contextlib.contextmanager
+def offer(key: str, data: memoryview) -> Iterator[tuple[int, int] | None]:
+    """Where a sealed copy of `data` is to be found meanwhile, on systems that have such files."""
+    if sys.platform != "linux" or not hasattr(os, "memfd_create"):
+        yield None
+        return
+    descriptor = os.memfd_create(f"yielory-{key}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    with open(descriptor, "wb") as file:
+        file.write(data)
+        file.flush()
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, _SEALS)
+        yield os.getpid(), descriptor
+
+
+def accept(key: str, process: int, descriptor: int, size: int) -> mmap.mmap | None:
+    """Map what was offered. None if it is out of reach: another host, container or user."""
+    if sys.platform != "linux":
+        return None
+    path, name = f"/proc/{process}/fd/{descriptor}", f"/memfd:yielory-{key} (deleted)"
+    try:
+        # The key is random, so only a file made for this very upload bears the name. It is checked
+        # on a reference that opens nothing, since merely opening some files has effects.
+        reference = os.open(path, os.O_PATH)
+        try:
+            if os.readlink(pinned := f"/proc/self/fd/{reference}") != name:
+                return None
+            with open(pinned, "rb", buffering=0) as file:
+                if fcntl.fcntl(file, fcntl.F_GET_SEALS) & _SEALS != _SEALS:
+                    return None
+                flags = mmap.MAP_PRIVATE | mmap.MAP_POPULATE
+                return mmap.mmap(file.fileno(), size, flags, mmap.PROT_READ)
+        finally:
+            os.close(reference)
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,111 @@
+"""Keeps a service learning from the queries that it answers, in a table of its own."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from yielory.kernels.learner import Learner
+from yielory.kernels.plan import Plan
+from yielory.protocol.errors import StoreError
+
+log = logging.getLogger(__name__)
+
+EPSILON = 0.05
+CONTENDED_WEIGHT = 0.1
+# A query had its core to itself if it took no longer than this much more than its processor time.
+_WAIT_SHARE, _WAIT_SECONDS = 0.1, 20e-6
+_LEARNING_SHARE = 0.02  # of the service's time, at most
+_SAVE_SECONDS = 60.0
+
+
+class Tutor:
+    """One query at a time is timed. It is learned from after its answer has left.
+
+    `watch` is for any thread; `reflect` and `save` are for one.
+    """
+
+    def __init__(self, path: Path | None) -> None:
+        self.learned_from = self.discounted = 0
+        self._path = path
+        self._learner: Learner | None = None
+        self._loading, self._counting = threading.Lock(), threading.Lock()
+        self._started = self._running = 0
+        self._explorer: Plan | None = None  # None while it is out, or waits to be learned from
+        self._lessons: deque[tuple[Plan, bool]] = deque()
+        self._next_lesson = 0.0
+        self._next_save = time.monotonic() + _SAVE_SECONDS
+        self._saved = 0
+
+    @contextmanager
+    def watch(self, algorithm: Any) -> Iterator[Any]:
+        """Encloses a query, and gives the `algorithm` to run it with."""
+        learner = self._learner or self._load()
+        is_learned = isinstance(algorithm, str) and algorithm == "learned"
+        explorer = None
+        with self._counting:
+            self._started += 1
+            self._running += 1
+            turn, alone = self._started, self._running == 1
+            if is_learned and time.monotonic() >= self._next_lesson:
+                explorer, self._explorer = self._explorer, None
+        wall, processor = (time.perf_counter(), time.thread_time()) if explorer else (0.0, 0.0)
+        try:
+            yield explorer or (learner.plan if is_learned else algorithm)
+        finally:
+            if explorer:
+                wall, processor = time.perf_counter() - wall, time.thread_time() - processor
+                alone &= turn == self._started
+                alone &= wall <= (1 + _WAIT_SHARE) * processor + _WAIT_SECONDS
+                self._lessons.append((explorer, alone))
+            with self._counting:
+                self._running -= 1
+
+    def reflect(self) -> None:
+        if not self._lessons or self._learner is None:
+            return
+        began = time.thread_time()
+        explorer, alone = self._lessons.popleft()
+        if self._learner.learn(explorer, 1.0 if alone else CONTENDED_WEIGHT):
+            self.learned_from += 1
+            self.discounted += not alone
+        self._learner.explore(explorer, EPSILON)
+        self._next_lesson = time.monotonic() + (time.thread_time() - began) / _LEARNING_SHARE
+        self._explorer = explorer
+        if time.monotonic() >= self._next_save:
+            self._next_save = time.monotonic() + _SAVE_SECONDS
+            self.save()
+
+    def save(self) -> None:
+        if self._learner and self._path and self._saved < self.learned_from:
+            from yielory.kernels.table import save_table
+
+            try:
+                save_table(self._learner, self._path)
+            except StoreError as error:
+                log.warning("%s", error)
+            self._saved = self.learned_from
+
+    def _load(self) -> Learner:
+        # Here, because it loads numba, which a service that gets no query never needs.
+        from yielory.kernels.table import load_entries, tuned_path
+
+        with self._loading:
+            if self._learner is None:
+                tuned = tuned_path()
+                own = self._path or tuned.with_name(f"service-{tuned.name}")
+                # After `yielory tune`, the service starts again from that table.
+                is_current = own.exists() and (self._path or _modified(own) >= _modified(tuned))
+                learner = Learner(entries=load_entries(own if is_current else tuned))
+                self._path, self._explorer, self._learner = own, learner.explorer(), learner
+            return self._learner
+
+
+def _modified(path: Path) -> float:
+    with suppress(OSError):
+        return path.stat().st_mtime
+    return 0.0

@@ -1,0 +1,64 @@
+"""`yielory kernels`."""
+
+import os
+import re
+from pathlib import Path
+
+import click
+
+from yielory.protocol.addresses import DEFAULT_KERNELS
+from yielory.scripts import options
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", text.upper())
+    size = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
+    if size < 1:
+        raise click.BadParameter(f"write a size such as 512M or 4G, not {text!r}")
+    return size
+
+
+@click.command()
+@click.option(
+    "--bind",
+    default=DEFAULT_KERNELS,
+    show_default=True,
+    metavar="ADDRESS",
+    help="Where to listen. Anything but loopback needs a secret. Port 0 picks a free one.",
+)
+@click.option(
+    "--memory",
+    default="2G",
+    envvar="YIELORY_KERNELS_MEMORY",
+    show_default=True,
+    show_envvar=True,
+    metavar="SIZE",
+    callback=lambda _context, _option, text: _size(text),
+    help="Cap on the arrays that it holds, for all clients together.",
+)
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    help="Queries that run at once. Default: one for each core, and at least two.",
+)
+@click.option(
+    "--table",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where it keeps what it learns. Default: beside the table of `yielory tune`.",
+)
+@options.secret_file
+def command(
+    bind: str, memory: int, threads: int | None, table: Path | None, secret_file: Path | None
+) -> None:
+    """Run the kernel service alone, for order statistics on any machine."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it does no linear algebra
+
+    from yielory.kernels.service.server import Server
+    from yielory.protocol.security import find_secret
+    from yielory.scripts.lifeline import on_stop
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    server = Server(bind, find_secret(secret_file), memory, threads or max(2, cores or 1), table)
+    on_stop(server.stop)
+    click.echo(f"listening on {server.address}")
+    server.serve()
