@@ -36,7 +36,6 @@ _LEAST_RATE = 0.02
 # An interruption can only lengthen a timing. So the least of the first few is taken, and later
 # ones count as no more than a multiple of the estimate.
 _FIRST_VISITS, _OUTLIER = 2, 2.5
-_HOPELESS = 2.0  # an action this many times slower than the best is left unexplored
 _LARGE = 1 << 19  # from this size, actions that copy much of the input are ruled out
 
 
@@ -69,12 +68,17 @@ class Learner:
         self.plan = Plan(np.broadcast_to(untrained[:, None], STATES), fallback=self._fallback)
         self._greedy = self.plan.greedy.reshape(-1)
         self._challengers = self._greedy.copy()
-        known = set()
-        for state, action, cost, visits in entries:
-            self._costs[state][action], self._visits[state][action] = cost, visits
-            known.add(state)
-        for state in known:
-            self._choose(state)
+        self.borrow(entries)
+
+    def borrow(self, entries: Iterable[Entry]) -> None:
+        """Take another table's word for the states that this one has not explored."""
+        with self._lock:
+            unexplored = [sum(map(bool, visits)) < 2 for visits in self._visits]
+            borrowed = [entry for entry in entries if unexplored[entry[0]]]
+            for state, action, cost, visits in borrowed:
+                self._costs[state][action], self._visits[state][action] = cost, visits
+            for state in {entry[0] for entry in borrowed}:
+                self._choose(state)
 
     def explorer(self) -> Plan:
         """A plan that times its levels, for one thread to pass as `algorithm`."""
@@ -138,9 +142,14 @@ class Learner:
             for action in options
             if action != best
             and action != COUNTING  # where it applies, it stands in for the sampling actions
-            and (visits[action] < _FIRST_VISITS or costs[action] < _HOPELESS * costs[best])
+            and (not visits[action] or costs[action] < _doubt(visits[action]) * costs[best])
         ]
         self._challengers[state] = min(rivals, key=visits.__getitem__, default=best)
+
+
+def _doubt(visits: float) -> float:
+    """How many times slower than the best an action may seem, and still be explored."""
+    return 1.5 + 10 / visits**2
 
 
 def _options(allowed: list[int], size: int) -> list[int]:

@@ -50,7 +50,7 @@ def load_entries(path: Path | None = None) -> list[Entry]:
     path = path or tuned_path()
     try:
         table = msgspec.json.decode(path.read_bytes(), type=_Table)
-        if table.machine == MACHINE:
+        if table.machine == MACHINE or path == SHIPPED:
             return table.entries
         fault = f"was learned on {table.machine!r}, and this is {MACHINE!r}"
     except FileNotFoundError:

@@ -62,7 +62,8 @@ def heap_select(
                     heap[parent] = value
             worst = splat(heap[0])
             # A shuffle inserts about held * (1 + ln(at / held)) elements.
-            if inserted > lesser(most, held * (highest_bit(at + batch) - depth + 4) + 24):
+            doublings = greater(highest_bit(at + batch) - depth, -1)
+            if inserted > lesser(most, held * (doublings + 4) + 24):
                 return GAVE_UP
         at += batch
     if first != last:

@@ -1,0 +1,246 @@
+"""The order-statistic functions beside their peers. Each command prints a Markdown table.
+
+python benchmarks/kernels.py select [--avx2] [--other]
+python benchmarks/kernels.py functions | rows | actions | footprint
+"""
+
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from statistics import geometric_mean
+
+os.environ["POLARS_MAX_THREADS"] = "1"
+
+import bottleneck
+import click
+import numpy as np
+import polars
+
+from yielory.kernels import argselect, median, nanmedian, quantile, select, topk
+from yielory.kernels.learner import Learner
+from yielory.kernels.native.compiler import MACHINE
+from yielory.kernels.plan import ACTIONS
+
+SIZES = (10**3, 10**4, 10**5, 10**6, 10**7)
+DTYPES = ("float64", "float32", "int64", "int32")
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+avx,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+rng = np.random.default_rng(0)
+
+
+def arrays(shape, dtype="float64", kind="random"):
+    """So many different arrays that no branch predictor can learn them."""
+
+    def draw():
+        if kind == "few distinct":
+            return rng.integers(0, 10, shape).astype(dtype)
+        values = rng.standard_normal(shape) if "float" in dtype else rng.integers(0, 2**31, shape)
+        values = values.astype(dtype)
+        if kind in ("sorted", "descending", "nearly sorted"):
+            values.sort()
+        if kind == "nearly sorted":
+            values[rng.integers(0, shape, shape // 100)] = rng.choice(values, shape // 100)
+        return values[::-1].copy() if kind == "descending" else values
+
+    return [draw() for _ in range(int(np.clip(10**6 // np.prod(shape), 2, 100)))]
+
+
+def race(contenders, pool, rounds=5):
+    """Seconds per call: the best of several rounds, taken in turn."""
+    best = dict.fromkeys(contenders, np.inf)
+    next(iter(contenders.values()))(pool[0])  # compiles
+    for turn in range(rounds):
+        peers = sorted(best.values())[1]
+        for name, function in contenders.items():
+            if turn and best[name] > max(2 * peers, 0.01):
+                continue  # too slow to be the fastest peer, and slow to time
+            began = time.perf_counter()
+            for a in pool:
+                function(a)
+            best[name] = min(best[name], (time.perf_counter() - began) / len(pool))
+    return best
+
+
+def speedup(ours, peers, pool):
+    np.testing.assert_allclose(ours(pool[0]), peers[0](pool[0]), rtol=1e-5, atol=1e-6)
+    seconds = race({"ours": ours, **dict(enumerate(peers))}, pool)
+    return min(seconds[peer] for peer in range(len(peers))) / seconds["ours"]
+
+
+def show(header, rows):
+    print(f"{MACHINE}\n")
+    for row in (header, ["---"] * len(header)):
+        print("|", " | ".join(row), "|")
+    for row in rows:
+        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+def select_speedup(pool, share):
+    size = pool[0].size
+    k, scratch = int(share * size), np.empty_like(pool[0])
+
+    def on_scratch(a):
+        scratch[:] = a
+        scratch.partition(k)
+        return scratch[k]
+
+    peers = [
+        lambda a: np.partition(a, k)[k],
+        on_scratch,
+        lambda a: bottleneck.partition(a, k)[k],
+        lambda a: polars.Series(a).quantile(k / (size - 1), "nearest"),
+    ]
+    return speedup(lambda a: select(a, k), peers, pool)
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+@main.command("select")
+@click.option("--avx2", is_flag=True, help="Hold the kernel and NumPy to AVX2.")
+@click.option("--other", is_flag=True, help="Other sizes, dtypes, ranks and orders.")
+def select_command(avx2, other):
+    if avx2:
+        arguments = [argument for argument in sys.argv if argument != "--avx2"]
+        os.execve(sys.executable, [sys.executable, "-P", *arguments], os.environ | AVX2)
+    sizes, dtypes, shares = SIZES, DTYPES, (0.001, 0.01, 0.5)
+    kinds = ("random", "sorted", "few distinct")
+    if other:
+        sizes, dtypes = (300, 3_000, 40_000, 400_000, 3_000_000), ("float64", "uint32", "int16")
+        shares, kinds = (0.25, 0.9, 0.9999), ("random", "descending", "nearly sorted")
+    cases = {}
+    for kind, dtype, size in itertools.product(kinds, dtypes, sizes):
+        pool = arrays(size, dtype, kind)
+        cases[kind, dtype, size] = {share: select_speedup(pool, share) for share in shares}
+    show(
+        ["Times the fastest peer (worst rank)", *(f"{size:,}" for size in sizes)],
+        [
+            [f"{kind} {dtype}"]
+            + [
+                f"{geometric_mean(ratios):.1f} ({min(ratios):.1f})"
+                for ratios in (cases[kind, dtype, size].values() for size in sizes)
+            ]
+            for kind, dtype in itertools.product(kinds, dtypes)
+        ],
+    )
+    ratios = [ratio for case in cases.values() for ratio in case.values()]
+    print(f"\nGeometric mean of {len(ratios)} cases: {geometric_mean(ratios):.2f}.")
+    print(f"Worst case: {min(ratios):.2f}.")
+
+
+def numpy_topk(a, k):
+    indices = np.argpartition(a, -k)[-k:]
+    indices = indices[np.argsort(a[indices])[::-1]]
+    return a[indices], indices
+
+
+@main.command()
+@click.option("--dtype", default="float64")
+def functions(dtype):
+    five, percentiles = [0.05, 0.25, 0.5, 0.75, 0.95], np.linspace(0.01, 0.99, 99)
+    pairs = {
+        "median": (median, np.median),
+        "nanmedian": (nanmedian, np.nanmedian),
+        "one quantile": (lambda a: quantile(a, 0.9), lambda a: np.quantile(a, 0.9)),
+        "five quantiles": (lambda a: quantile(a, five), lambda a: np.quantile(a, five)),
+        "99 quantiles": (lambda a: quantile(a, percentiles), lambda a: np.quantile(a, percentiles)),
+        "topk, k = 10": (lambda a: topk(a, 10)[0], lambda a: numpy_topk(a, 10)[0]),
+        "topk, k = 100": (lambda a: topk(a, 100)[0], lambda a: numpy_topk(a, 100)[0]),
+        "topk, k = 1,000": (lambda a: topk(a, 1000)[0], lambda a: numpy_topk(a, 1000)[0]),
+        "argselect": (
+            lambda a: a[argselect(a, a.size // 2)],
+            lambda a: a[np.argpartition(a, a.size // 2)[a.size // 2]],
+        ),
+    }
+    pools = [arrays(size, dtype) for size in SIZES]
+    show(
+        [f"Times NumPy, {dtype}", *(f"{size:,}" for size in SIZES)],
+        (
+            [name, *(speedup(ours, [peer], pool) for pool in pools)]
+            for name, (ours, peer) in pairs.items()
+        ),
+    )
+
+
+@main.command()
+def rows():
+    lengths = (2, 3, 5, 9, 25, 64, 100, 129, 300, 1000, 10_000)
+
+    def ratios(dtype, axis):
+        for length in lengths:
+            shape = (500_000 // length, length)
+            pool = arrays(shape if axis else shape[::-1], dtype)
+            yield speedup(partial(median, axis=axis), [partial(np.median, axis=axis)], pool)
+
+    show(
+        ["Median, times NumPy, at length", *(f"{length:,}" for length in lengths)],
+        (
+            [f"{dtype}, axis={axis}", *ratios(dtype, axis)]
+            for axis, dtype in itertools.product((1, 0), (*DTYPES, "uint8"))
+        ),
+    )
+
+
+@main.command()
+def actions():
+    """Each action's time, and an untrained table's, as a multiple of the learned table's."""
+    plans = {name: name for name in ("learned", *ACTIONS[:4])} | {"untrained": Learner().plan}
+    rivals = list(plans)[1:]
+    table = []
+    for size in (100, *SIZES):
+        pools = [arrays(size, dtype) for dtype in DTYPES[:2]]
+        for k in sorted({2, size // 100 + 1, size // 2}):
+            calls = {name: partial(select, k=k, algorithm=plan) for name, plan in plans.items()}
+            times = [race(calls, pool, rounds=9) for pool in pools]
+            ratios = [geometric_mean(t[name] / t["learned"] for t in times) for name in rivals]
+            table.append([f"{size:,}", f"{k:,}", *ratios])
+    means = [geometric_mean(column) for column in list(zip(*table, strict=True))[2:]]
+    show(["Size", "Rank", *rivals], [*table, ["Geometric mean", "", *means]])
+
+
+FIRST_CALL = "from yielory.kernels import median; median([1.0, 2.0, 3.0]); "
+PEAK = """
+import numpy as np, pathlib, re
+from yielory.kernels import select
+def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+a = np.random.default_rng(0).random({size})
+select(a[:100], 0)
+pathlib.Path("/proc/self/clear_refs").write_text("5")
+before = peak()
+select(a, a.size // 2)
+print(f"{{(peak() - before) * 1024 / a.nbytes:.1%}}")
+"""
+
+
+@main.command()
+def footprint():
+    """Start-up time, and extra memory (Linux only)."""
+    with tempfile.TemporaryDirectory() as cache:
+
+        def run(code):
+            began = time.perf_counter()
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            printed = subprocess.check_output([sys.executable, "-P", "-c", code], env=environment)
+            return time.perf_counter() - began, printed.decode().strip()
+
+        table = [
+            ["Start, import and first call, cold cache, seconds", run(FIRST_CALL)[0]],
+            ["The same, warm cache, seconds", min(run(FIRST_CALL)[0] for _ in range(3))],
+        ]
+        for size in SIZES[-2:]:
+            table.append([f"Extra memory, median of {size:,}", run(PEAK.format(size=size))[1]])
+    show(["Measure", "Value"], table)
+
+
+if __name__ == "__main__":
+    main()
