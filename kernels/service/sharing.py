@@ -10,6 +10,7 @@ import mmap
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 if sys.platform == "linux":
     _SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
@@ -22,7 +23,7 @@ def offer(key: str, data: memoryview) -> Iterator[tuple[int, int] | None]:
         yield None
         return
     descriptor = os.memfd_create(f"yielory-{key}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-    with open(descriptor, "wb") as file:
+    with os.fdopen(descriptor, "wb") as file:
         file.write(data)
         file.flush()
         fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, _SEALS)
@@ -39,9 +40,10 @@ def accept(key: str, process: int, descriptor: int, size: int) -> mmap.mmap | No
         # on a reference that opens nothing, since merely opening some files has effects.
         reference = os.open(path, os.O_PATH)
         try:
-            if os.readlink(pinned := f"/proc/self/fd/{reference}") != name:
+            pinned = Path(f"/proc/self/fd/{reference}")
+            if str(pinned.readlink()) != name:
                 return None
-            with open(pinned, "rb", buffering=0) as file:
+            with pinned.open("rb", buffering=0) as file:
                 if fcntl.fcntl(file, fcntl.F_GET_SEALS) & _SEALS != _SEALS:
                     return None
                 flags = mmap.MAP_PRIVATE | mmap.MAP_POPULATE
