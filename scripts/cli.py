@@ -1,5 +1,6 @@
 """The `yielory` command."""
 
+import io
 import logging
 import os
 import sys
@@ -62,6 +63,8 @@ def main() -> None:
 
     Start with `yielory up`, a ten-second demonstration.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks "→" must not end a run
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(LogFormat())
     logger = logging.getLogger("yielory")

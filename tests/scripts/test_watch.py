@@ -78,6 +78,10 @@ def test_a_piped_replay_is_plain_lines(commands, finished):
     assert "\x1b" not in output and r"[/red]\x1b]0;owned\x07" in output
 
 
+def test_a_terminal_without_unicode_still_gets_the_log(commands, finished):
+    assert "switched" in commands.run("watch", finished, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def test_filters_and_history_combine(commands, finished):
     arguments = ["--island=one", "--island=two", "--task=job", "--kind=Joined,left", "--history=3"]
     events = json_lines(commands.run("watch", finished, "--json", *arguments))
