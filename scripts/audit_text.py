@@ -73,16 +73,19 @@ def _verdict(audit: Audit) -> str:
 def _notes(audit: Audit) -> list[str]:
     notes = []
     if audit.verdict == "pays":
-        side = "better" if audit.learned_gain >= 0 else "worse"
+        gain = audit.learned_gain
+        result = f"did {gain:.0%} better than {audit.best}, learning included."
+        if gain < 0:
+            loss = f"{-gain:.0%} more than" if gain > -1 else f"{1 - gain:,.1f} times as much as"
+            result = f"cost {loss} {audit.best}: learning needs more instances than that to pay."
         notes.append(
             f"Replayed on {counted(audit.replayed, 'instance')}, one island that started from "
-            f"nothing did {abs(audit.learned_gain):.0%} {side} than {audit.best}, learning "
-            "included."
+            f"nothing {result}"
         )
     spent = f"A decision takes {amount(audit.decision_seconds, 's')}"
     if audit.feature_seconds is not None:
         spent += f", and an instance's features {amount(audit.feature_seconds, 's')}"
-    notes.append(spent + ("." if audit.unit == "s" else "; time is not this task's cost."))
+    notes.append(spent + ("." if audit.unit == "s" else "; the costs above leave that out."))
     if audit.from_stream:
         notes.append("These are the stream's first instances. If it drifts, audit more of them.")
     if not audit.second_run:
