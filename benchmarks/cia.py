@@ -6,9 +6,9 @@ The CIA is a `yielory cia` process, as users run it. The islands share the machi
 import contextlib
 import multiprocessing
 import os
+import random
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,11 +22,14 @@ import psutil
 
 from yielory import Policy, Selector
 from yielory.islands.delivery import Delivery
+from yielory.islands.remote_link import batch_period, experience_period
 from yielory.protocol.client import CIAClient
-from yielory.protocol.messages import REPLIES, REQUESTS, Ack, Batch, Hello, TaskInfo
+from yielory.protocol.limits import HEARTBEAT_SECONDS
+from yielory.protocol.messages import REPLIES, REQUESTS, Ack, Batch, Hello, Poll, TaskInfo, View
 from yielory.protocol.runs import FIRST, LAST, ROW, SWITCH, Runs, positional_names
 from yielory.protocol.security import SECRET_VARIABLE, Secret, find_secret
 from yielory.protocol.transport import Connection
+from yielory.scripts.children import Child
 
 ALGORITHMS = ("a", "b", "c", "d")
 Row = tuple[str, str, str]
@@ -34,11 +37,11 @@ Row = tuple[str, str, str]
 
 class CIA:
     def __init__(self, folder: Path) -> None:
-        command = [sys.executable, "-m", "yielory.scripts.cli", "cia", "--bind", "127.0.0.1:0"]
-        self._popen = subprocess.Popen([*command, "--out", folder], stdout=subprocess.PIPE)
-        assert self._popen.stdout is not None
-        self.address = self._popen.stdout.readline().split()[-1].decode()
-        self.process = psutil.Process(self._popen.pid)
+        folder.mkdir(parents=True, exist_ok=True)
+        arguments = ["cia", "--bind=127.0.0.1:0", f"--out={folder}"]
+        self._child = Child("the CIA", arguments, folder / "log", {}, announces=True)
+        self.address = self._child.announcement("listening on ")
+        self.process = next(p for p in psutil.Process().children() if "cia" in p.cmdline())
 
     def episodes(self) -> int:
         with CIAClient(self.address, find_secret(), timeout=30) as client:
@@ -48,8 +51,7 @@ class CIA:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._popen.kill()
-        self._popen.communicate()
+        self._child.kill()
 
 
 class SimulatedIsland:
@@ -58,6 +60,8 @@ class SimulatedIsland:
     def __init__(self, address: str, name: str) -> None:
         self.connection = Connection(address, find_secret())
         self.delivery = Delivery(Hello(name, name, name, TaskInfo("simulated"), ALGORITHMS))
+        self.received = 0
+        self._view = View()
 
     def send(self, runs: Runs) -> None:
         def fetch(stream: str, number: int) -> bytes:
@@ -68,18 +72,25 @@ class SimulatedIsland:
 
     def listen(self, wait: float) -> None:
         while frame := self.connection.receive(wait):
-            ack = REPLIES.decode(frame)
-            assert isinstance(ack, Ack), ack
-            self.delivery.take(ack, time.monotonic())
-            wait = 0.0
+            self.received, wait = self.received + len(frame), 0.0
+            if isinstance(reply := REPLIES.decode(frame), Ack):
+                self.delivery.take(reply, time.monotonic())
+            else:
+                assert isinstance(reply, View), reply
+                self._view = reply if reply.ticket else self._view
+
+    def poll(self, pooling: bool) -> None:
+        cursor = self._view.cursor if pooling else None
+        poll = Poll(self.delivery.hello.stream, int(pooling), cursor, self._view.store)
+        self.connection.send(REQUESTS.encode(poll))
 
 
-def some_runs(count: int) -> Runs:
+def some_runs(count: int, seed: int = 0) -> Runs:
     """With two features, and a switch on about one episode in twenty."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     rows = np.zeros(count, ROW)
     switches = rng.random(count) < 0.05
-    rows["algorithm"] = switches.cumsum() % len(ALGORITHMS)
+    rows["algorithm"] = (seed + switches.cumsum()) % len(ALGORITHMS)
     rows["flags"] = FIRST | LAST | np.where(switches, SWITCH, 0)
     rows["cost"] = rows["seconds"] = rng.lognormal(-8, 1, count)
     features = rng.lognormal(5, 2, (count, 2)).astype("<f4")
@@ -124,16 +135,22 @@ def intake(folder: Path) -> Iterator[Row]:
         yield "Batches a second, of one episode each", f"{rate:,.0f}", ""
 
 
+def join(
+    islands: list[SimulatedIsland], count: int, address: str, stack: contextlib.ExitStack
+) -> None:
+    for number in range(len(islands), count):
+        islands.append(island := SimulatedIsland(address, f"island-{number}"))
+        stack.enter_context(island.connection)
+        island.send(Runs())
+    for island in islands:
+        while not island.delivery.greeted:
+            island.listen(1.0)
+
+
 def joining(folder: Path) -> Iterator[Row]:
     with CIA(folder) as cia, contextlib.ExitStack() as stack:
-        started, islands = time.perf_counter(), []
-        for number in range(1000):
-            islands.append(island := SimulatedIsland(cia.address, f"island-{number}"))
-            stack.enter_context(island.connection)
-            island.send(Runs())
-        for island in islands:
-            while not island.delivery.greeted:
-                island.listen(1.0)
+        started = time.perf_counter()
+        join([], 1000, cia.address, stack)
         yield "1,000 simulated islands join", f"{time.perf_counter() - started:.2f} s", "3 s"
 
 
@@ -156,14 +173,16 @@ def keep_switching(address: str, pause: float) -> None:
     with Selector(ALGORITHMS, cia=address, task="switching", policy=Metronome()) as selector:
         selector.sync()
         while True:
-            selector.tell(selector.ask(), 1.0)
+            selector.tell(selector.ask((random.random(),)), 1 + random.random())
             if pause:
                 time.sleep(pause)
 
 
 @contextlib.contextmanager
 def beside(function: Callable[..., None], *arguments: object) -> Iterator[None]:
-    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
+    process = multiprocessing.get_context("spawn").Process(
+        target=function, args=arguments, daemon=True
+    )
     process.start()
     try:
         yield
@@ -232,40 +251,47 @@ def overhead(folder: Path) -> Iterator[Row]:
         yield label, f"{alone:.2f} / {joined:.2f} µs, {joined / alone - 1:+.0%}", "+20%"
 
 
+def work_together(islands: list[SimulatedIsland], seconds: float) -> None:
+    """Each finishes 100 episodes a second, and sends and asks as often as a real one."""
+    count, started = len(islands), time.monotonic()
+    batches, experience = batch_period(count), experience_period(count)
+    runs = [some_runs(round(100 * batches), seed) for seed in range(10)]
+    periods = {"batch": batches, "experience": experience}
+    periods |= {"heartbeat": HEARTBEAT_SECONDS} if experience > HEARTBEAT_SECONDS else {}
+    duties = [
+        (moment, number, duty)
+        for duty, period in periods.items()
+        for number in range(count)
+        for moment in np.arange(period * number / count, seconds, period)
+    ]
+    for moment, number, duty in sorted(duties):
+        time.sleep(max(0.0, started + moment - time.monotonic()))
+        island = islands[number]
+        island.listen(0.0)
+        if duty == "batch":
+            island.delivery.spooled += 1
+            island.send(runs[number % 10])
+        else:
+            island.poll(pooling=duty == "experience")
+    deliver(islands, runs[0], 0)
+
+
 def crowd(folder: Path) -> Iterator[Row]:
-    """Real selectors with the default policy, each of which finishes ten episodes a second."""
-    received, receive = [0], Connection.receive
-
-    def counting(connection: Connection, timeout: float) -> bytes | None:
-        frame = receive(connection, timeout)
-        received[0] += len(frame or b"")
-        return frame
-
-    def work(selectors: list[Selector], seconds: float) -> None:
-        started, rng = time.monotonic(), np.random.default_rng(0)
-        for turn in range(1, round(10 * seconds) + 1):
-            for selector, (size, cost) in zip(selectors, rng.random((1000, 2)), strict=False):
-                selector.tell(selector.ask((size,)), 1 + cost)
-            time.sleep(max(0.0, started + turn / 10 - time.monotonic()))
-
-    Connection.receive = counting  # type: ignore[method-assign, assignment]
-    selectors: list[Selector] = []
-    with CIA(folder) as cia:
-        # Each window holds a whole number of an island's views of pooled experience.
-        for count, window in ((10, 2.0), (100, 4.0), (1000, 20.0)):
-            while len(selectors) < count:
-                selectors.append(Selector(ALGORITHMS, cia=cia.address, task="crowd"))
-            work(selectors, 1.5)
-            received[0], started = 0, time.monotonic()
+    islands: list[SimulatedIsland] = []
+    with CIA(folder) as cia, contextlib.ExitStack() as stack:
+        for count in (10, 100, 1000):
+            join(islands, count, cia.address, stack)
+            work_together(islands, 1.0)
+            for island in islands:
+                island.received = 0
+            started = time.monotonic()
             cia.process.cpu_percent()
-            work(selectors, window)
-            traffic = received[0] / count / (time.monotonic() - started) / 1000
+            work_together(islands, max(2.0, experience_period(count)))
+            seconds = time.monotonic() - started
+            traffic = statistics.mean(island.received for island in islands) / seconds / 1000
             load, memory = cia.process.cpu_percent(), cia.process.memory_info().rss / 2**20
-            label = f"{count:,} running islands: traffic back to each / the CIA's core / its memory"
+            label = f"{count:,} islands: traffic back to each / the CIA's core / its memory"
             yield label, f"{traffic:.1f} kB/s / {load:.0f}% / {memory:.0f} MiB", "bounded"
-        for selector in selectors:
-            selector.close()
-    Connection.receive = receive  # type: ignore[method-assign]
 
 
 PARTS = {part.__name__: part for part in (intake, joining, latency, overhead, crowd)}

@@ -12,19 +12,21 @@ import threading
 from collections.abc import Iterator
 
 _BRISK_SECONDS = 20e-6
+# Python rounds the interval down to microseconds, so setting what it gave could lose one.
+_ROUNDING = 1e-7
 
 _mutex = threading.Lock()
-_at_work = 0
+_links = _at_work = 0
 _usual = _brisk = 0.0
 
 
 @contextlib.contextmanager
 def working() -> Iterator[None]:
-    _count(+1)
+    _count(+1, links=+1)
     try:
         yield
     finally:
-        _count(-1)
+        _count(-1, links=-1)
 
 
 @contextlib.contextmanager
@@ -37,24 +39,25 @@ def resting() -> Iterator[None]:
         _count(+1)
 
 
-def _count(change: int) -> None:
-    global _at_work, _usual, _brisk
+def _count(change: int, links: int = 0) -> None:
+    global _links, _at_work, _usual, _brisk
     with _mutex:
+        _links += links
         if not _at_work:
             _usual = sys.getswitchinterval()
-            sys.setswitchinterval(min(_usual, _BRISK_SECONDS))
+        if not _at_work or links > 0:
+            # Every waiting thread wakes once per interval, so many links need a longer one.
+            sys.setswitchinterval(min(_usual, _BRISK_SECONDS * max(1, _links)) + _ROUNDING)
             _brisk = sys.getswitchinterval()
         _at_work += change
         if not _at_work and sys.getswitchinterval() == _brisk:  # else the program has set its own
-            # Python rounds down to microseconds, so that the exact value could creep downwards.
-            sys.setswitchinterval(_usual + 1e-7)
+            sys.setswitchinterval(_usual + _ROUNDING)
 
 
 def _after_fork_in_child() -> None:
     global _mutex
     _mutex = threading.Lock()
-    if _at_work:
-        _count(-_at_work)
+    _count(-_at_work, -_links)
 
 
 os.register_at_fork(after_in_child=_after_fork_in_child)

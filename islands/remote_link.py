@@ -20,9 +20,9 @@ from yielory.protocol.security import Secret
 
 log = logging.getLogger(__name__)
 
-BATCH_SECONDS = 0.04
+BATCH_SECONDS = 0.025
 # While the CIA lags or is away, fewer and larger batches cost both sides less.
-_BACKLOG_BATCH_SECONDS = 0.5
+_BACKLOG_BATCH_SECONDS = 0.75
 _POLL_SECONDS = 0.25
 _STARVED_SECONDS = 0.6
 _CATCH_UP_SECONDS = 0.005
@@ -32,6 +32,14 @@ _EXPERIENCE_VIEWS_PER_SECOND = 50
 _UNSPOOLED_BYTES = 32 << 20
 _COMPLAINT_SECONDS = 60.0
 _INBOX_BYTES = 16 << 20
+
+
+def batch_period(islands: int) -> float:
+    return max(BATCH_SECONDS, min(_BACKLOG_BATCH_SECONDS, islands / _BATCHES_PER_SECOND))
+
+
+def experience_period(islands: int) -> float:
+    return max(_POLL_SECONDS, islands / _EXPERIENCE_VIEWS_PER_SECOND)
 
 
 class RemoteLink(Link):
@@ -158,11 +166,10 @@ class RemoteLink(Link):
         now = self._turned_at = time.monotonic()
         delivery = self._delivery
         lagging = delivery.spooled - delivery.acknowledged > 2
-        period = min(_BACKLOG_BATCH_SECONDS, 1 if lagging else self._islands / _BATCHES_PER_SECOND)
-        period = max(period, BATCH_SECONDS)
+        period = _BACKLOG_BATCH_SECONDS if lagging else batch_period(self._islands)
         if now - self._sealed_at >= period:
             self._try_flush()
-        wait = max(0.001, self._sealed_at + period - now)
+        wait = max(0.001, min(_POLL_SECONDS, self._sealed_at + period - now))
         if delivery.greeted:
             if self._syncs_begun > self._syncs_done and not delivery.all_sent:
                 wait = 0.0 if not lagging else wait  # the poll follows the batches at once
@@ -180,7 +187,7 @@ class RemoteLink(Link):
 
     def _ask_for_view(self, now: float) -> None:
         syncing = self._syncs_begun > self._syncs_done
-        period = max(_POLL_SECONDS, self._islands / _EXPERIENCE_VIEWS_PER_SECOND)
+        period = experience_period(self._islands)
         if self._poll is not None:
             due = now - self._polled_at > STALL_SECONDS
         else:

@@ -94,9 +94,7 @@ class Services:
 
     def _start_cia(self, bind: str) -> Child:
         arguments = ["cia", f"--bind={bind}", *self._arguments]
-        # Its matrices are small, and the cores are for the islands.
-        environment = self.environment | {"OPENBLAS_NUM_THREADS": "1"}
-        return Child("the CIA", arguments, self.logs / "cia.log", environment, announces=True)
+        return Child("the CIA", arguments, self.logs / "cia.log", self.environment, announces=True)
 
     def _start_kernels(self) -> Child:
         arguments = ["kernels", f"--bind={self._kernels_address}"]

@@ -72,13 +72,18 @@ class _Stream:
 class StreamDealer:
     """The streams of a local run's islands. Each stays with its worker while that lives."""
 
-    def __init__(self, spool: Spool, count: int, episodes: int | None) -> None:
-        self._spool, self._episodes = spool, episodes
-        names = (f"island-{number}" for number in range(1, count + 1))
-        progress = {name: spool.progress(name) for name in names}
-        self._streams = {n: _Stream(p.episodes) for n, p in progress.items() if not p.exhausted}
+    def __init__(self, spool: Spool, count: int | None, episodes: int | None) -> None:
+        """Without a count, there are as many streams as there have been workers at once."""
+        self._spool, self._count, self._episodes = spool, count, episodes
+        self._streams: dict[str, _Stream] = {}
+        self._opened = 0
 
     def next_order(self, workers: Collection[str], out: int) -> tuple[Order, str | None] | None:
+        while self._opened < (self._count or max(1, len(workers))):
+            self._opened += 1
+            progress = self._spool.progress(name := f"island-{self._opened}")
+            if not progress.exhausted:
+                self._streams[name] = _Stream(progress.episodes)
         for name, stream in self._streams.items():
             limit = None if self._episodes is None else max(0, self._episodes - stream.done)
             if stream.is_out or limit == 0:

@@ -63,7 +63,7 @@ class DaskFleet:
         else:
             self._spool = Spool(folder.island_file(HOLDER, ".sqlite"))
             self._stack.callback(self._spool.close)
-            self._dealer = StreamDealer(self._spool, count, plan.episodes)
+            self._dealer = StreamDealer(self._spool, plan.islands, plan.episodes)
         self._workers: dict[str, int] = client.nthreads()
         self._charter = Charter(
             plan=plan,

@@ -23,6 +23,7 @@ def connect(scheduler: str) -> Iterator["Client"]:
     """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` writes."""
     try:
         from distributed import Client
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise InputError(
             "--dask needs Dask: install Yielory with its extra, as in `pip install '.[dask]'`"
@@ -33,6 +34,8 @@ def connect(scheduler: str) -> Iterator["Client"]:
     if is_file and not Path(scheduler).is_file():
         raise InputError(f"the scheduler file {scheduler} does not exist")
     try:
+        if not is_file:  # a client that fails on its address takes 20 s to close
+            get_address_host_port(scheduler)
         client = Client(
             None if is_file else scheduler,
             scheduler_file=scheduler if is_file else None,

@@ -1,5 +1,6 @@
 """`yielory cia`."""
 
+import os
 from pathlib import Path
 
 import click
@@ -39,6 +40,8 @@ def command(
     bind: str, out: Path, dashboard: bool, dashboard_bind: str, secret_file: Path | None
 ) -> None:
     """Run the CIA alone, for islands on any machine."""
+    # Its matrices are small: threads make a ranking several times slower, and replies wait for it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from yielory.cia.dashboard.host import Dashboard
     from yielory.cia.server import Server
     from yielory.protocol.security import find_secret

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -17,6 +20,9 @@ from deployed import (
 )
 from processes import Running
 from strays import assert_all_end, descendants, wait_until
+
+from yielory.protocol.errors import InputError
+from yielory.scripts.cluster.scheduler import connect
 
 pytest.importorskip("distributed")
 
@@ -175,7 +181,34 @@ def test_run_brings_answers_back_from_another_host(commands, network, tmp_path):
         assert answer.read_text() == (tmp_path / row["instance"]).read_text()
 
 
-def test_a_missing_scheduler_file_is_named(commands, tmp_path):
-    failed = commands.run("up", write_task(tmp_path), "--dask", "absent.json", status=1)
-    assert failed.stderr == "Error: the scheduler file absent.json does not exist\n"
-    assert not (tmp_path / "runs").exists()
+@pytest.mark.parametrize(
+    ("scheduler", "cause"),
+    [("absent.json", "does not exist"), ("foo://x:1", "scheme"), ("localhost", "port")],
+)
+def test_a_mistyped_scheduler_is_named(scheduler, cause):
+    with pytest.raises(InputError, match=cause), connect(scheduler):
+        pass
+
+
+def test_the_manuals_slurm_script_works(network, tmp_path):
+    pytest.importorskip("dask_jobqueue")
+    manual = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    script = re.search(r"### SLURM.*?```sh\n(.*?)```", manual, re.DOTALL)[1]
+    login, node = network.host("login"), network.host("node")
+    write_task(tmp_path, "task", instances="range(20)")
+    # From one host to another: they are in the same user namespace already.
+    hop = shlex.join(word for word in node.prefix if word != "--user")
+    stand_ins = {
+        "sbatch": f'setsid {hop} bash -c "$(cat "$1")" >job.log 2>&1 &\necho $! | tee job',
+        "scancel": 'kill -s KILL -- "-$1"',
+    }
+    for name, text in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = [*login.prefix, "sh", "-ec", script]
+    running = Running(command, tmp_path, "slurm", os.environ | {"PATH": path})
+    assert running.wait() == 0, running.stdout + running.stderr
+    assert "on node" in running.stdout and "learns alone" not in running.stderr
+    assert_each_square_once(tmp_path / "solved", tmp_path / "solved", 20)
+    assert_all_end([int((tmp_path / "job").read_text())])

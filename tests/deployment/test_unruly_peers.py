@@ -3,6 +3,7 @@
 import itertools
 import random
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -37,7 +38,7 @@ needs_guard = pytest.mark.skipif(not guard.IS_AVAILABLE, reason="needs Linux's T
 
 def peak_memory(pid):
     try:
-        with open(f"/proc/{pid}/status") as status:  # noqa: PTH123
+        with Path(f"/proc/{pid}/status").open() as status:
             return 1024 * next(int(line.split()[1]) for line in status if "VmHWM" in line)
     except FileNotFoundError:
         return psutil.Process(pid).memory_info().rss

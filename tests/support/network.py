@@ -3,10 +3,14 @@
 Nothing routes out of it, and it disappears with the processes that hold it.
 """
 
+import contextlib
 import os
 import shutil
+import signal
 import subprocess
+from pathlib import Path
 
+import psutil
 import pytest
 
 # Administrators' tools are not on every user's path.
@@ -75,7 +79,7 @@ class Host(Namespace):
         self.run("mount", "--bind", network.hosts_file, "/etc/hosts")
 
     def enable_ipv6(self):
-        if not os.path.exists("/proc/sys/net/ipv6"):  # noqa: PTH110
+        if not Path("/proc/sys/net/ipv6").exists():
             pytest.skip("this system has no IPv6")
         self.ip(f"address add {self.ipv6}/64 dev eth0 nodad")
 
@@ -116,5 +120,17 @@ class Network:
             file.write(f"{address} {name}\n")
 
     def close(self):
+        """Ends whatever still runs on its hosts, too."""
+        ours = _user_namespace(self.switch.pid)
+        assert ours and ours != _user_namespace(os.getpid())
+        for pid in psutil.pids():
+            if _user_namespace(pid) == ours:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
         for namespace in self._namespaces:
             namespace.close()
+
+
+def _user_namespace(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/ns/user").readlink()
