@@ -1,4 +1,4 @@
-"""The default policy: one model of every algorithm's cost, and a Yielory that spends its evidence."""
+"""The default policy: a model of every algorithm's cost, and a Yielory that weighs it."""
 
 from yielory.islands.policies.adaptive.policy import Adaptive
 

@@ -48,7 +48,7 @@ class Habit:
         self._range: Range | None = None
         self._sketched_at, self._sketched_tick = -1, 0.0
         self._decisions: list[Decision | None] = []
-        self._stride = 0
+        self._stride = self._wary_until = 0
         self._shared_at = -math.inf
 
     def choose(self, features: Sequence[float]) -> Decision | None:
@@ -79,22 +79,22 @@ class Habit:
         if standing.uses < _LEAST_USES or standing.alarm or model.harsh:
             return
         self._stride = min(standing.uses // 4, self.calm**2 // 2, _LONGEST_STRETCH)
-        self.left = min(self._stride, quiet - 1)
+        self.left = min(self._stride, quiet)
         self.algorithm, self.decision = standing.name, (standing.name, limit, ROUTINE)
         self._ceiling = CHECK_EVERY * model.scale.cost(level + 0.1 + 2 * math.sqrt(model.noise))
 
+    def is_ready(self, episodes: int) -> bool:
+        """Whether it may follow the model's stand-ins."""
+        self._stride, self.decision, self.algorithm = 0, None, ""
+        settled = episodes >= _LEAST_EPISODES and self.calm >= max(_LEAST_CALM, self._wary_until)
+        return settled and not self._model.harsh and self._model.evidence.features.size > 0
+
     def follow(self, episodes: int, limits: Sequence[float | None], only: Standing | None) -> None:
         """`only` is the one algorithm that habit may choose, where switches have a price."""
-        model, judge = self._model, self._judge
-        self._stride, self.decision, self.algorithm = 0, None, ""
-        if episodes < _LEAST_EPISODES or self.calm < _LEAST_CALM or model.harsh:
-            return
-        features = model.evidence.features
-        if not features.size:
-            return
+        model, judge, features = self._model, self._judge, self._model.evidence.features
         if self._sketched_at != model.fits or model.tick > self._sketched_tick + _FRESH:
             held = slice(judge.held)
-            surface = model.surface(judge.indices[held], judge.practice(episodes)[held])
+            surface = model.surface(judge.indices[held], judge.practice()[held])
             sample = features[:: -(-len(features) // _SKETCHED_ROWS)]
             levels = surface.levels(sample)
             stakes = np.exp(levels.min(axis=1) * model.scale.by_ratio)
@@ -141,6 +141,7 @@ class Habit:
     def unsettle(self) -> None:
         self.left = self._stride = 0
         self.calm = self.calm * 3 // 4
+        self._wary_until = self.calm + 2
 
     def drop(self) -> None:
         self.left = self._stride = 0

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yielory.islands.policies.adaptive import slices
+from yielory.islands.policies.adaptive.blas import one_thread
 from yielory.islands.policies.adaptive.evidence import Floats, Indices
 from yielory.islands.policies.adaptive.model import Belief, CostModel
 from yielory.islands.policies.adaptive.posterior import normal_cdf
-from yielory.islands.policies.adaptive.roster import Standing
+from yielory.islands.policies.adaptive.roster import Roster, Standing
 from yielory.islands.policies.base import Attempt, Setting
 from yielory.protocol.runs import TIMED_OUT
 
@@ -30,27 +31,42 @@ class Outlook(NamedTuple):
     worth: float  # of one level here, in the cost's unit
     stakes: float  # the same, relative to the average instance
 
+    def ranked(self) -> list[Standing]:
+        """Those that may run, the safest first."""
+        order = np.argsort(self.expected + np.sqrt(self.belief.variance), kind="stable")
+        return [self.candidates[place] for place in order if self.scores[place] < math.inf]
+
 
 class Judge:
-    def __init__(self, setting: Setting, model: CostModel) -> None:
-        self._setting, self._model = setting, model
+    def __init__(self, setting: Setting, model: CostModel, roster: Roster) -> None:
+        self._setting, self._model, self._roster = setting, model, roster
         self.boldness = 1.0
         self.candidates: Sequence[Standing] = ()
         self.held = 0  # the candidates after these would have to be imported
         self.indices: Indices = np.zeros(0, np.intp)
 
-    def consider(self, held: Sequence[Standing], importable: Sequence[Standing]) -> None:
-        self.candidates = [*held, *(standing for standing in importable if standing.known)]
+    @property
+    def leashes(self) -> bool:
+        """Whether a doubtful run can be cut short once it has cost too much."""
+        return self._setting.handover and self._model.scale.timeout is not None and self.held > 1
+
+    def consider(self, held: Sequence[str], importable: Sequence[str]) -> bool:
+        """Returns whether the candidates have changed."""
+        roster, before = self._roster, (self.held, *map(id, self.candidates))
+        self.candidates = [roster[name] for name in held]
+        self.candidates += [roster[name] for name in importable if roster[name].known]
         self.held = len(held)
         self.indices = np.array([standing.index for standing in self.candidates], np.intp)
+        return before != (self.held, *map(id, self.candidates))
 
-    def practice(self, episodes: int) -> Floats:
+    def practice(self) -> Floats:
         """An algorithm that improves with use is judged as it would be after some more."""
-        return np.array([standing.uses for standing in self.candidates]) + episodes / 4
+        return np.array([standing.uses for standing in self.candidates]) + self._roster.episodes / 4
 
-    def assess(self, features: Sequence[float], episodes: int) -> Outlook:
+    def assess(self, features: Sequence[float]) -> Outlook:
         model = self._model
-        belief = model.believe(features, self.indices, self.practice(episodes))
+        with one_thread():
+            belief = model.believe(features, self.indices, self.practice())
         expected, spread = belief.mean + model.tails(self.indices), np.sqrt(belief.variance)
         best = int(expected[: self.held].argmin())
         worth = model.scale.slope(float(expected[best]))
@@ -63,16 +79,46 @@ class Judge:
         else:
             # Doubt is a chance to learn, which is worth one mean episode at most, and it raises
             # the expected cost. So doubtful algorithms get the cheap instances.
-            bonus = np.minimum(_OPTIMISM * spread, 1 / max(stakes, 1e-9))
-            bonus -= model.scale.by_ratio * min(stakes, 1.0) * belief.variance / 2
-            if belief.variance[best] < model.noise:  # the instance is of a familiar kind
-                bonus[[standing.benched for standing in self.candidates]] = 0.0
+            bonus = _OPTIMISM * spread
+            if not self.leashes:
+                bonus = np.minimum(bonus, 1 / max(stakes, 1e-9))
+                bonus -= model.scale.by_ratio * min(stakes, 1.0) * belief.variance / 2
+            familiar = belief.variance[best] < model.noise
+            for place, standing in enumerate(self.candidates):
+                if self._roster.is_left_to_others(standing):
+                    bonus[place] = -_HIGHEST_STAKES
+                elif (standing.benched and familiar) or standing.cut_off > 2:
+                    bonus[place] = min(bonus[place], 0.0)
         scores = expected - self.boldness * bonus
         if self.held < len(scores):
             unproven = expected + spread / 2 >= expected[best]
             unproven[: self.held] = False
             scores[unproven] = math.inf
         return Outlook(self.candidates, belief, expected, scores, worth, stakes)
+
+    def next_trial(self, outlook: Outlook) -> tuple[int, float]:
+        """The candidate whose trial comes first on such instances, and the episodes until then."""
+        model, roster, first = self._model, self._roster, (0, math.inf)
+        if model.harsh:  # its doubts alone keep every algorithm in play
+            return first
+        expected, variances = outlook.expected.tolist(), outlook.belief.variance.tolist()
+        best, cost = min(expected[: self.held]), model.scale.cost
+        for place, standing in enumerate(outlook.candidates[: self.held]):
+            if standing.known and expected[place] <= best:
+                continue
+            if standing.known and not standing.due:  # other islands have tried it
+                roster.put_off(standing)
+            level = best if standing.suspect or not standing.known else expected[place]
+            level += model.scale.by_ratio * min(variances[place], 8.0) / 2
+            if self.leashes:
+                # The leash bounds the waste, but grows while the algorithm never finishes.
+                stuck = standing.cut_off and not standing.suspect
+                level = best + 2 + 1.4 * standing.cut_off if stuck else min(level, best + 2)
+            waste = (cost(level) - cost(best) + 2 * self._setting.switch_cost) / model.mean_cost
+            wait = roster.ripe_at(standing, waste) - roster.episodes
+            if wait < first[1]:
+                first = place, wait
+        return first
 
     def is_clear(self, outlook: Outlook) -> bool:
         """Whether one algorithm is the best beyond doubt."""

@@ -48,20 +48,23 @@ class Learner:
                 )
                 if model.evidence.size:
                     excess = max(level - float(belief.mean[place]), 0.0)
-            cold, standing.warm = not standing.warm, True
             uses = standing.uses + count / 2
             standing.uses += count
             standing.suspect = False
-            if outcome != OK:
-                if model.harsh and self._setting.handover and surprise < _TELLING:
+            if model.harsh:
+                if outcome != OK and self._setting.handover and surprise < _TELLING:
                     continue
-            elif cold and self._setting.cost_is_time and not model.harsh:
-                # A first call may have compiled or loaded something.
-                doubt, standing.suspect = excess**2, excess >= _BLIND_EXCESS
-            elif not model.harsh:
-                surprised |= self._check(standing, surprise)
+            elif not standing.warm and self._setting.cost_is_time and outcome != FAILED:
+                # A first call may compile or load something.
+                patient = outcome == OK or (self._setting.handover and standing.cut_off < 2)
+                if patient:
+                    doubt, standing.suspect = excess**2, excess >= _BLIND_EXCESS or outcome != OK
+            elif outcome == OK:
+                surprised |= self._check(standing, surprise, features)
             standing.known = True
             rows.append((standing.index, OWN, outcome, model.tick, cost, count, doubt, uses))
+        for attempt in attempts:
+            self._roster[attempt.algorithm].note(attempt)
         if rows:
             model.add(np.array(rows, ROW), [features] * len(rows))
         model.tick += 1
@@ -105,8 +108,8 @@ class Learner:
             standing.uses = max(standing.uses, self._shared_uses.get(standing.index, 0))
         model.add(rows[kept], experience.features[chosen[kept]])
 
-    def _check(self, standing: Standing, surprise: float) -> bool:
+    def _check(self, standing: Standing, surprise: float, features: Sequence[float]) -> bool:
         if standing.is_changed(surprise, self._model.tick):
-            self._model.forget(standing.index, standing.alarm_since)
+            self._model.forget(standing.index, standing.alarm_since, features)
             return True
         return standing.alarm != 0

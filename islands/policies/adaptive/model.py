@@ -12,23 +12,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yielory.islands.policies.adaptive import covariance
-from yielory.islands.policies.adaptive.evidence import OWN, Evidence, Floats, Indices, Rows, newest
+from yielory.islands.policies.adaptive.evidence import OWN, Evidence, Floats, Indices, Rows
 from yielory.islands.policies.adaptive.posterior import Posterior
 from yielory.islands.policies.adaptive.scales import PENALTY, RARE, CostScale, FeatureScale
 from yielory.islands.policies.adaptive.sketch import Surface
 from yielory.islands.policies.base import Setting
-from yielory.protocol.runs import OK
+from yielory.protocol.runs import FAILED, OK
 
 _WINDOW, _WINDOW_WITH_FAILURES, _LARGEST_WINDOW = 320, 1280, 2048
 _ROWS_PER_ALGORITHM = 5
 _GROWTH = 1.3  # of the evidence, between two fits
 _BLOCK = 64
+_RUINOUS = 20.0  # times the mean cost
 _ROWS_FOR_WEIGHTS = 192
-DOUBT_HARSH, DOUBT_CALM = 0.1, 3.0
-DETAIL_HO, DETAIL_ONE, GAP_HO, GAP_ONE = 0.0007, 0.005, 1.2, 2 * math.log(PENALTY)
-
-
-IMP = 0.5
+# How far the weights may stray from their prior, as the variance of their logarithms.
+_DOUBT_IF_HARSH, _DOUBT = 0.1, 3.0
+# Differences in cost below this share of the mean are ignored. Slices need the finer view.
+_DETAIL_IN_SLICES, _DETAIL = 0.0007, 0.005
+# A timeout's bound is raised. Given one run only, it must weigh like its penalty. In slices, a
+# standard deviation or so makes up for run times' tails being heavier than a Gaussian's.
+_RAISE_IN_SLICES, _RAISE = 1.2, 2 * math.log(PENALTY)
 
 
 class Belief(NamedTuple):
@@ -50,6 +53,7 @@ class CostModel:
         self._is_time, self._handover = setting.cost_is_time, setting.handover
         self._timeout = setting.timeout if setting.cost_is_time else None
         self._weights = covariance.SMOOTH
+        self._is_new = True
         self._fit_after = 0  # more rows
         self._posterior = Posterior(0)
         self._tails = np.zeros(0)
@@ -72,16 +76,23 @@ class CostModel:
         self._fit_after -= len(rows)
         if not self.scale.suits(rows["cost"].min(initial=math.inf, where=rows["outcome"] == OK)):
             self._fit_after = 0
+        if not self.harsh and self._timeout is not None and (rows["outcome"] != OK).any():
+            self._fit_after = min(self._fit_after, self.evidence.size // 16)
         if self.evidence.size > 2 * _LARGEST_WINDOW:
             self.evidence.keep(self.evidence.foremost(_LARGEST_WINDOW))
             self._fit_after = 0
 
-    def forget(self, algorithm: int, before: float) -> None:
+    def forget(self, algorithm: int, before: float, features: Sequence[float]) -> None:
+        """Drop an algorithm's earlier runs, but for ruinous ones on instances unlike this one."""
         rows = self.evidence.rows
-        self.evidence.keep(
-            np.flatnonzero((rows["algorithm"] != algorithm) | (rows["tick"] >= before))
-        )
-        self._fit_after = 0
+        stale = np.flatnonzero((rows["algorithm"] == algorithm) & (rows["tick"] < before))
+        if len(stale):
+            points = self._features.points(self.evidence.features[stale])
+            distance = ((points - self._features.points(np.array([features]))) ** 2).sum(axis=1)
+            ruinous = rows["cost"][stale] > _RUINOUS * self.mean_cost
+            stale = stale[(distance <= np.median(distance)) | ~ruinous]
+            self.evidence.keep(np.delete(np.arange(len(rows)), stale))
+            self._fit_after = 0
 
     def believe(self, features: Sequence[float], algorithms: Indices, uses: Floats) -> Belief:
         """For a run here and now, by algorithms that have had so many uses."""
@@ -127,22 +138,26 @@ class CostModel:
             self._absorb()
 
     def save(self) -> dict[str, Any]:
-        return {**self.evidence.save(), "tick": self.tick, "weights": self._weights.tolist()}
+        return {
+            **self.evidence.save(),
+            "tick": self.tick,
+            "weights": self._weights.tolist(),
+            "harsh": self.harsh,
+        }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.evidence.restore(state)
+        self.harsh = state["harsh"]
         self.tick, self._weights, self._fit_after = state["tick"], np.array(state["weights"]), 0
 
     def _cost_scale(self) -> CostScale:
-        detail = DETAIL_HO if self._handover else DETAIL_ONE
+        detail = _DETAIL_IN_SLICES if self._handover else _DETAIL
         return CostScale(self.evidence.rows, self._is_time, self._timeout, detail)
 
     def _fit(self) -> None:
         """Rescale, relearn the weights and rebuild the posterior."""
         evidence, was_harsh = self.evidence, self.harsh
-        failures = np.count_nonzero(evidence.rows["outcome"] != OK)
-        share = RARE / 3 if was_harsh else RARE
-        self.harsh = self._timeout is not None and failures > share * evidence.size
+        self.harsh = self._timeout is not None and self._are_failures_common(self._timeout)
         window = self.window
         if evidence.size * _GROWTH > window:
             evidence.keep(evidence.foremost(int(window / _GROWTH), self._importance()))
@@ -154,7 +169,7 @@ class CostModel:
         self._features = FeatureScale(evidence.features, rows["algorithm"], levels)
         rugged = covariance.RUGGED_IN_SLICES if self._handover else covariance.RUGGED
         prior = rugged if self.harsh else covariance.SMOOTH
-        if self.harsh != was_harsh and self.fits > 1:
+        if self.harsh != was_harsh:
             self._weights = prior
         if size >= 4:
             self._learn_weights(prior, levels)
@@ -165,20 +180,34 @@ class CostModel:
         )
         self._absorb()
         self._measure_tails()
-        self.mean_cost = self.scale.slope(0.0)
-        if size and self.scale.by_ratio:
-            self.mean_cost *= float(
-                np.average(np.exp(levels), weights=rows["count"] / (1 + rows["doubt"]) ** 8)
-            )
+        self.mean_cost = self.scale.slope(self._mean_level(levels))
+
+    def _are_failures_common(self, timeout: float) -> bool:
+        rows = self.evidence.rows
+        # A short slice that expired is no failure: the policy chose to cut it.
+        failed = (rows["outcome"] != OK) & ~(rows["cost"] < timeout / 8) | (
+            rows["outcome"] == FAILED
+        )
+        share = RARE / 4 if self.harsh else RARE
+        return bool(np.count_nonzero(failed) > max(share * rows["count"].sum(), self._handover))
+
+    def _mean_level(self, levels: Floats) -> float:
+        """Of the best algorithm's mean cost. The runs' own mean would count the blunders."""
+        if not len(levels) or not self.scale.by_ratio:
+            return 0.0
+        if not self.harsh:
+            rows, step = self.evidence.rows, -(-len(levels) // _ROWS_FOR_WEIGHTS)
+            known = np.unique(rows["algorithm"])
+            surface = self.surface(known, np.full(len(known), math.inf))
+            levels = surface.levels(self.evidence.features[::step]).min(axis=1)
+        return math.log(np.exp(np.clip(levels, -40, 40)).mean())
 
     def _importance(self) -> Floats | float:
         """Dear instances are rare, but make up most of the total, so they are kept for longer."""
-        if self.harsh or not self.scale.by_ratio or not self.evidence.features.size:
+        if self.harsh or not (self.mean_cost and self.evidence.features.size):
             return 1.0
-        levels = self.scale.levels(self.evidence.rows)
-        return np.exp(
-            np.clip(levels - math.log(self.mean_cost / self.scale.slope(0.0)), -2, 2) * IMP
-        )
+        costs = np.fmin(np.fmax(self.evidence.rows["cost"], self.mean_cost / 7), 7 * self.mean_cost)
+        return np.sqrt(costs / self.mean_cost)
 
     def _learn_weights(self, prior: Floats, levels: Floats) -> None:
         every = self.evidence.rows
@@ -190,10 +219,14 @@ class CostModel:
             for start in range(0, len(rows), _BLOCK):
                 self._extend(sample, at, rows, min(start + _BLOCK, len(rows)))
             targets = sample.targets
+        doubt = _DOUBT_IF_HARSH if self.harsh else _DOUBT
+        extra_noise = sample.extra_noise + rows["doubt"]
+        # The first fit may face all of a pool's evidence. Later ones go on from the last.
+        steps = 6 if self._is_new else 3 if len(rows) < 128 else 2
         self._weights = covariance.learn_weights(
-            self._weights, prior, DOUBT_HARSH if self.harsh else DOUBT_CALM,
-            at, rows, targets, sample.extra_noise + rows["doubt"], steps=3 if len(rows) < 128 or self.fits < 3 else 2,
-        )  # fmt: skip
+            self._weights, prior, doubt, at, rows, targets, extra_noise, steps
+        )
+        self._is_new = False
 
     def _absorb(self) -> None:
         rows, start = self.evidence.rows, self._posterior.size
@@ -211,9 +244,7 @@ class CostModel:
         common += own * (new["algorithm"][:, None] == rows["algorithm"][:end])
         levels = self.scale.levels(new)
         bounded = (new["outcome"] != OK) & (self._timeout is not None)
-        # Given one run only, a timeout must weigh like its penalty. Otherwise it is pushed up a
-        # little, as run times have heavier tails than a Gaussian's.
-        levels += bounded * (GAP_HO * math.sqrt(self.noise) if self._handover else GAP_ONE)
+        levels += bounded * (_RAISE_IN_SLICES * math.sqrt(self.noise) if self._handover else _RAISE)
         # Even the mean of a long stretch says only so much about the next.
         noise = self.noise * (1 / new["count"] + 1e-3) + new["doubt"]
         posterior.extend(common, noise, levels, bounded)
@@ -222,7 +253,9 @@ class CostModel:
         """Duan's smearing estimate for each algorithm, drawn towards that of all."""
         rows = self.evidence.rows
         self._tails = np.zeros(1)
-        if self.harsh or not self.scale.by_ratio or len(rows) < 16:
+        # With handover, a limit cuts the tail off.
+        sliced = self._handover and self._timeout is not None
+        if self.harsh or sliced or not self.scale.by_ratio or len(rows) < 16:
             return
         surprises = np.clip(self._posterior.surprises(), -5.0, 5.0) * (rows["doubt"] == 0)
         counts = np.bincount(rows["algorithm"], rows["count"])

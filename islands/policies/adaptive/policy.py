@@ -1,17 +1,16 @@
 """The adaptive policy's decisions, from the first attempt on an instance to the last."""
 
 import math
-from collections import deque
-from yielory.islands.policies.adaptive.evidence import Floats
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
-
+from yielory.islands.policies.adaptive.blas import one_thread
+from yielory.islands.policies.adaptive.evidence import Floats
 from yielory.islands.policies.adaptive.habit import CHECK_EVERY, ROUTINE, Habit
 from yielory.islands.policies.adaptive.judge import Judge, Outlook
 from yielory.islands.policies.adaptive.learner import Learner
+from yielory.islands.policies.adaptive.limits import UNDIVIDED, Limits
 from yielory.islands.policies.adaptive.model import CostModel
 from yielory.islands.policies.adaptive.roster import Roster, Standing
 from yielory.islands.policies.adaptive.yielory import FULL, Yielory
@@ -28,12 +27,11 @@ HOLDING = "the Yielory is not yet empty"
 UNTRIED = "not tried yet"
 RETRIAL = "due for a retrial"
 LIKELIEST = "best chance per second"
-UNDIVIDED = "slices have not been enough"
 NEXT = "next best"
 
-_CAPACITY = 0.4  # of the Yielory, in standard deviations of a run
-_UNSOLVED_TO_STOP_SLICING = 3
-_CHEAP = 0.1
+# The Yielory's capacity, in standard deviations of a run. Without features a switch is never
+# owed to the instance, and a schedule of slices will switch whichever comes first.
+_CAPACITY, _CAPACITY_WITHOUT_FEATURES, _CAPACITY_IN_SLICES = 0.5, 2.0, 0.05
 _OPEN_OUTLOOKS = 64
 _G_BOLDNESS = 1.5
 
@@ -49,18 +47,14 @@ class Adaptive(Policy):
         super().start(setting)
         self._model = CostModel(setting)
         self._roster = Roster(setting.notify)
-        self._judge = Judge(setting, self._model)
+        self._judge = Judge(setting, self._model, self._roster)
         self._learner = Learner(setting, self._model, self._roster)
         self._habit = Habit(self._model, self._judge)
+        self._limits = Limits(setting.timeout) if setting.handover and setting.timeout else None
         self._yielory = Yielory()
         self._incumbent: Standing | None = None
-        self._episodes = 0
-        self._standing = 0  # decisions for which the last outlook without features still holds
-        self._unsolved = 0  # episodes in a row
-        self._undivided, self._streak = False, _UNSOLVED_TO_STOP_SLICING
-        self._longest: dict[str, float] = {}  # seconds of an algorithm's recent successes
-        self._recent: deque[Floats] = deque(maxlen=8)
         self._outlooks: dict[tuple[float, ...], Outlook] = {}
+        self._reuses = 0  # decisions for which the last outlook without features still holds
         if setting.g_island:
             self._judge.boldness, self._roster.patience = _G_BOLDNESS, 1 / _G_BOLDNESS
 
@@ -98,69 +92,62 @@ class Adaptive(Policy):
         if self._model.harsh and remaining is not None:
             plan = self._judge.plan(outlook, attempts, remaining)
             place = int(plan.urgency.argmax())
-            if not plan.seconds[place]:
-                return None
-            return outlook.candidates[place].name, float(plan.seconds[place]), LIKELIEST
+            seconds = float(plan.seconds[place])
+            return (outlook.candidates[place].name, seconds, LIKELIEST) if seconds else None
+        ranked = outlook.ranked()
+        if self._limits and remaining is not None:
+            following = self._limits.next_attempt(ranked, attempts, remaining)
+            return following and (*following, NEXT)
         tried = {attempt.algorithm for attempt in attempts}
-        ranked = [outlook.candidates[place] for place in outlook.scores.argsort(kind="stable")]
-        left = [s.name for s in ranked[: np.isfinite(outlook.scores).sum()] if s.name not in tried]
-        if not left:
-            return None
-        return left[0], self._limit(left[0], remaining) if left[1:] else None, NEXT
+        return next(((s.name, None, NEXT) for s in ranked if s.name not in tried), None)
 
     def share(self, view: View, experience: Experience | None) -> None:
+        roster = self._roster
+        roster.position, roster.islands = view.position, max(view.islands, 1)
         if not self.setting.g_island:
-            relieved = view.g_islands > 0
-            self._roster.patience = _G_BOLDNESS if relieved else 1.0
+            roster.patience = _G_BOLDNESS if view.g_islands else 1.0
         if experience is not None and (each := self._habit.appetite()):
             self._learner.absorb(experience, each)
-            self._standing = 0
+            self._reuses = 0
             if self.importable:
                 self._list_candidates()
 
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
         # On a copy, because the model's fits depend on when they happen.
-        judge = Judge(self.setting, deepcopy(self._model))
-        candidates = self._judge.candidates
-        judge.consider(candidates[: self._judge.held], candidates[self._judge.held :])
-        outlook = judge.assess(features, self._episodes)
-        known = [place for place, standing in enumerate(candidates) if standing.known]
-        best = min(known, key=lambda place: outlook.expected[place], default=None)
-        algorithms = judge.describe(outlook)
-        if self._habit.algorithm in algorithms:
-            algorithms[self._habit.algorithm]["runs"] += len(self._habit.costs)
-        return {
-            "best": None if best is None else candidates[best].name,
-            "algorithms": algorithms,
-            "yielons": self.yielons,
-        }
+        judge = Judge(self.setting, deepcopy(self._model), self._roster)
+        judge.consider(self.held, self.importable)
+        algorithms = judge.describe(judge.assess(features))
+        for name, runs in (
+            *self._habit.tally.items(),
+            (self._habit.algorithm, len(self._habit.costs)),
+        ):
+            if name in algorithms:
+                algorithms[name]["runs"] += runs
+        known = [name for name, belief in algorithms.items() if belief["cost"] is not None]
+        best = min(known, key=lambda name: algorithms[name]["cost"], default=None)
+        return {"best": best, "algorithms": algorithms, "yielons": self.yielons}
 
     def save(self) -> Mapping[str, Any]:
         return {
             "format": FORMAT,
             "model": self._model.save(),
             "roster": self._roster.save(),
-            "episodes": self._episodes,
-            "longest": dict(self._longest),
+            "episodes": self._roster.episodes,
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         if state.get("format") != FORMAT:
             raise StoreError(f"this state is in format {state.get('format')}, not {FORMAT}")
         self._model.restore(state["model"])
-        self._roster.restore(state)
-        self._episodes, self._longest = state["episodes"], dict(state["longest"])
+        self._roster.restore(state["roster"])
+        self._roster.episodes = state["episodes"]
         self._list_candidates()
 
     def _list_candidates(self) -> None:
-        roster, before = self._roster, list(self._judge.candidates)
-        self._judge.consider(
-            [roster[name] for name in self.held], [roster[name] for name in self.importable]
-        )
-        if list(map(id, before)) != list(map(id, self._judge.candidates)):
-            self._recent.clear()
+        self._roster.rivals = len(self.held)
+        if self._judge.consider(self.held, self.importable):
             self._habit.drop()
-        self._outlooks.clear()
+            self._outlooks.clear()
 
     def _outlook(self, features: Sequence[float], fresh: bool = False) -> Outlook:
         """What was believed when the episode began, if that is still at hand."""
@@ -168,44 +155,51 @@ class Adaptive(Policy):
         if fresh or key not in self._outlooks:
             if len(self._outlooks) >= _OPEN_OUTLOOKS:
                 self._outlooks.clear()
-            self._outlooks[key] = self._judge.assess(features, self._episodes)
+            self._outlooks[key] = self._judge.assess(features)
         return self._outlooks[key]
 
     def _deliberate(self, features: Sequence[float]) -> Decision:
         self._settle()
-        self._habit.left = 0
+        judge, habit, limits = self._judge, self._habit, self._limits
+        habit.left = 0
         # Without features, a clear verdict stands for a while, unless something surprises.
-        self._standing -= 1
-        fresh = bool(features) or self._standing < 0 or () not in self._outlooks
+        self._reuses -= 1
+        fresh = bool(features) or self._reuses < 0 or () not in self._outlooks
         outlook = self._outlook(features, fresh)
         if fresh:
-            self._standing = min(self._habit.calm // 2, 32) if self._judge.is_clear(outlook) else 0
-        timeout = self.setting.timeout if self.setting.handover else None
-        if timeout is not None and self._model.harsh and not self._undivided:
-            plan = self._judge.plan(outlook, (), timeout)
-            place, _ = self._weigh(outlook, -plan.urgency * URG)
-            return outlook.candidates[place].name, float(plan.seconds[place]), LIKELIEST
-        if timeout is not None and self._undivided:
-            place, _ = self._weigh(outlook, outlook.scores)
-            return outlook.candidates[place].name, None, UNDIVIDED
-        if trial := self._trial(outlook):
-            return trial.name, self._limit(trial.name, timeout), RETRIAL if trial.known else UNTRIED
-        place, reason = self._weigh(outlook, outlook.scores)
-        standing = outlook.candidates[place]
-        held = outlook.candidates[: self._judge.held]
-        quiet = min((s.due for s in held if s is not standing), default=math.inf) - self._episodes
-        limit = self._limit(standing.name, timeout)
-        if not features:
-            self._habit.repeat(standing, limit, outlook.belief.mean[place], quiet)
-        elif not self.setting.switch_cost or reason == BEST:
-            self._habit.follow(
-                self._episodes,
-                [self._limit(s.name, timeout) for s in outlook.candidates],
-                standing if self.setting.switch_cost else None,
-            )
-        return standing.name, limit, reason
+            self._reuses = min(habit.calm // 2, 32) if judge.is_clear(outlook) else 0
 
-    def _weigh(self, outlook: Outlook, scores: Any) -> tuple[int, str]:
+        if limits and limits.undivided:
+            place, _ = self._weigh(outlook, outlook.scores, _CAPACITY)
+            return outlook.candidates[place].name, None, UNDIVIDED
+        if limits and self._model.harsh:
+            plan = judge.plan(outlook, (), limits.timeout)
+            place, _ = self._weigh(outlook, -plan.urgency, _CAPACITY_IN_SLICES)
+            return outlook.candidates[place].name, float(plan.seconds[place]), LIKELIEST
+        place, quiet = judge.next_trial(outlook)
+        if quiet <= 0:
+            standing = outlook.candidates[place]
+            standing.due = self._roster.episodes + 1  # one trial at a time, should asks overlap
+            return (
+                standing.name,
+                self._limit(outlook, place),
+                RETRIAL if standing.known else UNTRIED,
+            )
+        capacity = _CAPACITY if features or self._model.harsh else _CAPACITY_WITHOUT_FEATURES
+        place, reason = self._weigh(outlook, outlook.scores, capacity)
+        standing = outlook.candidates[place]
+        if not features:
+            habit.repeat(standing, self._trusted(standing), outlook.belief.mean[place], quiet)
+        elif habit.is_ready(self._roster.episodes):
+            with one_thread():
+                habit.follow(
+                    self._roster.episodes,
+                    [self._trusted(candidate) for candidate in outlook.candidates],
+                    standing if self.setting.switch_cost else None,
+                )
+        return standing.name, self._limit(outlook, place), reason
+
+    def _weigh(self, outlook: Outlook, scores: Floats, capacity: float) -> tuple[int, str]:
         """The best-scored candidate, unless the Yielory keeps the incumbent."""
         place, values = int(scores.argmin()), scores.tolist()
         reason = BEST if outlook.expected[place] <= outlook.expected.min() else PROMISING
@@ -213,11 +207,10 @@ class Adaptive(Policy):
         if seat is not None and len(values) > 1:
             switch = 2 * self.setting.switch_cost / outlook.worth  # there and back
             shortfall = values[seat] - min(values[:seat] + values[seat + 1 :])
-            if shortfall < 0 and not switch:
-                shortfall *= REFILL
-            dear = 1.0 if self._model.harsh else max(1.0, outlook.stakes)
-            capacity = _CAPACITY * math.sqrt(self._model.noise) / dear + switch
-            if self._yielory.holds(shortfall, capacity) and place != seat:
+            capacity *= math.sqrt(self._model.noise)
+            if not self._model.harsh:
+                capacity /= max(1.0, outlook.stakes)
+            if self._yielory.holds(shortfall, capacity + switch) and place != seat:
                 place, reason = seat, HOLDING
             self.yielons = self._yielory.yielons
         self._incumbent = outlook.candidates[place]
@@ -225,102 +218,51 @@ class Adaptive(Policy):
             self._roster.won(self._incumbent)
         return place, reason
 
-    def _trial(self, outlook: Outlook) -> Standing | None:
-        """An algorithm whose trial is due, if this instance is a cheap one for it."""
-        model, episodes, best = self._model, self._episodes, float(outlook.expected.min())
-        recent, cost = self._recent, model.scale.cost
-        recent.append(outlook.expected)
-        if model.harsh or (model.evidence.features.size and len(recent) < 3):
+    def _trusted(self, standing: Standing) -> float | None:
+        if self._limits is None or len(self.held) == 1:
             return None
-        for place, standing in enumerate(outlook.candidates[: self._judge.held]):
-            if standing.due > episodes:
-                continue
-            level = float(outlook.expected[place])
-            if standing.known and level <= best:
-                continue
-            switch = 2 * self.setting.switch_cost / model.mean_cost
-            standing.waste = min((cost(level) - cost(best)) / model.mean_cost, 30.0) + switch
-            if standing.suspect:
-                standing.waste = switch
-            if standing.known and not standing.due:  # others have tried it
-                self._roster.ran(standing, episodes, self._judge.held)
-                continue
-            worst = level + math.sqrt(outlook.belief.variance[place])
-            # The longer it has waited for a cheap instance, the dearer a one will do.
-            slack = (episodes - standing.due) / max(32, episodes / 8)
-            if (
-                not model.evidence.features.size
-                or cost(worst) - cost(best) <= _CHEAP * model.mean_cost
-                or level <= min(levels[place] for levels in recent) + min(slack, 1.0)
-            ):
-                standing.due = episodes + 1  # one trial at a time, should asks overlap
-                return standing
-        return None
+        return self._limits.trusted(standing, self._limits.timeout)
 
-    def _limit(self, name: str, remaining: float | None) -> float | None:
-        """Where failures are rare, half is kept back in case of a hang, unless it may be needed."""
-        if remaining is None or len(self.held) == 1:
-            return None
-        return None if self._longest.get(name, 0.0) > 0.4 * remaining else remaining / 2
+    def _limit(self, outlook: Outlook, place: int) -> float | None:
+        standing, model = outlook.candidates[place], self._model
+        best = int(outlook.expected.argmin())
+        doubtful = place != best or outlook.belief.variance[place] > model.noise
+        if self._limits and self._judge.leashes and doubtful and model.evidence.size:
+            return self._limits.doubted(standing, model.scale.cost(outlook.expected[best]))
+        return self._trusted(standing)
 
     def _settle(self) -> None:
         """Learn from the runs that were made by habit."""
-        habit = self._habit
-        for name, count in habit.take_tally():
-            self._episodes += count
-            self._roster[name].uses += count
-            self._roster.ran(self._roster[name], self._episodes, len(self.held))
-        for name, cost, count in habit.take_stretches():
+        roster = self._roster
+        for name, count in self._habit.take_tally():
+            roster.episodes += count
+            roster[name].uses += count
+            roster.put_off(roster[name])
+        for name, cost, count in self._habit.take_stretches():
             attempt = Attempt(name, OK, cost, math.nan, ROUTINE)
-            self._episodes += count
+            roster.episodes += count
             if self._learner.learn((), [attempt], self._outlook(()), count):
                 self._unsettle()
-            self._roster.ran(self._roster[name], self._episodes, len(self.held))
+            roster.put_off(roster[name])
 
     def _unsettle(self) -> None:
         self._habit.unsettle()
-        self._standing = 0
+        self._reuses = 0
 
     def _learn(self, features: Sequence[float], attempts: Sequence[Attempt]) -> None:
         self._settle()
-        self._episodes += 1
-        first, last = attempts[0], attempts[-1]
-        outlook = self._outlook(features)
+        roster, outlook = self._roster, self._outlook(features)
+        roster.episodes += 1
         if features:
             del self._outlooks[tuple(features)]
-        if self._learner.learn(features, attempts, outlook) or first.outcome != OK:
+        if self._learner.learn(features, attempts, outlook) or attempts[0].outcome != OK:
             self._unsettle()
         else:
             self._habit.calm += 1
         for attempt in attempts:
-            standing = self._roster[attempt.algorithm]
+            standing = roster[attempt.algorithm]
             if attempt.reason == RETRIAL and standing.alarm >= 0:
-                self._roster.lost(standing)
-            self._roster.ran(standing, self._episodes, len(self.held))
-            # A slow first call, or a run far better than believed, is soon followed up.
-            if standing.suspect or standing.alarm < 0:
-                standing.due = self._episodes
-        if self.setting.handover and self.setting.timeout is not None:
-            self._review_slices(last, self.setting.timeout)
-
-    def _review_slices(self, last: Attempt, timeout: float) -> None:
-        """Slices that are all too short never show how long is enough, so try going without."""
-        solved = last.outcome == OK
-        if solved and last.seconds > 0:
-            self._longest[last.algorithm] = max(
-                last.seconds, 0.98 * self._longest.get(last.algorithm, 0.0)
-            )
-        self._unsolved = 0 if solved else self._unsolved + 1
-        if last.reason == UNDIVIDED:
-            needed = solved and last.seconds > timeout / 3
-            doubled = min(2 * self._streak, 16 * _UNSOLVED_TO_STOP_SLICING)
-            self._streak = _UNSOLVED_TO_STOP_SLICING if needed else doubled
-        if solved:
-            self._undivided = last.reason == UNDIVIDED and last.seconds > timeout / 3
-        else:
-            self._undivided = self._unsolved % self._streak == 0
-
-
-URG = 4
-REFILL = 0.0
-HARSH_TRIALS = False
+                roster.lost(standing)
+            roster.put_off(standing)
+        if self._limits:
+            self._limits.review(attempts[-1])

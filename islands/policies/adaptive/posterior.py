@@ -28,7 +28,7 @@ class Posterior:
         return len(self._whitened)
 
     def project(self, covariance: Floats) -> tuple[Floats, Floats]:
-        """From queries' covariance with the runs: their means, and what the runs explain of them."""
+        """From queries' covariance with the runs: their means, and what the runs explain."""
         n, half = self.size, self.size // 2
         if n < 256:
             explained = covariance @ self._root[:n, :n].T
@@ -67,7 +67,7 @@ class Posterior:
 def _match_moments(
     mean: Floats, covariance: Floats, levels: Floats, bounded: Rows
 ) -> tuple[Floats, Floats]:
-    """Replace each bound by the noisy target that has the same effect (assumed density filtering)."""
+    """Replace each bound by a noisy target with the same effect (assumed density filtering)."""
     targets, extra = levels.copy(), np.zeros(len(levels))
     for i in range(int(np.flatnonzero(bounded)[-1]) + 1):
         variance = covariance[i, i]

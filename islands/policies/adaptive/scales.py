@@ -13,6 +13,7 @@ PENALTY = 10.0  # an unsolved instance counts as this many timeouts
 RARE = 0.03  # failures below this share of the runs do not shape the policy
 _LIMIT = 40.0  # of a level, so that its exponential stays finite
 _CLIP = 3.0
+_RELEVANT = 0.5  # of the distance between points, at most, goes to features that prove to matter
 
 
 class CostScale:
@@ -91,11 +92,13 @@ class FeatureScale:
         # A feature that has never varied counts for nothing until it does, and then for much.
         varies = spread > 1e-6 * np.abs(centre)
         self._centre = centre
+        # The first few values may differ by a trifle, which must not pass for the whole range.
+        spread = np.hypot(spread, 0.5 * centre / count)
         self._gain = 1 / np.where(varies, spread, np.maximum(0.1 * np.abs(centre), 0.1))
         scores = np.clip(deviations * self._gain, -_CLIP, _CLIP)
         weight = np.full(self.width, 1 / max(1, int(varies.sum())))
         if self.width > 2 and (relevance := _relevance(scores, algorithm, levels)).any():
-            share = RELEVANT * relevance.sum() / (relevance.sum() + 25)
+            share = _RELEVANT * relevance.sum() / (relevance.sum() + 25)
             weight = (1 - share) * weight + share * relevance / relevance.sum()
         self._weight = np.sqrt(weight)
 
@@ -105,9 +108,6 @@ class FeatureScale:
         scores[np.isnan(scores)] = 0.0
         points: Floats = scores * self._weight
         return points
-
-
-RELEVANT = 0.5
 
 
 def _relevance(scores: Floats, algorithm: Rows, levels: Floats) -> Floats:

@@ -30,7 +30,7 @@ class Surface:
         points = self._scale.points(features)
         squared = points.dot(self._doubled) + self._squares
         squared += (points * points).sum(axis=1, keepdims=True)
-        alike = covariance.closeness(squared).swapaxes(0, 1).reshape(len(points), -1)
+        alike = covariance.closeness(squared).swapaxes(0, 1).reshape(len(points), len(self._pulls))
         levels: Floats = alike.dot(self._pulls) + points.dot(self._slopes) + self._offsets
         return levels
 

@@ -1,6 +1,7 @@
 """The Yielory: an island changes algorithm on accumulated evidence, never by reflex."""
 
 FULL = 100.0
+_FASTEST_REFILL = 0.25  # of the capacity, in one episode
 
 
 class Yielory:
@@ -15,6 +16,6 @@ class Yielory:
         A full Yielory puts up with a total shortfall of `capacity`. An empty one is refilled for
         the successor.
         """
-        left = self.yielons - FULL * shortfall / capacity
+        left = self.yielons - FULL * max(shortfall / capacity, -_FASTEST_REFILL)
         self.yielons = left if 0 < left < FULL else FULL
         return left > 0

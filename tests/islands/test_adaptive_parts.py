@@ -1,0 +1,80 @@
+"""The adaptive policy's mathematics, against plain references."""
+
+import itertools
+
+import numpy as np
+import pytest
+from streams import play
+
+from yielory import Selector
+from yielory.islands.policies.adaptive import slices
+from yielory.islands.policies.adaptive.evidence import ROW, newest
+from yielory.islands.policies.adaptive.posterior import Posterior
+from yielory.islands.policies.adaptive.scales import CostScale
+from yielory.islands.policies.adaptive.yielory import Yielory
+
+
+@pytest.mark.parametrize("size", [7, 300])
+def test_a_posterior_grown_by_blocks_equals_the_direct_solution(size):
+    rng = np.random.default_rng(size)
+    x, y = rng.random(size + 3), rng.standard_normal(size)
+    full = np.exp(-np.abs(x[:, None] - x))
+    posterior = Posterior(size)
+    for start, end in itertools.pairwise([0, 1, 2, size // 2, size]):
+        n = end - start
+        posterior.extend(full[start:end, :end], np.full(n, 0.1), y[start:end], np.zeros(n, bool))
+    mean, explained = posterior.project(full[size:, :size])
+    gains = np.linalg.solve(full[:size, :size] + 0.1 * np.eye(size), full[:size, size:])
+    assert mean == pytest.approx(y @ gains)
+    assert explained @ explained.T == pytest.approx(full[size:, :size] @ gains)
+
+
+@pytest.mark.parametrize("bound", [-1.0, 0.5, 2.0])
+def test_a_lower_bound_moves_the_belief_as_sampling_says(bound):
+    rng = np.random.default_rng(0)
+    latent = rng.standard_normal(1_000_000)
+    kept = latent[latent + 0.5 * rng.standard_normal(len(latent)) > bound]
+    posterior = Posterior(1)
+    posterior.extend(np.ones((1, 1)), np.array([0.25]), np.array([bound]), np.array([True]))
+    mean, explained = posterior.project(np.ones((1, 1)))
+    assert mean[0] == pytest.approx(kept.mean(), abs=0.01)
+    assert 1 - explained[0, 0] ** 2 == pytest.approx(kept.var(), abs=0.01)
+
+
+def test_the_division_of_time_is_near_the_best_of_all():
+    rng, scale = np.random.default_rng(0), CostScale(np.zeros(0, ROW), True, 1.0, 0.0)
+    grid = np.array([(a, b, 100 - a - b) for a in range(101) for b in range(101 - a)]) / 100
+    for _ in range(30):
+        mean, spread = rng.normal(0, 1.5, 3), rng.uniform(0.2, 4, 3)
+
+        def chance(shares, mean=mean, spread=spread):
+            odds = np.exp(1.7 * (scale.level(shares) - mean) / spread)
+            return 1 - np.prod(1 / (1 + odds), axis=-1)
+
+        # Having outlasted a moment rules out probes, so each next attempt is a whole slice.
+        shares = slices.plan(mean, spread, np.full(3, 1e-300), 1.0, scale, 0.0).seconds
+        assert shares.sum() == pytest.approx(1)
+        assert chance(shares) > chance(grid).max() - 0.03
+
+
+def test_the_surface_agrees_with_the_full_model():
+    selector = Selector(["a", "b"])
+    play(
+        selector, lambda _, x: {"a": 1 + x[0] * x[1], "b": 2 - x[1]}, 80, lambda rng: rng.random(2)
+    )
+    model, algorithms, uses = selector.policy._model, np.arange(2), np.array([3.0, 50.0])
+    instances = np.random.default_rng(1).random((5, 2))
+    full = [model.believe(x.tolist(), algorithms, uses).mean for x in instances]
+    surface = model.surface(algorithms, uses).levels(instances)
+    assert surface == pytest.approx(full + model.tails(algorithms), abs=1e-6)
+
+
+def test_the_largest_group_loses_its_oldest_rows_first():
+    assert newest(np.array([1, 0, 0, 0, 2, 0, 0]), 4).tolist() == [0, 4, 5, 6]
+
+
+def test_the_yielory_empties_on_accumulated_evidence():
+    yielory = Yielory()
+    assert [yielory.holds(0.4, 1.0) for _ in range(4)] == [True, True, False, True]
+    assert yielory.holds(-0.1, 1.0)
+    assert yielory.yielons == pytest.approx(70)

@@ -1,0 +1,160 @@
+"""Situations that other tools get wrong, under the default policy."""
+
+import math
+
+import numpy as np
+import pytest
+from streams import no_features, one_feature, play, play_together
+
+from yielory import LocalCIA, Selector
+from yielory.protocol.errors import InputError
+
+with_and_without_features = pytest.mark.parametrize("features", [no_features, one_feature])
+
+
+@with_and_without_features
+def test_the_unit_of_cost_changes_no_choice(features):
+    def choices(unit):
+        def costs(_, instance):
+            return {"a": unit * 1.2, "b": unit * (0.5 + (instance or [0.5])[0]), "c": unit * 3}
+
+        return play(Selector(["a", "b", "c"], seed=1), costs, 600, features, noise=0.2).chosen
+
+    assert choices(1.0) == choices(1e6)
+
+
+@with_and_without_features
+def test_a_tenfold_slower_algorithm_is_retried_ever_more_rarely(features):
+    played = play(Selector(["slow", "fast"]), {"slow": 10.0, "fast": 1.0}, 6000, features)
+    retrials = [episode for episode, name in enumerate(played.chosen) if name == "slow"]
+    gaps = np.diff([episode for episode in retrials if episode > 20])
+    assert len(gaps) >= 3
+    assert (np.diff(gaps) > 0).all()
+    assert played.over_oracle() < 1.04
+
+
+@with_and_without_features
+def test_a_better_newcomer_is_tried_soon_and_adopted(features):
+    selector, costs = Selector(["a", "b"]), {"a": 10.0, "b": 12.0, "new": 1.0}
+    play(selector, costs, 500, features)
+    selector.add("new")
+    played = play(selector, costs, 100, features)
+    assert "new" in played.chosen[:10]
+    assert played.share("new", 20) > 0.9
+
+
+@with_and_without_features
+def test_a_rival_that_improves_unseen_is_found_again(features):
+    def costs(episode, _):
+        return {"steady": 1.0, "rival": 3.0 if episode < 1000 else 0.3}
+
+    played = play(Selector(["steady", "rival"]), costs, 2000, features)
+    assert played.share("steady", 100, 1000) > 0.97
+    assert played.share("rival", 1500) > 0.95
+
+
+@with_and_without_features
+def test_an_incumbent_that_slows_down_is_left(features):
+    def costs(episode, _):
+        return {"a": 1.0 if episode < 2000 else 5.0, "b": 2.0}
+
+    assert play(Selector(["a", "b"]), costs, 2500, features).share("b", 2150) > 0.95
+
+
+@with_and_without_features
+def test_unlike_islands_each_end_on_their_own_best(features):
+    cia = LocalCIA()
+    selectors = [Selector(["a", "b"], cia=cia) for _ in range(4)]
+    costs = [{"a": 1.0, "b": 2.0}] * 3 + [{"a": 2.0, "b": 1.0}]
+    played = play_together(selectors, costs, 60, features)
+    assert [one.share(best, -80) > 0.9 for one, best in zip(played, "aaab", strict=True)] == [
+        True
+    ] * 4
+
+
+@with_and_without_features
+def test_a_slow_machine_does_not_skew_the_ranking(features):
+    cia = LocalCIA()
+    slow = Selector(["good"], cia=cia)
+    fast = Selector(["good", "poor"], cia=cia)
+    costs = [{"good": 5.0}, {"good": 1.0, "poor": 1.5}]
+    assert play_together([slow, fast], costs, 40, features)[1].share("good", -100) > 0.9
+    newcomer = Selector(["poor", "good"], cia=cia)
+    newcomer.sync()
+    assert newcomer.explain(features(np.random.default_rng(0)))["best"] == "good"
+
+
+@with_and_without_features
+@pytest.mark.parametrize("algorithms", [2, 6])
+def test_slices_grow_where_every_algorithm_is_slow(features, algorithms):
+    names, rng = [f"solver {i}" for i in range(algorithms)], np.random.default_rng(0)
+
+    def costs(*_):
+        return {name: rng.uniform(60, 90) for name in names}
+
+    played = play(Selector(names, timeout=100), costs, 250, features, noise=0)
+    assert np.mean(played.solved[50:]) >= 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_doubtful_algorithms_are_tried_on_cheap_instances(seed):
+    def costs(_, instance):
+        (n,) = instance
+        return {"linear": 2 * n + 100, "n log n": n * math.log(n) + 5, "quadratic": n * n / 100}
+
+    def size(rng):
+        return [10 ** rng.uniform(0.5, 6.5)]
+
+    played = play(Selector(["linear", "n log n", "quadratic"]), costs, 1500, size, seed=seed)
+    assert played.share("quadratic") > 0.1  # it is the best on small instances
+    assert played.over_oracle() < 1.25
+
+
+@with_and_without_features
+@pytest.mark.parametrize("names", [["plain", "jit"], ["jit", "plain"]])
+def test_an_algorithm_that_compiles_on_its_first_call_is_adopted(features, names):
+    selector, rng, chosen = Selector(names), np.random.default_rng(0), []
+    for _ in range(200):
+        choice = selector.ask(features(rng))
+        jit = 1e-5 if "jit" in chosen else 1.0
+        selector.tell(choice, jit if choice.algorithm == "jit" else 1e-4)
+        chosen.append(choice.algorithm)
+    assert chosen[40:].count("jit") > 150
+
+
+def test_compiling_may_outlast_the_first_limits():
+    selector, compiled, chosen = Selector(["plain", "jit"], timeout=60), False, []
+    for _ in range(200):
+        choice = selector.ask()
+        chosen.append(choice.algorithm)
+        while choice:
+            needed = 1e-2 if choice.algorithm == "plain" else 1e-3 if compiled else 1.0
+            finished = needed <= choice.limit
+            compiled |= finished and choice.algorithm == "jit"
+            choice = selector.tell(choice, min(needed, choice.limit), timed_out=not finished)
+    assert chosen[100:].count("jit") > 90
+
+
+@pytest.mark.parametrize("cost", [math.nan, math.inf, -math.inf])
+def test_a_cost_that_is_no_number_leaves_what_was_learned_alone(cost):
+    selector, costs = Selector(["a", "b"]), {"a": 2.0, "b": 1.0}
+    play(selector, costs, 50)
+    choice = selector.ask()
+    before = selector.explain()
+    with pytest.raises(InputError, match="finite"):
+        selector.tell(choice, cost)
+    assert selector.explain() == before
+    selector.tell(choice, 1.0)
+    assert play(selector, costs, 50).share("b") > 0.9
+
+
+@with_and_without_features
+def test_resuming_with_another_repertoire_keeps_the_rest(features, tmp_path):
+    costs = {"gone": 1.0, "poor": 9.0, "good": 2.0, "new": 0.5}
+    with Selector(["gone", "poor", "good"], state=tmp_path / "state") as selector:
+        play(selector, costs, 100, features)
+    with Selector(["new", "good", "poor"], state=tmp_path / "state") as selector:
+        beliefs = selector.explain([0.5] if features is one_feature else None)["algorithms"]
+        assert beliefs["good"]["cost"] < beliefs["poor"]["cost"] / 2
+        assert beliefs["new"]["cost"] is None
+        assert play(selector, costs, 100, features).share("new", 30) > 0.9
