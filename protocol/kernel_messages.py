@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from yielory.protocol.codec import Codec, Message, Record
+from yielory.protocol.codec import Codec, FlatCodec, Message, Record
 from yielory.protocol.limits import Count, Name, Text
 
 # Arrays up to this size travel inside a query or an answer, and larger ones in pieces.
@@ -135,5 +135,5 @@ class Failure(Numbered, frozen=True):
 Request: TypeAlias = Query | Put | Piece | Fetch | Release | UsageQuery
 Reply: TypeAlias = Pulse | Answer | Done | Accepted | Usage | Failure
 
-REQUESTS: Codec[Request] = Codec(Request, MAX_FRAME_BYTES)
-REPLIES: Codec[Reply] = Codec(Reply, MAX_FRAME_BYTES)
+REQUESTS: Codec[Request] = FlatCodec(Request, MAX_FRAME_BYTES)
+REPLIES: Codec[Reply] = FlatCodec(Reply, MAX_FRAME_BYTES)

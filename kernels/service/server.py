@@ -4,9 +4,11 @@ import queue
 import threading
 import time
 from collections import deque
+from concurrent.futures import Future, wait
 from pathlib import Path
 
 from yielory.kernels.service import sharing
+from yielory.kernels.service.desk import Desk
 from yielory.kernels.service.parcels import bytes_of, failure_of
 from yielory.kernels.service.shelf import Shelf
 from yielory.kernels.service.solver import Solver
@@ -43,7 +45,7 @@ Ticket = tuple[bytes, int]  # a peer, and the number of its request
 
 
 class Server:
-    """One thread serves the socket and never runs a kernel, so it pulses through any compile."""
+    """Some thread always attends to the socket, so clients hear pulses through any compile."""
 
     def __init__(
         self, address: str, secret: Secret | None, memory: int, threads: int, table: Path | None
@@ -60,7 +62,11 @@ class Server:
         self._peers: dict[str, set[bytes]] = {}  # by client
         self._missed: dict[str, int] = {}
         self._queries = 0
+        self._desk = Desk()
+        self._last_asker = b""
+        self._next_pulse = self._next_roll_call = 0.0
         self._stopping = False
+        self._ended: Future[None] = Future()
 
     def stop(self) -> None:
         """Make `serve` return. Safe from a signal handler or another thread."""
@@ -68,52 +74,81 @@ class Server:
         self._listener.wake()
 
     def serve(self) -> None:
-        # Daemons, because a stop must not wait for a compile.
+        # All are daemons, because a stop must not wait for a compile.
         for _ in range(self._threads):
-            threading.Thread(target=self._work, name="kernel", daemon=True).start()
-        next_pulse = next_roll_call = 0.0
-        with self._listener:
-            while not self._stopping:
-                if received := self._listener.receive(PULSE_SECONDS):
-                    self._take(*received)
-                while self._finished:
-                    ticket, frame = self._finished.popleft()
-                    self._open.pop(ticket, None)
-                    self._listener.send(ticket[0], frame)
-                self._tutor.reflect()
-                if (now := time.monotonic()) >= next_pulse:
-                    next_pulse = now + PULSE_SECONDS
-                    for peer, number in self._open:
-                        self._listener.send(peer, REPLIES.encode(Pulse(number)))
-                if now >= next_roll_call:
-                    next_roll_call = now + _ROLL_CALL_SECONDS
-                    self._call_the_roll()
-        self._tutor.save()
+            threading.Thread(target=self._work, daemon=True).start()
+        self._desk.staff(self._attend)
+        # With a timeout, because a signal that lands on another thread does not wake this one.
+        while not wait([self._ended], PULSE_SECONDS).done:
+            pass
+        self._ended.result()
 
-    def _take(self, peer: bytes, frame: bytes) -> None:
+    def _attend(self) -> None:
+        try:
+            while not self._stopping:
+                self._send_answers()
+                self._keep_time()
+                if not (received := self._listener.receive(PULSE_SECONDS)):
+                    continue
+                peer, frame = received
+                if not (query := self._take(peer, frame)):
+                    continue
+                # A client that has the service to itself is spared the trip through the pool.
+                is_alone = peer == self._last_asker and len(self._open) == 1
+                self._last_asker = peer
+                if is_alone and self._desk.step_away():
+                    self._answer(peer, query)
+                    if not self._desk.come_back():
+                        self._listener.wake()
+                        return
+                else:
+                    self._waiting.put((peer, query))
+            self._listener.close()
+            self._tutor.save()
+            self._ended.set_result(None)
+        except BaseException as error:
+            self._ended.set_exception(error)
+
+    def _send_answers(self) -> None:
+        while self._finished:
+            ticket, frame = self._finished.popleft()
+            self._open.pop(ticket, None)
+            self._listener.send(ticket[0], frame)
+        self._tutor.reflect()
+
+    def _keep_time(self) -> None:
+        if (now := time.monotonic()) >= self._next_pulse:
+            self._next_pulse = now + PULSE_SECONDS
+            for peer, number in self._open:
+                self._listener.send(peer, REPLIES.encode(Pulse(number)))
+        if now >= self._next_roll_call:
+            self._next_roll_call = now + _ROLL_CALL_SECONDS
+            self._call_the_roll()
+
+    def _take(self, peer: bytes, frame: bytes) -> Query | None:
+        """Reply to a request, unless it is a query to be answered."""
         number = 0
         try:
             request = REQUESTS.decode(frame)
             number = request.number
             self._peers.setdefault(request.client, set()).add(peer)
-            reply = self._handle(peer, request)
-        except Exception as error:
-            reply = failure_of(number, error)
-        if reply is not None:
-            self._listener.send(peer, REPLIES.encode(reply))
-
-    def _handle(self, peer: bytes, request: Request) -> Reply | None:
-        shelf = self._shelf
-        match request:
-            case Query():
+            if isinstance(request, Query):
                 if len(self._open) >= MAX_OPEN_QUERIES:
                     raise RefusedError(
                         f"the kernel service has its limit of {MAX_OPEN_QUERIES:,} queries waiting"
                     )
                 self._queries += 1
-                self._open[peer, request.number] = request.client
-                self._waiting.put((peer, request))
-                return None
+                self._open[peer, number] = request.client
+                return request
+            reply = self._handle(request)
+        except Exception as error:
+            reply = failure_of(number, error)
+        self._listener.send(peer, REPLIES.encode(reply))
+        return None
+
+    def _handle(self, request: Request) -> Reply:
+        shelf = self._shelf
+        match request:
             case Put(client, number, key, layout, shared):
                 shelf.check_room(layout.nbytes)
                 if shared and (mapping := sharing.accept(key, *shared, layout.nbytes)):
@@ -136,13 +171,15 @@ class Server:
 
     def _work(self) -> None:
         while True:
-            peer, query = self._waiting.get()
-            try:
-                frame = REPLIES.encode(self._solver.answer(query))
-            except Exception as error:
-                frame = REPLIES.encode(failure_of(query.number, error))
-            self._finished.append(((peer, query.number), frame))
+            self._answer(*self._waiting.get())
             self._listener.wake()
+
+    def _answer(self, peer: bytes, query: Query) -> None:
+        try:
+            frame = REPLIES.encode(self._solver.answer(query))
+        except Exception as error:
+            frame = REPLIES.encode(failure_of(query.number, error))
+        self._finished.append(((peer, query.number), frame))
 
     def _call_the_roll(self) -> None:
         """Free the arrays of clients that have died. One that is only busy or paused keeps them."""

@@ -39,7 +39,7 @@ def _size(text: str) -> int:
 @click.option(
     "--threads",
     type=click.IntRange(1, 1024),
-    help="Queries that run at once. Default: one for each core, and at least two.",
+    help="Size of its pool of threads. Default: one for each core, and at least two.",
 )
 @click.option(
     "--table",
