@@ -12,6 +12,7 @@ Costs are kept per element, so that the sizes within one bucket can share an ent
 import math
 import threading
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -24,7 +25,6 @@ from yielory.kernels.plan import (
     HEAP,
     QUICKSELECT,
     STATE_COUNT,
-    STATES,
     Plan,
     bucket_start,
 )
@@ -56,16 +56,16 @@ class Learner:
             raise InputError(f"actions must be some of {', '.join(ACTIONS)}, not {actions!r}")
         allowed = sorted({ACTIONS.index(action) for action in actions})
         self.updates = 0
-        self._options = [_options(allowed, bucket_start(row)) for row in range(BUCKETS)]
+        starts = [bucket_start(bucket) for bucket in range(BUCKETS)]
+        self._options = [_options(allowed, *state) for state in product(starts, starts)] * 2
         self._costs = [[math.inf] * len(ACTIONS) for _ in range(STATE_COUNT)]
         self._visits = [[0.0] * len(ACTIONS) for _ in range(STATE_COUNT)]
         self._lock = threading.Lock()
         self._rng = np.random.default_rng(seed)
         self._dice = self._rng.random(16 * STATE_COUNT, np.float32)
 
-        untrained = np.array([options[0] for options in self._options], np.uint8)
         self._fallback = BRACKET if BRACKET in allowed else DETERMINISTIC
-        self.plan = Plan(np.broadcast_to(untrained[:, None], STATES), fallback=self._fallback)
+        self.plan = Plan(np.array([first for first, *_ in self._options]), fallback=self._fallback)
         self._greedy = self.plan.greedy.reshape(-1)
         self._challengers = self._greedy.copy()
         self.borrow(entries)
@@ -135,7 +135,7 @@ class Learner:
 
     def _choose(self, state: int) -> None:
         costs, visits = self._costs[state], self._visits[state]
-        options = self._options[state // BUCKETS % BUCKETS]
+        options = self._options[state]
         best = self._greedy[state] = min(options, key=costs.__getitem__)
         rivals = [
             action
@@ -152,11 +152,13 @@ def _doubt(visits: float) -> float:
     return 1.5 + 10 / visits**2
 
 
-def _options(allowed: list[int], size: int) -> list[int]:
-    """The actions worth considering at a size, starting with the one to take until taught."""
+def _options(allowed: list[int], size: int, distance: int) -> list[int]:
+    """The actions worth considering in a state, starting with the one to take until taught."""
     useful = [BRACKET, QUICKSELECT, DETERMINISTIC, HEAP]
     if size >= _LARGE and BRACKET in allowed:
         useful = [BRACKET, HEAP]
     elif size <= 64:
         useful = [QUICKSELECT, COUNTING, HEAP, DETERMINISTIC]
+    if BRACKET in allowed and distance > max(size // 64, 64):
+        useful.remove(HEAP)  # a hundred times slower there: finding that out would eat the training
     return [action for action in useful if action in allowed] or allowed

@@ -8,7 +8,8 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from yielory.kernels.inputs import into
-from yielory.kernels.native.library import KERNELS
+from yielory.kernels.native.library import ONE_QUANTILE
+from yielory.kernels.native.values import MEAN, SKIP_NAN
 from yielory.kernels.plan import Plan
 from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows, values_at
 from yielory.kernels.table import PLANS
@@ -43,6 +44,8 @@ METHODS: dict[str, Position] = {
 
 
 def _median_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
+    flags = MEAN | SKIP_NAN * skip_nan
+
     # Closures, since one more call between the user and the kernel would cost a tenth of the time.
     def function(
         a: ArrayLike,
@@ -53,11 +56,12 @@ def _median_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
         algorithm: str | Plan = "learned",
     ) -> Any:
         plan = PLANS[algorithm]
-        if type(a) is ndarray and axis is None and out is None and not keepdims:
-            kernel = KERNELS.get(a.dtype)
-            if kernel is not None and a.size:
-                found = kernel.one_quantile(a.ravel("K"), 0.5, True, skip_nan, kernel.engine, plan)
-                return kernel.interpolated(found)
+        if axis is None and out is None and not keepdims:
+            a = a if type(a) is ndarray else as_array(a)
+            if (found := ONE_QUANTILE[a.dtype](a, 0.5, flags, plan)) is not None:
+                return found
+            if not a.flags.forc:
+                return function(a.ravel("K"), algorithm=algorithm)
         rows = as_rows(a, axis)
         found = _quantiles(rows, 0.5, "linear", skip_nan, plan, mean=True)
         return _deliver(found, rows, keepdims, out)
@@ -68,6 +72,8 @@ def _median_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
 
 
 def _quantile_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
+    flags = SKIP_NAN * skip_nan
+
     def function(
         a: ArrayLike,
         q: ArrayLike,
@@ -86,11 +92,12 @@ def _quantile_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any
             options = {"method": method, "keepdims": keepdims, "out": out}
             return weighted(as_array(a), q, axis, weights=as_array(weights, "weights"), **options)
         plain = axis is None and method == "linear" and out is None and not keepdims
-        if plain and type(a) is ndarray and type(q) is float and 0 <= q <= 1:
-            kernel = KERNELS.get(a.dtype)
-            if kernel is not None and a.size:
-                found = kernel.one_quantile(a.ravel("K"), q, False, skip_nan, kernel.engine, plan)
-                return kernel.interpolated(found)
+        if plain and type(q) is float and 0.0 <= q <= 1.0:
+            a = a if type(a) is ndarray else as_array(a)
+            if (found := ONE_QUANTILE[a.dtype](a, q, flags, plan)) is not None:
+                return found
+            if not a.flags.forc:
+                return function(a.ravel("K"), q, algorithm=algorithm)
         rows = as_rows(a, axis)
         return _deliver(_quantiles(rows, q, method, skip_nan, plan), rows, keepdims, out)
 

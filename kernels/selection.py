@@ -8,7 +8,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from yielory.kernels.native.indices import ORDERED_UP_TO
-from yielory.kernels.native.library import KERNELS
+from yielory.kernels.native.library import KERNELS, ONE_VALUE
 from yielory.kernels.plan import Plan
 from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows, values_at
 from yielory.kernels.table import PLANS
@@ -26,11 +26,13 @@ def select(a: ArrayLike, k: ArrayLike, axis: Axis = None, algorithm: str | Plan 
     >>> select([30, 10, 20], -1)
     np.int64(30)
     """
-    if type(a) is ndarray and axis is None and (type(k) is int or type(k) is np.int64):
-        kernel, size = KERNELS.get(a.dtype), a.size
-        if kernel is not None and -size <= k < size:
-            plan = PLANS[algorithm]
-            return kernel.scalar(kernel.one_value(a.ravel("K"), k % size, kernel.engine, plan))
+    if axis is None and (type(k) is int or type(k) is np.int64):
+        a = a if type(a) is ndarray else as_array(a)
+        found = ONE_VALUE[a.dtype](a, k, PLANS[algorithm])
+        if found is not None:
+            return found
+        if not a.flags.forc:
+            return select(a.ravel("K"), k, None, algorithm)
     rows = as_rows(a, axis)
     ranks = _ranks(k, rows)
     found = values_at(rows.keys, ranks.reshape(1, -1), PLANS[algorithm])

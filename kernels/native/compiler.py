@@ -51,28 +51,28 @@ def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(prefer_literal=False)(typer))
 
 
-def _compile(decorator: Callable[..., Any], function: Any, signature: Any, variant: str) -> Any:
+def _compile(decorator: Callable[..., Any], function: Any, signature: Any, variant: str, nogil: bool) -> Any:
     # Each variant gets cache files of its own. Processes that compile different variants into
     # one index at the same moment can leave it pointing at each other's code.
     copy = FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{variant}_{_FINGERPRINT}"
     try:
-        return decorator(signature, cache=True, nogil=True, **_OPTIONS)(copy)
+        return decorator(signature, cache=True, nogil=nogil, **_OPTIONS)(copy)
     except (RuntimeError, OSError) as error:
         log.warning("Compiled kernels cannot be cached (%s). Set NUMBA_CACHE_DIR.", error)
-        return decorator(signature, nogil=True, **_OPTIONS)(copy)
+        return decorator(signature, nogil=nogil, **_OPTIONS)(copy)
 
 
-def compile_entry(function: Any, arguments: tuple[NumbaType, ...], variant: str) -> Any:
+def compile_entry(function: Any, arguments: tuple[NumbaType, ...], variant: str, nogil: bool = True) -> Any:
     """Compile for calls from Python. The result skips numba's dispatch and checks no types."""
-    dispatcher = _compile(numba.njit, function, arguments, variant)
+    dispatcher = _compile(numba.njit, function, arguments, variant, nogil)
     _loaded.append(dispatcher)
     return dispatcher.get_overload(arguments)
 
 
 def compile_callee(function: Any, signature: Any, variant: str) -> int:
     """Compile for calls by address, which spare each caller compiling a copy of its own."""
-    callee = _compile(numba.cfunc, function, signature, variant)
+    callee = _compile(numba.cfunc, function, signature, variant, True)
     _loaded.append(callee)
     return int(callee.address)
 

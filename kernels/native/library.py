@@ -3,7 +3,7 @@
 They check nothing: arrays must have the stated dimensions, and `::1` means contiguous.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,14 @@ from numba import from_dtype, types
 from yielory.kernels.native import engine, indices, network, values
 from yielory.kernels.native.compiler import NumbaType, compile_callee, compile_entry
 from yielory.kernels.native.machine import engine_signature, int64
+from yielory.kernels.native.objects import pyobject
 
 _INTEGERS, _INTEGER_ROWS = int64[::1], int64[:, ::1]
 
 
 class Kernel:
     def __init__(self, dtype: np.dtype[Any]) -> None:
-        self.scalar = dtype.type
-        self.interpolated = dtype.type if dtype.kind == "f" else np.float64
+        self._scalar = dtype.type
         self._name = dtype.name
         self._element = from_dtype(dtype)
         self._line, self._rows = self._element[::1], self._element[:, ::1]
@@ -33,12 +33,17 @@ class Kernel:
 
     @cached_property
     def one_value(self) -> Any:
-        return self._entry(values.one_value, self._line, int64, int64, int64)
+        return self._on_objects(values.one_value, self._scalar, pyobject, int64)
 
     @cached_property
     def one_quantile(self) -> Any:
-        flag = types.boolean
-        return self._entry(values.one_quantile, self._line, types.float64, flag, flag, int64, int64)
+        kind = np.float32 if self._scalar is np.float32 else np.float64
+        return self._on_objects(values.one_quantile, kind, types.float64, int64, int64)
+
+    def _on_objects(self, function: Any, kind: type, *arguments: NumbaType) -> Any:
+        signature = (int64, pyobject, self._element, pyobject, *arguments)
+        entry = compile_entry(function, signature, self._name, nogil=False)
+        return partial(entry, self.engine, kind, 0)
 
     @cached_property
     def row_values(self) -> Any:
@@ -68,3 +73,18 @@ KERNELS = {
     dtype: Kernel(dtype)
     for dtype in map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"))
 }
+
+
+class _ByDtype(dict[np.dtype[Any], Any]):
+    """One entry point for every dtype. Where there is no kernel, it returns None."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __missing__(self, dtype: np.dtype[Any]) -> Any:
+        if dtype not in KERNELS:
+            return lambda *_: None
+        return self.setdefault(dtype, getattr(KERNELS[dtype], self._name))
+
+
+ONE_VALUE, ONE_QUANTILE = _ByDtype("one_value"), _ByDtype("one_quantile")

@@ -98,8 +98,8 @@ def address_of(_: Any, pointer: NumbaType) -> Typed:
 
 @primitive
 def pointer_to(_: Any, address: NumbaType, element: NumbaType) -> Typed:
-    """A pointer to elements of a NumPy scalar type, or to those of another pointer."""
-    result = types.CPointer(element.dtype)
+    """A pointer to a NumPy scalar type, to what another pointer points to, or to a number's type."""
+    result = types.CPointer(getattr(element, "dtype", element))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(result))

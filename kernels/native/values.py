@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from yielory.kernels.native.compiler import Element, Pointer, inner
-from yielory.kernels.native.machine import data_of, has_nans, on_stack, shift, solve
+from yielory.kernels.native.machine import data_of, has_nans, on_stack, shift, solve, width
+from yielory.kernels.native.objects import contents, integer, none, scalar, solve_unlocked
 from yielory.kernels.native.passes import NO_MEMORY, OVERRUN, SAW_NAN, WATCH, count_present
+
+# Flags of `one_quantile`.
+MEAN, SKIP_NAN = 1, 2
 
 
 @inner
@@ -19,35 +23,53 @@ def checked(status: int) -> int:
     return status
 
 
-def one_value(values: Any, rank: int, engine: int, plan: int) -> Element:
-    source = data_of(values)
+def one_value(engine: int, kind: Any, like: Element, array: Any, k: Any, plan: int) -> Any:
+    """The value at a rank; None if the array is not contiguous or the rank is out of range."""
+    source, size = contents(array, like)
+    rank = integer(k)
+    if rank < 0:
+        rank += size
+    if not 0 <= rank < size:
+        return none()
     out = on_stack(source, 2)
-    checked(solve(engine, plan, source, values.size, rank, rank, out, 0))
-    return out[0]
+    checked(solve_unlocked(engine, plan, source, size, rank, rank, out, 0))
+    return scalar(kind, out[0])
 
 
-def one_quantile(values: Any, q: float, mean: bool, skip_nan: bool, engine: int, plan: int) -> float:
-    """`quantiles.interpolate` for a single linear quantile, at a tenth of the cost."""
-    source = data_of(values)
+def one_quantile(
+    engine: int, kind: Any, like: Element, array: Any, q: float, flags: int, plan: int
+) -> Any:
+    """One linear quantile; None if the array is empty or not contiguous."""
+    source, size = contents(array, like)
+    if size == 0:
+        return none()
     out = on_stack(source, 2)
-    present = count_present(source, values.size) if skip_nan and has_nans(source) else values.size
-    if present == 0:
-        return np.nan
-    position = (present - 1) * q
-    first = int(position)
-    weight = position - first
-    last = first + (weight > 0)
-    status = solve(engine, plan, source, values.size, first, last, out, 0 if skip_nan else WATCH)
-    if checked(status) == SAW_NAN:
-        return np.nan
-    low, high = np.float64(out[0]), np.float64(out[last - first])
+    present, result = size, np.nan
+    while present > 0:
+        position = (present - 1) * q
+        first = int(position)
+        last = first + (position > first)
+        watch = WATCH if present == size else 0
+        if checked(solve_unlocked(engine, plan, source, size, first, last, out, watch)) != SAW_NAN:
+            low, high = np.float64(out[0]), np.float64(out[last - first])
+            result = _interpolate(low, high, position - first, flags & MEAN != 0)
+            break
+        present = count_present(source, size) if flags & SKIP_NAN else 0
+    if has_nans(source) and width(source) == 4:
+        return scalar(kind, np.float32(result))
+    return scalar(kind, result)
+
+
+@inner
+def _interpolate(low: float, high: float, weight: float, mean: bool) -> float:
+    """`quantiles.interpolate` for a single value."""
     if low == high:
         return low
     if mean:
         result = (low + high) / 2
     else:
         result = low + (high - low) * weight if weight < 0.5 else high - (high - low) * (1 - weight)
-    return result if math.isfinite(result) else low * (1 - weight) + high * weight  # type: ignore[no-any-return]
+    return result if math.isfinite(result) else low * (1 - weight) + high * weight
 
 
 @inner
