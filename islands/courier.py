@@ -25,7 +25,7 @@ _LONGEST_SILENCE_SECONDS = 120.0
 # A step that overruns by more than this was held up on our side, and says nothing of the CIA.
 _OVERRUN_SECONDS = 0.25
 _DISCARD_SECONDS = 0.5
-_LEFTOVER_PATIENCE_SECONDS = 5.0
+_PATIENCE = 5.0  # seconds
 
 
 class Courier:
@@ -82,12 +82,17 @@ class Courier:
         for delivery in self.deliveries:
             delivery.is_complete = True
         with self.connection:
-            while self.deliveries and time.monotonic() - self.progressed_at < patience:
-                self.step(0.1)
+            while self.deliveries:
+                self.step(min(0.1, patience))
+                if time.monotonic() - self.progressed_at > patience * self._heft():
+                    break
         return all(delivery.is_delivered for delivery in self.deliveries)
 
     def _active(self) -> Iterable[Delivery]:
         return itertools.islice(self.deliveries, 1)
+
+    def _heft(self) -> float:
+        return max((delivery.heft for delivery in self._active()), default=1.0)
 
     def _expects_answers(self) -> bool:
         return True  # an island polls even when it has nothing to deliver
@@ -128,7 +133,7 @@ class Courier:
     def _endure_silence(self, seconds: float) -> None:
         self._silence = self._silence + seconds if self._expects_answers() else 0.0
         busy = any(d.greeted and not d.is_delivered for d in self._active())
-        if self._silence < (self._silence_allowed if busy else _SILENCE_SECONDS):
+        if self._silence < (self._silence_allowed * self._heft() if busy else _SILENCE_SECONDS):
             return
         if busy:  # perhaps only a slow line, on which starting afresh each time would never end
             self._silence_allowed = min(2 * self._silence_allowed, _LONGEST_SILENCE_SECONDS)
@@ -161,12 +166,13 @@ class Courier:
             self._spool.discard(delivery.hello.stream, delivery.acknowledged, close)
 
 
-def deliver_leftovers(folder: RunFolder, address: str, secret: Secret | None) -> None:
-    """What the folder's islands that are no longer running had spooled."""
+def deliver_leftovers(folder: RunFolder, address: str, secret: Secret | None) -> bool:
+    """What the folder's islands that have ended had spooled. False if the CIA is away."""
     for path in folder.spools():
         with contextlib.closing(Spool(path)) as spool:
             leftovers = [
                 left for left in spool.leftovers(None) if not folder.is_seated(left.hello.island)
             ]
-            if leftovers:
-                Courier(address, secret, spool, leftovers).finish(_LEFTOVER_PATIENCE_SECONDS)
+            if leftovers and not Courier(address, secret, spool, leftovers).finish(_PATIENCE):
+                return False
+    return True

@@ -14,6 +14,7 @@ STALL_SECONDS = 2.0
 _LONGEST_STALL_SECONDS = 60.0
 # While no more than this many are waiting, a batch is sent without reading it back from disk.
 _SHORT_BACKLOG = 4
+_BYTES_PER_DEADLINE = 500_000
 
 
 class Delivery:
@@ -48,6 +49,11 @@ class Delivery:
     def bytes_in_memory(self) -> int:
         return sum(map(len, list(self._in_memory.values())))
 
+    @property
+    def heft(self) -> float:
+        """By what factor to stretch a deadline, since the next batch may be on a slow line."""
+        return 1 + self._in_flight.get(self.acknowledged + 1, 0) / _BYTES_PER_DEADLINE
+
     def add(self, frame: bytes, on_disk: bool = True) -> None:
         """Take on batch number `spooled + 1`."""
         if not on_disk or self.spooled - self.acknowledged < _SHORT_BACKLOG:
@@ -56,7 +62,7 @@ class Delivery:
 
     def frames(self, fetch: Callable[[str, int], bytes | None], now: float) -> Iterator[bytes]:
         """What is due: a hello, batches or a goodbye."""
-        if self._in_flight and now - self._progressed_at > self._stall_allowed:
+        if self._in_flight and now - self._progressed_at > self._stall_allowed * self.heft:
             # Perhaps only a slow line, which resending at a steady pace would choke.
             self._stall_allowed = min(2 * self._stall_allowed, _LONGEST_STALL_SECONDS)
             self.start_over()

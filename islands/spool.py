@@ -22,6 +22,7 @@ from yielory.protocol.messages import REQUESTS, Hello
 FORMAT = 1
 MAX_SPOOL_BYTES = 16 << 30
 MAX_TEMPORARY_SPOOL_BYTES = 1 << 30
+_SPARE_PAGES = 1024
 
 _SCHEMA = """
 CREATE TABLE streams (stream TEXT UNIQUE, island TEXT, hello BLOB);
@@ -118,6 +119,16 @@ class Spool:
             )
             if close:
                 database.execute("DELETE FROM streams WHERE stream = ?", (stream,))
+        if close:
+            self._shrink()
+
+    def _shrink(self) -> None:
+        """Give back the room that a long outage took."""
+        with self._our_turn():
+            (free,) = self._database.execute("PRAGMA freelist_count").fetchone()
+            (pages,) = self._database.execute("PRAGMA page_count").fetchone()
+            if self.path and free > max(_SPARE_PAGES, 0.9 * pages):
+                self._database.execute("VACUUM")
 
     def leftovers(self, island: str | None) -> list[Leftover]:
         """One island's, or everyone's, oldest first. Those islands must not be running."""

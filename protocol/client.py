@@ -1,5 +1,7 @@
 """Questions to a CIA, one at a time, each with a deadline."""
 
+import time
+from collections.abc import Callable
 from typing import Self, TypeVar
 
 from yielory.protocol.errors import ProtocolError, RefusedError, UnreachableError
@@ -20,18 +22,26 @@ from yielory.protocol.transport import Connection
 
 R = TypeVar("R", bound=Reply)
 
+_GLANCE_SECONDS = 0.1
+
 
 class CIAClient:
-    def __init__(self, address: str, secret: Secret | None, timeout: float = 3.0) -> None:
+    def __init__(
+        self,
+        address: str,
+        secret: Secret | None,
+        timeout: float = 3.0,
+        revive: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`revive` is called during a wait. If it has restarted the CIA, we ask again."""
         self._connection = Connection(address, secret)
-        self._timeout = timeout
+        self._timeout, self._revive = timeout, revive
 
     def request(self, message: Request, expected: type[R]) -> R:
-        self._connection.send(REQUESTS.encode(message))
         wait = message.wait if isinstance(message, Follow) else 0.0
         frame = None
         try:
-            frame = self._connection.receive(self._timeout + wait)
+            frame = self._exchange(REQUESTS.encode(message), self._timeout + wait)
         finally:
             if frame is None:
                 # A late reply must not pass for the answer to the next question.
@@ -47,6 +57,17 @@ class CIAClient:
         if not isinstance(reply, expected):
             raise ProtocolError(f"expected {expected.__name__}, got {type(reply).__name__}")
         return reply
+
+    def _exchange(self, question: bytes, seconds: float) -> bytes | None:
+        self._connection.send(question)
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if (answer := self._connection.receive(min(left, _GLANCE_SECONDS))) is not None:
+                return answer
+            if self._revive():
+                self._connection.reset()
+                return self._exchange(question, seconds)
+        return None
 
     def status(self, task: str | None = None) -> tuple[Summary, ...]:
         return self.request(StatusQuery(task), Status).tasks

@@ -159,7 +159,9 @@ class IslandProcess:
 
     def _take_seat(self, folder: RunFolder, stack: contextlib.ExitStack) -> str:
         if (name := self._plan.name) is not None:
-            seat = folder.take_seat(check_name(name, "an island's name"))
+            # The islands of a launcher that was killed a moment ago may still be leaving.
+            patience = 0.3 if self._plan.gate is None else GRACE_SECONDS + 1
+            seat = folder.take_seat(check_name(name, "an island's name"), patience)
             if seat is None:
                 raise InputError(
                     f"an island called {name!r} is already running in {folder.path}; "

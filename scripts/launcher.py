@@ -121,7 +121,9 @@ class Launcher:
                 finally:
                     fleet.stop()
                 services.revive()
-                deliver_leftovers(folder, services.address, services.secret)
+                if not deliver_leftovers(folder, services.address, services.secret):
+                    services.revive()
+                    deliver_leftovers(folder, services.address, services.secret)
                 summaries = [s for s in client.status() if s.task == task.info.name]
                 while self._relay(client, wait=0.0):
                     pass

@@ -10,9 +10,11 @@ from yielory.islands.run_folder import SECRET, RunFolder
 from yielory.protocol.addresses import Address
 from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import YieloryError
+from yielory.protocol.locks import try_lock
 from yielory.protocol.security import SECRET_VARIABLE, Secret, find_secret
 from yielory.scripts import children
 from yielory.scripts.children import Child
+from yielory.scripts.lifeline import GRACE_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ class Services:
     ) -> None:
         self.logs = folder.path / "logs"
         self.logs.mkdir(exist_ok=True)
-        self.address = bind
+        self.address = self.bound = bind
         self.dashboard: str | None = None
         self.secret = find_secret(secret_file)
         # A secret of its own making would shut out the other machines that such a bind is for.
@@ -52,20 +54,26 @@ class Services:
         self.environment = {"YIELORY_KERNELS": self._kernels_address}
         if self.secret:
             self.environment[SECRET_VARIABLE] = self.secret.reveal()
+        # The CIA of a launcher that was killed a moment ago may still be closing its store.
+        if lock := try_lock(folder.path / "cia.lock", GRACE_SECONDS):
+            lock.close()
         self._cia = self._start_cia(bind)
         self._kernels: Child | None = self._start_kernels()
 
     def connect(self) -> CIAClient:
-        self._hear_cia()
-        return self._stack.enter_context(CIAClient(self.address, self.secret, timeout=10.0))
+        with contextlib.suppress(YieloryError):
+            self._hear_cia()
+        if (self._cia.status or 0) > 0:
+            raise YieloryError(
+                self._cia.complaint() or f"the CIA did not start; see {self._cia.log}"
+            )
+        self._revive_cia()
+        client = CIAClient(self.address, self.secret, timeout=10.0, revive=self._revive_cia)
+        return self._stack.enter_context(client)
 
     def revive(self) -> None:
         """Restart a service that has died. The islands work on meanwhile."""
-        if self._cia.status is not None:
-            if failure := self._lasting_failure(self._cia):
-                raise YieloryError(failure)
-            self._cia = self._start_cia(self.bound)
-            self._hear_cia()
+        self._revive_cia()
         if self._kernels and self._kernels.status is not None:
             failure = self._lasting_failure(self._kernels)
             self._kernels = None if failure else self._start_kernels()
@@ -78,6 +86,16 @@ class Services:
     def __exit__(self, *_: object) -> None:
         with self._stack:
             children.stop(filter(None, [self._cia, self._kernels]))
+
+    def _revive_cia(self) -> bool:
+        has_died = self._cia.status is not None
+        while self._cia.status is not None:
+            if failure := self._lasting_failure(self._cia):
+                raise YieloryError(failure)
+            self._cia = self._start_cia(self.bound)
+            with contextlib.suppress(YieloryError):  # it has ended again, and the loop asks why
+                self._hear_cia()
+        return has_died
 
     def _lasting_failure(self, service: Child) -> str | None:
         self._restarts += 1

@@ -5,6 +5,7 @@ import random
 import re
 import signal
 
+import psutil
 import pytest
 from deployed import (
     assert_each_square_once,
@@ -189,3 +190,25 @@ def test_an_island_that_cannot_store_results_stops_and_resumes(commands, tmp_pat
     assert commands.start(*join, prefix=small_disk.prefix).wait() == 0
     small_disk.rescue("work")
     assert_each_square_once(tmp_path / "work", tmp_path / "cia", 200)
+
+
+def test_up_outlives_kills_of_its_cia_and_resumes_right_after_its_own(commands, tmp_path):
+    out, task = tmp_path / "out", write_task(tmp_path, instances="range(500)", pause=0.01)
+    arguments = ("up", task, "--islands", 2, "--out", out, "--no-dashboard")
+    launcher = commands.start(*arguments)
+
+    def kill_cia(other_than=None):
+        def find():
+            with contextlib.suppress(psutil.Error):
+                children = psutil.Process(launcher.pid).children()
+                return next((c for c in children if "cia" in c.cmdline() and c != other_than), None)
+
+        (cia := wait_until(find)).kill()
+        return cia
+
+    await_episodes(out)
+    kill_cia(other_than=kill_cia())  # the second as it starts
+    await_episodes(out)
+    kill(launcher)
+    commands.run(*arguments)
+    assert_each_square_once(out, out, 500)

@@ -1,12 +1,15 @@
 """Starting a CIA and its islands by hand."""
 
 import json
+import logging
 
 import msgpack
 import pytest
 from deployed import await_episodes, finish, stored, stored_events, write_task
 
+from yielory import Selector
 from yielory.protocol.codec import VERSION
+from yielory.protocol.errors import SecretError
 from yielory.protocol.transport import Listener
 
 
@@ -101,3 +104,14 @@ def test_hosts_join_by_name_and_by_either_kind_of_address(commands, network, tmp
     islands = json.loads(status.stdout)["islands"]
     assert {name: island["episodes"] for name, island in islands.items()} == expected
     assert {island["host"] for island in islands.values()} == {"client"}
+
+
+def test_a_selector_with_the_wrong_secret_says_so_and_works_on(commands, monkeypatch, caplog):
+    cia = commands.cia("--no-dashboard")
+    monkeypatch.setenv("YIELORY_SECRET", "another secret altogether")
+    monkeypatch.setattr(logging.getLogger("yielory"), "propagate", True)
+    with Selector({"abs": abs}, cia=cia.address, task="t") as selector:
+        with pytest.raises(SecretError, match="wrong secret"):
+            selector.sync(60)
+        assert selector(-1) == 1
+    assert "works without its CIA: wrong secret" in caplog.text
