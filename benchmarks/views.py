@@ -181,7 +181,8 @@ def load(scratch, page):
         for _ in range(4):
             for name, viewer in viewers.items():
                 with viewer(page, run.url):
-                    rates[name].append(run.feed(seconds=4))
+                    run.feed(seconds=1)  # untimed: the first requests are served without delay
+                    rates[name].append(run.feed(seconds=3.5))
     print("| Dashboard | Episodes a second | Per second of the CIA's CPU time |\n|---|---|---|")
     closed = np.mean(rates["Closed"], axis=0)
     for name, measured in rates.items():
