@@ -208,46 +208,63 @@ def latency(folder: Path) -> Iterator[Row]:
         yield label, f"{median:.0f} / {worst:.0f} ms", "100 ms"
 
 
-def sorter(address: str | None = None) -> Selector:
-    algorithms = {"sorted": sorted, "numpy": np.sort}
-    return Selector(algorithms, features=lambda xs: (len(xs),), cia=address, task="sorting")
+class Loop:
+    """A program's loop around a selector. With no lists, it only asks and tells."""
+
+    def __init__(self, address: str | None, longest: int) -> None:
+        rng = np.random.default_rng(0)
+        self._lists = [
+            rng.random(rng.integers(longest) + 1).tolist() for _ in range(longest and 500)
+        ]
+        self._noise = rng.lognormal(0, 0.1, 500).tolist()
+        sorts = {"sorted": sorted, "numpy": np.sort}
+        self.selector = Selector(
+            sorts if longest else ALGORITHMS,
+            features=(lambda values: (len(values),)) if longest else None,
+            cia=address,
+            task="loop",
+        )
+
+    def seconds_per_turn(self, duration: float) -> float:
+        selector, costs = self.selector, dict(zip(ALGORITHMS, (1, 2, 3, 4), strict=True))
+        started, turns = time.perf_counter(), 0
+        while (seconds := time.perf_counter() - started) < duration:
+            if self._lists:
+                for values in self._lists:
+                    selector(values)
+            else:
+                for noise in self._noise:
+                    choice = selector.ask()
+                    selector.tell(choice, costs[choice.algorithm] * noise)
+            turns += 500
+        return seconds / turns
 
 
-def some_lists(longest: int) -> list[list[float]]:
-    rng = np.random.default_rng(0)
-    return [rng.random(size).tolist() for size in rng.integers(1, longest, 1000, endpoint=True)]
-
-
-def sort_slowly(address: str, longest: int, ready: Pipe) -> None:
-    selector, lists = sorter(address), some_lists(longest)
-    selector(lists[0])
+def keep_company(address: str, longest: int, ready: Pipe) -> None:
+    loop = Loop(address, longest)
     ready.send(None)
     while True:
-        for values in lists:
-            selector(values)
-        time.sleep(0.2)
+        loop.seconds_per_turn(0.005)
+        time.sleep(0.1)
 
 
 def overhead(folder: Path) -> Iterator[Row]:
-    def seconds_per_call(address: str | None, lists: list[list[float]]) -> float:
-        with sorter(address) as selector:
-            for values in lists * 3:
-                selector(values)
-            selector.sync()
-            started, calls = time.perf_counter(), 0
-            while (seconds := time.perf_counter() - started) < 0.6:
-                for values in lists:
-                    selector(values)
-                calls += len(lists)
-        return seconds / calls
-
-    for longest in (4, 1000):
-        lists, (waiting, ready) = some_lists(longest), multiprocessing.Pipe()
-        with CIA(folder / str(longest)) as cia, beside(sort_slowly, cia.address, longest, ready):
+    kinds = {
+        1000: "sorts up to 1,000 numbers",
+        4: "sorts up to 4 numbers",
+        0: "only asks and tells",
+    }
+    for longest, kind in kinds.items():
+        waiting, ready = multiprocessing.Pipe()
+        with CIA(folder / str(longest)) as cia, beside(keep_company, cia.address, longest, ready):
             waiting.recv()
-            pairs = [[seconds_per_call(to, lists) for to in (None, cia.address)] for _ in range(5)]
+            loops = Loop(None, longest), Loop(cia.address, longest)
+            for loop in loops:
+                loop.seconds_per_turn(1.2)  # until the policy has settled
+            pairs = [[loop.seconds_per_turn(0.25) for loop in loops] for _ in range(5)]
+            loops[1].selector.close()
         alone, joined = (1e6 * statistics.median(side) for side in zip(*pairs, strict=True))
-        label = f"A `Selector` that sorts up to {longest:,} numbers: alone / sharing with another"
+        label = f"A `Selector` loop that {kind}: alone / sharing with another island"
         yield label, f"{alone:.2f} / {joined:.2f} µs, {joined / alone - 1:+.0%}", "+20%"
 
 

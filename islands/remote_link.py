@@ -20,7 +20,7 @@ from yielory.protocol.security import Secret
 
 log = logging.getLogger(__name__)
 
-BATCH_SECONDS = 0.025
+BATCH_SECONDS = 0.03
 # While the CIA lags or is away, fewer and larger batches cost both sides less.
 _BACKLOG_BATCH_SECONDS = 0.75
 _POLL_SECONDS = 0.25
