@@ -49,9 +49,16 @@ class _Prices:
 
 
 def rank(
-    pool: Pool, instances: Pool, task: TaskInfo, comparisons: int = _COMPARISONS
+    pool: Pool,
+    instances: Pool,
+    task: TaskInfo,
+    comparisons: int = _COMPARISONS,
+    telling: list[int] | None = None,
 ) -> dict[str, Estimate]:
-    """An estimate for every algorithm that has run. `instances` is the common sample."""
+    """An estimate for every algorithm that has run. `instances` is the common sample.
+
+    Instances are compared on the pool's `telling` columns, or else on all.
+    """
     if not len(pool.rows) or not len(instances.rows):
         return {}
     chosen = newest(pool.rows["algorithm"], _RUNS_EACH, _RUNS_IN_ALL)
@@ -64,7 +71,7 @@ def rank(
     features[: len(rows)] = pool.features[chosen]
     columns = pool.feature_names.number(instances.feature_names.names)
     features[len(rows) :, columns] = instances.features[sample]
-    places = standardise(features)
+    places = standardise(features if telling is None else features[:, telling])
     sample_islands = pool.islands.number(instances.islands.names)[instances.tags["island"][sample]]
     # An instance's `stream` tag holds the pool's serial at the time when it was solved.
     times = np.concatenate([tags["serial"], instances.tags["stream"][sample]]).astype(float)

@@ -10,6 +10,7 @@ from yielory.cia.chronicle import Chronicle
 from yielory.cia.island_record import IslandRecord
 from yielory.cia.pool import Pool
 from yielory.cia.ranking import Estimate, rank
+from yielory.cia.relevance import telling_features
 from yielory.cia.totals import Tally, Totals
 from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES
 from yielory.protocol.messages import Batch, Event, Shared, TaskInfo, View
@@ -21,6 +22,9 @@ _EXACT_CENSUS_ISLANDS = 64
 _CENSUS_SECONDS = 0.25
 # A new best is announced once it leads by this fraction, so that a tie does not fill the log.
 _CLEAR_LEAD = 0.02
+_GROWTH = 1.5
+_TELLING_SECONDS = 30.0
+_TELLING_RUNS = 3000
 
 
 class SavedPool(msgspec.Struct):
@@ -59,6 +63,8 @@ class TaskRecord:
         # One row per recent episode, whichever algorithm ran: the ranking's common sample.
         self.instances = Pool()
         self.ranked_at = 0.0
+        self._telling: list[int] = []
+        self._telling_as_of = (0, 0.0)  # the pool's serial, and the time
         self.needs_ranking = True
         self._ranking: dict[str, Estimate] = {}
         self._census: Census | None = None
@@ -130,7 +136,7 @@ class TaskRecord:
         """Rank afresh if there are new runs. The result announces a new best, if there is one."""
         if self.needs_ranking:
             self.ranked_at, self.needs_ranking = now, False
-            self._ranking = self._known_costs() or rank(self.pool, self.instances, self.facts.info)
+            self._ranking = self._known_costs() or self._estimated_costs(now)
         best, former = self._best, self.facts.announced_best
         if best is None or best == former:
             return []
@@ -166,8 +172,20 @@ class TaskRecord:
         names = [*self.facts.info.algorithms, *held, *self.facts.totals.algorithms]
         return list(dict.fromkeys([*names, *self.facts.added]))
 
+    def _estimated_costs(self, now: float) -> dict[str, Estimate]:
+        pool = self.pool
+        if not pool.serial:
+            return {}
+        # Finding the features that matter takes longer than ranking, and changes more slowly.
+        serial, when = self._telling_as_of
+        if pool.serial > _GROWTH * serial or abs(now - when) > _TELLING_SECONDS:
+            step = 1 + len(pool.rows) // _TELLING_RUNS
+            self._telling = telling_features(pool.rows[::step], pool.features[::step])
+            self._telling_as_of = (pool.serial, now)
+        return rank(pool, self.instances, self.facts.info, telling=self._telling)
+
     def _known_costs(self) -> dict[str, Estimate]:
-        """A replayed trace records what every algorithm would have cost, so nothing is estimated."""
+        """A replayed trace records what every algorithm would have cost."""
         totals = self.facts.totals
         means = {name: total / totals.episodes for name, total in totals.fixed_costs.items()}
         return {name: Estimate(mean, mean, mean) for name, mean in means.items()}

@@ -7,9 +7,9 @@ import numpy as np
 
 from yielory.cia.advice.prices import Prices
 from yielory.cia.advice.regions import Condition, Divider, Region
-from yielory.cia.advice.relevance import Indices
 from yielory.cia.advice.sample import Sample
 from yielory.cia.advice.saving import Saving, find_saving
+from yielory.cia.relevance import Indices
 from yielory.cia.snapshot import Snapshot
 
 _MAPPED_FEATURES = 12

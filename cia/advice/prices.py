@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.cia.advice.relevance import Indices
 from yielory.cia.advice.sample import Sample
 from yielory.cia.ranking import rank
+from yielory.cia.relevance import Indices
 from yielory.cia.trend import Floats, standardise
 from yielory.protocol.runs import LAST, OK
 

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yielory.cia.advice.prices import Prices, price
-from yielory.cia.advice.relevance import Indices
 from yielory.cia.advice.sample import Sample
+from yielory.cia.relevance import Indices
 from yielory.cia.trend import Floats
 
 _MOST_REGIONS = 5

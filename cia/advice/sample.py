@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from yielory.cia.advice.relevance import Indices, telling_features
 from yielory.cia.pool import Names, Pool
+from yielory.cia.relevance import Indices, telling_features
 from yielory.cia.snapshot import Snapshot
 from yielory.cia.trend import Floats
 from yielory.protocol.messages import Shared

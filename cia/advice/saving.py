@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from yielory.cia.advice.prices import Prices
-from yielory.cia.advice.relevance import Indices
 from yielory.cia.advice.sample import Sample
+from yielory.cia.relevance import Indices
 from yielory.cia.trend import Floats
 from yielory.protocol.runs import FIRST, OK
 from yielory.protocol.summary import Summary

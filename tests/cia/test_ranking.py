@@ -40,11 +40,14 @@ def noise(rng):
     return rng.lognormal(0, 0.1, COUNT)
 
 
-def test_a_quadratic_algorithm_that_got_only_small_instances_is_not_best(rng):
+@pytest.mark.parametrize("irrelevant", [0, 30])
+def test_a_quadratic_algorithm_that_got_only_small_instances_is_not_best(rng, irrelevant):
     size = 10 ** rng.uniform(1, 5, COUNT)
     chosen = np.where(size < 150 * rng.lognormal(0, 0.5, COUNT), "a", "b")
     costs = np.where(chosen == "a", size**2, 100 * size) * noise(rng)
-    summary = ranked(chosen, costs, features=size)
+    summary = ranked(
+        chosen, costs, features=np.column_stack([rng.random((COUNT, irrelevant)), size])
+    )
     assert costs[chosen == "a"].mean() < costs[chosen == "b"].mean()
     assert summary.best == "b"
     assert summary.algorithms["b"].expected_cost == pytest.approx(100 * size.mean(), rel=0.15)
