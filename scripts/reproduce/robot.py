@@ -53,7 +53,7 @@ def run(study: Study) -> Results:
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
     shown: list[History] = []
     episodes = QUICK_EPISODES if study.quick else EPISODES
-    for seed in study.progress(study.seeds(full=20, quick=3), "robot"):
+    for seed in study.progress(study.seeds(full=16, quick=3), "robot"):
         for name, row in ROWS.items():
             histories = simulate_row(row, episodes, seed)
             if name == WITH_G and not shown:

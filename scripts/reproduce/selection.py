@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ TRAINING_INPUTS = 6_000
 REPEATS = 16
 PUBLISHED_CUT_OFFS = (1_300, 700)  # Heap Select for so many ranks at each end: 13% and 7%
 INTERRUPTED = 2.0  # a timing counts as no more than this many medians
+PREEMPTED_SECONDS = 2e-4  # a run that spent this long off the processor teaches nothing
 
 # Ranks are drawn from bands, which narrow towards the ends, where times change fastest.
 _LOWER_EDGES = np.r_[0, 2, 5, 10:100:10, 100:500:50, 500 : SIZE // 2 : 100]
@@ -73,10 +74,11 @@ def _contest(
     study: Study, title: str, select: Callable[..., Any], explorer: Callable[[Learner], Plan]
 ) -> Contest:
     learners, timings = [], []
-    for seed in study.progress(study.seeds(full=20, quick=3), f"selection, {title}"):
+    inputs = TRAINING_INPUTS // (2 if study.quick else 1)
+    for seed in study.progress(study.seeds(full=12, quick=3), f"selection, {title}"):
         rng = np.random.default_rng(seed)
         learners.append(learner := Learner(("heap", "deterministic"), seed=seed))
-        _train(learner, explorer(learner), select, rng)
+        _train(learner, explorer(learner), select, inputs, rng)
         plans = fixed_plan("heap"), fixed_plan("deterministic"), learner.plan
         entrants = [partial(select, algorithm=plan) for plan in plans]
         timings.append(_time([*entrants, kernels.select], rng))
@@ -104,13 +106,19 @@ def _rank_in(band: int, rng: np.random.Generator) -> int:
 
 
 def _train(
-    learner: Learner, explorer: Plan, select: Callable[..., Any], rng: np.random.Generator
+    learner: Learner,
+    explorer: Plan,
+    select: Callable[..., Any],
+    inputs: int,
+    rng: np.random.Generator,
 ) -> None:
-    for epsilon in np.linspace(0.6, 0.1, TRAINING_INPUTS):
+    for epsilon in np.linspace(0.6, 0.1, inputs):
         learner.explore(explorer, epsilon)
         rank = _rank_in(int(rng.integers(len(EDGES) - 1)), rng)
+        lost = perf_counter() - thread_time()
         select(rng.random(SIZE), rank, algorithm=explorer)
-        learner.learn(explorer)
+        lost = perf_counter() - thread_time() - lost
+        learner.learn(explorer, weight=float(lost < PREEMPTED_SECONDS))
 
 
 def _time(entrants: Sequence[Select], rng: np.random.Generator) -> NDArray[np.float64]:

@@ -68,7 +68,7 @@ class Outcome(NamedTuple):
 def run(study: Study) -> Results:
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
     shown: dict[str, list[History]] = {}  # the first seed's
-    for seed in study.progress(study.seeds(full=50, quick=4), "sorting"):
+    for seed in study.progress(study.seeds(full=40, quick=4), "sorting"):
         fixed = _run_fixed(seed)
         oracle = np.min([_costs(runs) for runs in fixed.values()], axis=0)
         for name, row in ROWS.items():
