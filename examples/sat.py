@@ -4,8 +4,6 @@ yielory audit examples/sat.py
 yielory up examples/sat.py --islands 2
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from pysat.examples.genhard import GT, PHP
 from pysat.solvers import Solver
@@ -52,11 +50,6 @@ def ordering(rng):
 FAMILIES = [random_3sat, colouring, parity, pigeonhole, ordering]
 
 
-class Formula(NamedTuple):
-    family: str
-    clauses: list
-
-
 class Formulas:
     """A fixed set of instances, each made when it is asked for."""
 
@@ -66,25 +59,26 @@ class Formulas:
     def __getitem__(self, number):
         rng = np.random.default_rng(range(len(self))[number])
         family = rng.choice(FAMILIES)
-        return Formula(family.__name__, family(rng))
+        # Plain data, so that a new worker has only the solvers to import, and not this file.
+        return {"family": family.__name__, "clauses": family(rng)}
 
 
 def solver(name):
     def solve(formula):
-        with Solver(name=name, bootstrap_with=formula.clauses) as engine:
+        with Solver(name=name, bootstrap_with=formula["clauses"]) as engine:
             return engine.get_model() if engine.solve() else "unsatisfiable"
 
     return solve
 
 
 def features(formula):
-    lengths = list(map(len, formula.clauses))
+    lengths = list(map(len, formula["clauses"]))
     return {"clauses": len(lengths), "length": np.mean(lengths), "longest": max(lengths)}
 
 
 def verify(run):
     model = set(run.value)
-    return run.value == "unsatisfiable" or all(map(model.intersection, run.args[0].clauses))
+    return run.value == "unsatisfiable" or all(map(model.intersection, run.args[0]["clauses"]))
 
 
 task = Task(
@@ -93,5 +87,5 @@ task = Task(
     features=features,
     verify=verify,
     timeout=5,
-    group=lambda formula: formula.family,
+    group=lambda formula: formula["family"],
 )
