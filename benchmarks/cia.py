@@ -301,12 +301,12 @@ def crowd(folder: Path) -> Iterator[Row]:
             work_together(islands, 1.0)
             for island in islands:
                 island.received = 0
-            started = time.monotonic()
-            cia.process.cpu_percent()
-            work_together(islands, max(2.0, experience_period(count)))
-            seconds = time.monotonic() - started
+            seconds, busy = max(2.0, experience_period(count)), sum(cia.process.cpu_times()[:2])
+            work_together(islands, seconds)
+            # By the time that the work should have taken, so that overload reads as over 100%.
+            load = 100 * (sum(cia.process.cpu_times()[:2]) - busy) / seconds
             traffic = statistics.mean(island.received for island in islands) / seconds / 1000
-            load, memory = cia.process.cpu_percent(), cia.process.memory_info().rss / 2**20
+            memory = cia.process.memory_info().rss / 2**20
             label = f"{count:,} islands: traffic back to each / the CIA's core / its memory"
             yield label, f"{traffic:.1f} kB/s / {load:.0f}% / {memory:.0f} MiB", "bounded"
 
