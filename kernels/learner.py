@@ -158,7 +158,7 @@ def _options(allowed: list[int], size: int, distance: int) -> list[int]:
     if size >= _LARGE and BRACKET in allowed:
         useful = [BRACKET, HEAP]
     elif size <= 64:
-        useful = [QUICKSELECT, COUNTING, HEAP, DETERMINISTIC]
+        useful = [QUICKSELECT, COUNTING, DETERMINISTIC, HEAP]
     if BRACKET in allowed and distance > max(size // 64, 64):
         useful.remove(HEAP)  # a hundred times slower there: finding that out would eat the training
     return [action for action in useful if action in allowed] or allowed

@@ -1,4 +1,4 @@
-"""Any array as rows of keys that the kernels can compare, and the values at ranks in them."""
+"""Any array as rows of keys that the kernels can compare."""
 
 import math
 from collections.abc import Sequence
@@ -11,16 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from yielory.kernels.inputs import as_array as as_array
 from yielory.kernels.inputs import as_ordered
 from yielory.kernels.native.library import KERNELS
-from yielory.kernels.native.network import comparators
-from yielory.kernels.native.passes import WATCH
-from yielory.kernels.native.vectors import LARGEST_BATCH
 from yielory.protocol.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 Axis: TypeAlias = int | Sequence[int] | None
 
 _NAT = np.iinfo(np.int64).min
-_SHORT_ROW, _MANY_ROWS = 128, 16
 
 
 class Rows(NamedTuple):
@@ -78,40 +74,3 @@ def as_rows(a: ArrayLike, axis: Axis, *, in_order: bool = False) -> Rows:
             if has_nat := bool(keys.min(initial=0) == _NAT):
                 keys = keys - 1
     return Rows(keys, dtype, shape, kept_shape, has_nat)
-
-
-def values_at(keys: Array, ranks: Array, plan: int, *, spread_nan: bool = False) -> Array:
-    """Each row's values at its own row of `ranks`, or at the only one. Ranks must be in range.
-
-    With `spread_nan`, a row that holds a NaN gives nothing else.
-    """
-    count, size = keys.shape
-    found = np.empty((count, ranks.shape[1]), keys.dtype)
-    if found.size == 0:
-        return found
-    ranks = np.ascontiguousarray(ranks, np.int64)
-    kernel = KERNELS.get(keys.dtype)
-    flags = WATCH if spread_nan else 0
-    if kernel and size <= _SHORT_ROW and count >= _MANY_ROWS:
-        pairs = comparators(size, int(ranks.min()), int(ranks.max()))
-        scratch = np.zeros((size + 1) * LARGEST_BATCH, keys.dtype)
-        kernel.short_row_values(keys, ranks, found, flags, pairs, scratch)
-    elif kernel and not _sorting_is_quicker(size, ranks[0]):
-        kernel.row_values(np.ascontiguousarray(keys), ranks, found, flags, kernel.engine, plan)
-    else:
-        ordered = np.sort(keys)
-        shared = len(ranks) == 1
-        found = ordered.take(ranks[0], 1) if shared else np.take_along_axis(ordered, ranks, 1)
-        if spread_nan and keys.dtype.kind == "f":
-            found[np.isnan(ordered[:, -1])] = np.nan
-    return found
-
-
-def _sorting_is_quicker(size: int, ranks: Array) -> bool:
-    affordable = max(2, size.bit_length() - 6)
-    if ranks.size <= affordable:
-        return False
-    # A rank that follows its predecessor, or repeats it, is found in the same selection.
-    steps = ranks[1:] - ranks[:-1]
-    selections = max(ranks.size // 2, 1 + np.count_nonzero(steps >> 1))
-    return bool(selections > affordable)

@@ -1,6 +1,5 @@
 """Elements by rank: their values, their indices, and the best few."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,14 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from yielory.kernels.native.indices import ORDERED_UP_TO
-from yielory.kernels.native.library import KERNELS, ONE_VALUE
+from yielory.kernels.native.library import KERNELS, ONE_INDEX, ONE_VALUE
 from yielory.kernels.plan import Plan
-from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows, values_at
+from yielory.kernels.ranks import values_at
+from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows
 from yielory.kernels.table import PLANS
 from yielory.protocol.errors import InputError
 
+_INDEX = np.dtype(np.int64)
 _MOST_SEARCHES = 64  # beyond this many ranks, one sort of the indices is quicker
 
 
@@ -46,6 +47,10 @@ def argselect(
 
     With no `axis` it indexes the flattened array.
     """
+    if axis is None and type(a) is ndarray and (type(k) is int or type(k) is np.int64):
+        found = ONE_INDEX[a.dtype](a.ravel(), k, PLANS[algorithm])
+        if found is not None:
+            return found
     rows = as_rows(a, axis, in_order=True)
     ranks = _ranks(k, rows)
     keys, flat, plan = np.ascontiguousarray(rows.keys), ranks.ravel(), PLANS[algorithm]
@@ -74,47 +79,54 @@ def topk(
     """
     plan = PLANS[algorithm]
     if type(a) is ndarray and axis is None and a.dtype in KERNELS:
-        values, indices = _best(a.ravel()[None], k, largest, plan)
-        return values[0], indices[0]
+        return _best(a.ravel(), a.size, k, largest, plan)
     if axis is not None and not isinstance(axis, int | np.integer):
         raise InputError(f"axis must be one integer, not {axis!r}")
     rows = as_rows(a, axis, in_order=True)
     if rows.has_nat and largest:
         rows = rows._replace(keys=rows.keys + 1, has_nat=False)  # NaT is the least integer
-    values, indices = _best(np.ascontiguousarray(rows.keys), k, largest, plan)
-    shape = (*rows.shape, values.shape[1])
+    values, indices = _best(rows.keys.ravel(), rows.keys.shape[1], k, largest, plan)
+    shape = (*rows.shape, k)
     values, indices = rows.restore(values).reshape(shape), indices.reshape(shape)
     if axis is None:
         return values, indices
     return np.moveaxis(values, -1, axis), np.moveaxis(indices, -1, axis)
 
 
-def _best(keys: Array, k: int, largest: bool, plan: int) -> tuple[Array, Array]:
-    count, size = keys.shape
-    try:
-        k = operator.index(k)
-    except TypeError:
-        raise InputError(f"k must be an integer, not {k!r}") from None
+def _best(keys: Array, size: int, k: int, largest: bool, plan: int) -> tuple[Array, Array]:
+    """The best of each run of `size` keys, end to end."""
+    if type(k) is not int:
+        if not isinstance(k, np.integer):
+            raise InputError(f"k must be an integer, not {k!r}")
+        k = int(k)
     if not 0 <= k <= size:
         raise InputError(f"k={k} is out of range for {size} values" if size else "the array is empty")
-    if kernel := KERNELS.get(keys.dtype):
-        values, indices = np.empty((count, k), keys.dtype), np.empty((count, k), np.int64)
-        if k > 0:
-            kernel.row_best(keys, bool(largest), values, indices, kernel.engine, plan)
+    dtype, count = keys.dtype, k and len(keys) // size
+    values, indices = np.empty(count * k, dtype), np.empty(count * k, _INDEX)
+    if count == 0:
+        return values, indices
+    if kernel := KERNELS.get(dtype):
+        kernel.row_best(keys, size, k, largest, values, indices, kernel.engine, plan)
         if k <= ORDERED_UP_TO:
             return values, indices
     else:
-        values, indices = keys, np.broadcast_to(np.arange(size), keys.shape)
-    reverse = np.negative if keys.dtype.kind == "f" else np.invert
-    order = _stable_order(reverse(values) if largest else values)[:, :k]
-    order += np.arange(count)[:, None] * values.shape[1]
-    return values.take(order), indices.take(order)
+        values, indices = keys, np.tile(np.arange(size), count)
+    reverse = np.negative if dtype.kind == "f" else np.invert
+    order = _stable_order((reverse(values) if largest else values).reshape(count, -1))
+    chosen = _flattened(order)[:, :k].ravel()
+    return values.take(chosen), indices.take(chosen)
+
+
+def _flattened(order: Array) -> Array:
+    """Indices within each row, as indices into all the rows."""
+    count, size = order.shape
+    return order if count == 1 else order + size * np.arange(count)[:, None]
 
 
 def _stable_order(keys: Array) -> Array:
     """A stable argsort of each row. NumPy's unstable one is vectorised, and several times faster."""
-    order = np.argsort(keys)
-    ordered = keys.take(order + np.arange(len(keys))[:, None] * keys.shape[1])
+    order = keys.argsort()
+    ordered = keys.take(_flattened(order))
     rises = ordered[:, 1:] > ordered[:, :-1]
     if rises.all():
         return order

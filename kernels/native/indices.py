@@ -12,6 +12,7 @@ from yielory.kernels.native.machine import (
     solve,
     top,
 )
+from yielory.kernels.native.objects import contents, none, rank_of, scalar, solve_unlocked
 from yielory.kernels.native.passes import SAW_NAN, WATCH, count_present
 from yielory.kernels.native.values import checked
 from yielory.kernels.native.vectors import (
@@ -42,8 +43,10 @@ def _count_below(source: Pointer, size: int, value: Element) -> int:
 
 
 @inner
-def _find(source: Pointer, size: int, value: Element, skip: int) -> int:
-    """The index of an occurrence of `value`, which may be NaN, after `skip` earlier ones."""
+def _find(source: Pointer, size: int, value: Element, rank: int) -> int:
+    """The index of the element at `rank`, given its value, which may be NaN."""
+    before = _count_below(source, size, value) if value == value else count_present(source, size)
+    skip = rank - before
     batch, wanted = batch_size(source), splat(value)
     at = 0
     while value == value and at + batch <= size:
@@ -61,18 +64,24 @@ def _find(source: Pointer, size: int, value: Element, skip: int) -> int:
     return lesser(at, size - 1)  # type: ignore[no-any-return]
 
 
+def one_index(engine: int, kind: Any, like: Element, array: Any, k: Any, plan: int) -> Any:
+    """As `one_value`, but the element's place in memory."""
+    source, size = contents(array, like)
+    rank = rank_of(k, size)
+    if rank < 0:
+        return none()
+    out = on_stack(source, 2)
+    checked(solve_unlocked(engine, plan, source, size, rank, rank, out, 0))
+    return scalar(kind, _find(source, size, out[0], rank))
+
+
 def row_indices(rows: Any, ranks: Any, values: Any, found: Any) -> None:
     """Where each row has its `values`, which are those at `ranks`."""
     size = rows.shape[1]
     for row in range(rows.shape[0]):
         source = shift(data_of(rows), row * size)
         for at in range(ranks.size):
-            value = values[row, at]
-            if value == value:
-                before = _count_below(source, size, value)
-            else:
-                before = count_present(source, size)
-            found[row, at] = _find(source, size, value, ranks[at] - before)
+            found[row, at] = _find(source, size, values[row, at], ranks[at])
 
 
 @inner
@@ -114,19 +123,25 @@ def _order(source: Pointer, largest: bool, wanted: int, chosen: Pointer) -> None
         keys[at], indices[at] = reversed_if(source[chosen[at]], largest), chosen[at]
         at += 1
     taken = on_stack(chosen, ORDERED_UP_TO)
+    batch = batch_size(keys)
+    padded = (wanted + batch - 1) & -batch
+    for at in range(padded):
+        keys[at], taken[at] = keys[at] if at < wanted else top(keys), 0
     for at in range(wanted):
-        taken[at] = 0
-    for at in range(wanted):
-        place = _count_below(keys, wanted, lesser(keys[at], top(keys)))
+        key, place = splat(keys[at]), 0
+        for start in range(0, padded, batch):
+            place += count(below(load(keys, start), key))
         chosen[lesser(place + taken[place], wanted - 1)] = indices[at]
         taken[place] += 1
 
 
-def row_best(rows: Any, largest: bool, best: Any, indices: Any, engine: int, plan: int) -> None:
-    """Each row's best elements and their indices; in order if no more than ORDERED_UP_TO."""
-    size, wanted = rows.shape[1], best.shape[1]
+def row_best(rows: Any, size: int, wanted: int, largest: bool, best: Any, indices: Any, engine: int, plan: int) -> None:
+    """Each row's best elements and their indices; in order if no more than ORDERED_UP_TO.
+
+    The arrays are flat: rows of `size`, and results of `wanted`, lie end to end.
+    """
     bound = on_stack(data_of(best), 2)
-    for row in range(rows.shape[0]):
+    for row in range(rows.size // size):
         source, chosen = shift(data_of(rows), row * size), shift(data_of(indices), row * wanted)
         for at in range(wanted):
             chosen[at] = 0  # stays a safe index even if another thread changes the input

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import from_dtype, types
 
-from yielory.kernels.native import engine, indices, network, values
+from yielory.kernels.native import brackets, engine, indices, network, values
 from yielory.kernels.native.compiler import NumbaType, compile_callee, compile_entry
 from yielory.kernels.native.machine import engine_signature, int64
 from yielory.kernels.native.objects import pyobject
@@ -36,6 +36,10 @@ class Kernel:
         return self._on_objects(values.one_value, self._scalar, pyobject, int64)
 
     @cached_property
+    def one_index(self) -> Any:
+        return self._on_objects(indices.one_index, np.int64, pyobject, int64)
+
+    @cached_property
     def one_quantile(self) -> Any:
         kind = np.float32 if self._scalar is np.float32 else np.float64
         return self._on_objects(values.one_quantile, kind, types.float64, int64, int64)
@@ -56,6 +60,15 @@ class Kernel:
         return self._entry(network.short_row_values, *arguments, self._line)
 
     @cached_property
+    def sample(self) -> Any:
+        return self._entry(brackets.sample, self._line, self._line)
+
+    @cached_property
+    def sift_many(self) -> Any:
+        given = (self._line, self._line, _INTEGER_ROWS, _INTEGERS, int64)
+        return self._entry(brackets.sift_many, *given, self._rows, _INTEGER_ROWS, self._line)
+
+    @cached_property
     def row_counts(self) -> Any:
         return self._entry(values.row_counts, self._rows, _INTEGERS)
 
@@ -65,8 +78,8 @@ class Kernel:
 
     @cached_property
     def row_best(self) -> Any:
-        rows = self._rows
-        return self._entry(indices.row_best, rows, types.boolean, rows, _INTEGER_ROWS, int64, int64)
+        given = (self._line, int64, int64, types.boolean)
+        return self._entry(indices.row_best, *given, self._line, _INTEGERS, int64, int64)
 
 
 KERNELS = {
@@ -87,4 +100,4 @@ class _ByDtype(dict[np.dtype[Any], Any]):
         return self.setdefault(dtype, getattr(KERNELS[dtype], self._name))
 
 
-ONE_VALUE, ONE_QUANTILE = _ByDtype("one_value"), _ByDtype("one_quantile")
+ONE_VALUE, ONE_INDEX, ONE_QUANTILE = map(_ByDtype, ("one_value", "one_index", "one_quantile"))

@@ -46,8 +46,17 @@ def contents(array: Any, like: Element) -> tuple[Pointer, int]:
     return pointer_to(pointer_to(base + _DATA, np.int64)[0], like), size  # type: ignore[return-value]
 
 
+@inner
+def rank_of(k: Any, size: int) -> int:
+    """The rank that an `int` stands for, or -1 if it is out of range."""
+    rank: int = _integer(k)
+    if rank < 0:
+        rank += size
+    return rank if 0 <= rank < size else -1
+
+
 @primitive
-def integer(_: Any, number: NumbaType) -> Typed:
+def _integer(_: Any, number: NumbaType) -> Typed:
     """The value of an `int`, or the greatest int64 if it does not fit."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -46,7 +46,7 @@ def pivot_ranks(size: int, rank: int, drawn: int, margin: float) -> tuple[int, i
 @inner
 def bracket_room(size: int, drawn: int, gap: int) -> int:
     """More than will lie between pivots `gap` sample ranks apart, but for one time in 10,000."""
-    return lesser(size, int((gap + 4.0 * math.sqrt(gap) + 6.0) * size / drawn))  # type: ignore[no-any-return]
+    return min(size, int((gap + 4.0 * math.sqrt(gap) + 6.0) * size / drawn))
 
 
 @inner

@@ -7,7 +7,7 @@ import numpy as np
 
 from yielory.kernels.native.compiler import Element, Pointer, inner
 from yielory.kernels.native.machine import data_of, has_nans, on_stack, shift, solve, width
-from yielory.kernels.native.objects import contents, integer, none, scalar, solve_unlocked
+from yielory.kernels.native.objects import contents, none, rank_of, scalar, solve_unlocked
 from yielory.kernels.native.passes import NO_MEMORY, OVERRUN, SAW_NAN, WATCH, count_present
 
 # Flags of `one_quantile`.
@@ -26,10 +26,8 @@ def checked(status: int) -> int:
 def one_value(engine: int, kind: Any, like: Element, array: Any, k: Any, plan: int) -> Any:
     """The value at a rank; None if the array is not contiguous or the rank is out of range."""
     source, size = contents(array, like)
-    rank = integer(k)
+    rank = rank_of(k, size)
     if rank < 0:
-        rank += size
-    if not 0 <= rank < size:
         return none()
     out = on_stack(source, 2)
     checked(solve_unlocked(engine, plan, source, size, rank, rank, out, 0))
