@@ -9,7 +9,8 @@ from yielory.kernels.native.sampling import BRACKET_MARGIN, bracket_room, pivot_
 from yielory.kernels.native.vectors import LARGEST_BATCH
 from yielory.kernels.rows import Array
 
-_SHORT_ROW, _MANY_ROWS = 128, 16
+_SHORT_ROW = {8: 160, 4: 256, 2: 256, 1: 256}  # by item size; at most this goes through a network
+_MANY_ROWS = 16
 _LONG_ROW = 1 << 19
 _MOST_BRACKETED = 4096  # ranks
 
@@ -26,7 +27,7 @@ def values_at(keys: Array, ranks: Array, plan: int, *, spread_nan: bool = False)
     ranks = np.ascontiguousarray(ranks, np.int64)
     kernel = KERNELS.get(keys.dtype)
     flags = WATCH if spread_nan else 0
-    if kernel and size <= _SHORT_ROW and count >= _MANY_ROWS:
+    if kernel and size <= _SHORT_ROW[keys.itemsize] and count >= _MANY_ROWS:
         pairs = comparators(size, int(ranks.min()), int(ranks.max()))
         scratch = np.zeros((size + 1) * LARGEST_BATCH, keys.dtype)
         kernel.short_row_values(keys, ranks, found, flags, pairs, scratch)

@@ -53,8 +53,8 @@ def as_rows(a: ArrayLike, axis: Axis, *, in_order: bool = False) -> Rows:
     else:
         try:
             axes = normalize_axis_tuple(axis, array.ndim)  # type: ignore[arg-type]
-        except TypeError:
-            raise InputError(f"axis must be an integer or several, not {axis!r}") from None
+        except (TypeError, ValueError) as error:
+            raise InputError(f"cannot use axis={axis!r}: {error}") from None
         others = [i for i in range(array.ndim) if i not in axes]
         shape = tuple(array.shape[i] for i in others)  # type: ignore[assignment]
         kept_shape = tuple(1 if i in axes else size for i, size in enumerate(array.shape))

@@ -139,7 +139,7 @@ def run(
         if action == HEAP:
             room = lesser(first, size - 1 - last) + 3
         elif action <= QUICKSELECT:
-            drawn, margin = lesser(batch, 32), QUICKSELECT_MARGIN
+            drawn, margin = lesser(batch, 32 if size > 16 * batch else 16), QUICKSELECT_MARGIN
             if action == BRACKET:
                 drawn, margin = bracket_sample_size(size), BRACKET_MARGIN + strikes
             low_rank, high_rank = pivot_ranks(size, first, drawn, margin)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.kernels.native.machine import address_of, data_of, lesser, pointer_to, shift, top
+from yielory.kernels.native.compiler import Pointer, inner
+from yielory.kernels.native.machine import width, address_of, data_of, lesser, pointer_to, shift, top
 from yielory.kernels.native.passes import WATCH
-from yielory.kernels.native.vectors import any_nan, batch_size, below, load, pick, splat, store
+from yielory.kernels.native.vectors import register_size, transpose, any_nan, batch_size, below, load, pick, splat, store
 
 
 @functools.lru_cache(maxsize=256)
@@ -30,6 +31,28 @@ def comparators(size: int, lowest: int, highest: int) -> NDArray[np.int64]:
     return np.array(kept[::-1], np.int64).reshape(-1, 2)
 
 
+@inner
+def _fill_columns(
+    address: int, row_step: int, step: int, lanes: int, size: int, columns: Pointer
+) -> None:
+    """Copy `lanes` rows so that each of their `size` places makes one batch. Steps are in bytes."""
+    batch, tile = batch_size(columns), register_size(columns)
+    if lanes == batch and row_step == width(columns):
+        for place in range(size):
+            store(columns, place * batch, load(pointer_to(address + place * step, columns), 0))
+    elif lanes == batch and step == width(columns) and size >= tile:
+        for lane in range(0, batch, tile):
+            for corner in range(0, size, tile):
+                place = lesser(corner, size - tile)  # the last tile overlaps its neighbour
+                source = pointer_to(address + lane * row_step + place * step, columns)
+                transpose(source, row_step, shift(columns, place * batch + lane))
+    else:
+        for place in range(size):
+            column, first = shift(columns, place * batch), address + place * step
+            for lane in range(lanes):
+                column[lane] = pointer_to(first + lane * row_step, columns)[0]
+
+
 def short_row_values(
     rows: Any, ranks: Any, found: Any, flags: int, pairs: Any, scratch: Any
 ) -> None:
@@ -39,11 +62,8 @@ def short_row_values(
     batch, tops = batch_size(columns), splat(top(columns))
     for start in range(0, rows.shape[0], batch):
         lanes = lesser(rows.shape[0] - start, batch)
-        for place in range(size):
-            column = shift(columns, place * batch)
-            address = address_of(data_of(rows)) + start * rows.strides[0] + place * rows.strides[1]
-            for lane in range(lanes):
-                column[lane] = pointer_to(address + lane * rows.strides[0], columns)[0]
+        address = address_of(data_of(rows)) + start * rows.strides[0]
+        _fill_columns(address, rows.strides[0], rows.strides[1], lanes, size, columns)
         saw_nan = False
         for place in range(size):
             values = load(columns, place * batch)

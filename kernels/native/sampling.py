@@ -28,7 +28,7 @@ def draw_sample(source: Pointer, size: int, sample: Pointer, drawn: int, seed: i
     noise = (size + seed) * 0x2545F4914F6CDD1D
     at = 0
     while at < drawn:
-        noise = noise * 6364136223846793005 + 1442695040888963407
+        noise += 0x61C8864680B583EB  # by the golden ratio, the step least like any period
         place = (at * stride >> 16) + ((noise >> 32 & 0xFFFFFFFF) * reach >> 32)
         sample[at] = lesser(source[place], top(source))
         at += 1

@@ -14,6 +14,7 @@ from numba.extending import models, register_model
 from yielory.kernels.native import lanes
 from yielory.kernels.native.compiler import VECTOR_BITS, NumbaType, primitive
 from yielory.kernels.native.machine import (
+    BYTES,
     I1,
     I32,
     I64,
@@ -87,6 +88,11 @@ def batch_size(_: Any, like: NumbaType) -> Typed:
 
 
 @primitive
+def register_size(_: Any, like: NumbaType) -> Typed:
+    return constant(int64, Batch(like.dtype).lanes, like)
+
+
+@primitive
 def load(_: Any, source: NumbaType, at: NumbaType) -> Typed:
     batch = Batch(source.dtype)
 
@@ -122,6 +128,27 @@ def store(_: Any, target: NumbaType, at: NumbaType, batch: Batch) -> Typed:
             _store(builder, pointer, builder.add(offset, I64(i * batch.lanes)), register)
 
     return _operation(types.none(target, int64, batch), emit)
+
+
+@primitive
+def transpose(_: Any, source: NumbaType, row_bytes: NumbaType, target: NumbaType) -> Typed:
+    """Copy a square, one register wide, so that its columns become rows that lie a batch apart."""
+    batch = Batch(source.dtype)
+    side, half = batch.lanes, batch.lanes // 2
+
+    def emit(builder: Any, pointer: Any, step: Any, out: Any) -> None:
+        kind, start = ir.VectorType(pointer.type.pointee, side), builder.bitcast(pointer, BYTES)
+        places = [builder.gep(start, [builder.mul(step, I64(i))]) for i in range(side)]
+        rows = [lanes.load_whole(builder, place, kind, 1)[0] for place in places]
+        zipped = [lane // 2 + lane % 2 * side for lane in range(side)]
+        zips = [ir.Constant(ir.VectorType(I32, side), [i + h for i in zipped]) for h in (0, half)]
+        for _ in range(half.bit_length()):
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle_vector(x, y, order) for x, y in pairs for order in zips]
+        for i, row in enumerate(rows):
+            _store(builder, out, I64(i * side * batch.registers), row)
+
+    return _operation(types.none(source, int64, target), emit)
 
 
 @primitive
