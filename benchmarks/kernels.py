@@ -150,6 +150,7 @@ def functions(dtype):
     five, percentiles = [0.05, 0.25, 0.5, 0.75, 0.95], np.linspace(0.01, 0.99, 99)
     pairs = {
         "median": (median, np.median),
+        "median, odd length": (lambda a: median(a[1:]), lambda a: np.median(a[1:])),
         "nanmedian": (nanmedian, np.nanmedian),
         "one quantile": (lambda a: quantile(a, 0.9), lambda a: np.quantile(a, 0.9)),
         "five quantiles": (lambda a: quantile(a, five), lambda a: np.quantile(a, five)),
@@ -174,7 +175,7 @@ def functions(dtype):
 
 @main.command()
 def rows():
-    lengths = (2, 3, 5, 9, 25, 64, 100, 129, 300, 1000, 10_000)
+    lengths = (3, 4, 9, 25, 100, 101, 255, 501, 1000, 1001, 10_001)
 
     def ratios(dtype, axis):
         for length in lengths:
@@ -186,7 +187,7 @@ def rows():
         ["Median, times NumPy, at length", *(f"{length:,}" for length in lengths)],
         (
             [f"{dtype}, axis={axis}", *ratios(dtype, axis)]
-            for axis, dtype in itertools.product((1, 0), (*DTYPES, "uint8"))
+            for dtype, axis in itertools.product((*DTYPES, "uint8"), (1, 0))
         ),
     )
 

@@ -102,8 +102,9 @@ class Learner:
         with self._lock:
             for state, size, action, ticks, next_state, left in reversed(levels):
                 rest = left * self._value(next_state) if left else 0.0
+                # A coarse clock may read 0, from which no estimate could grow.
                 if ticks >= 0 and rest < math.inf:
-                    self._update(state, action, (ticks + rest) / size, min(weight, 1.0))
+                    self._update(state, action, (max(ticks, 1) + rest) / size, min(weight, 1.0))
         return len(levels)
 
     def entries(self) -> list[Entry]:

@@ -100,7 +100,9 @@ def _best(keys: Array, size: int, k: int, largest: bool, plan: int) -> tuple[Arr
             raise InputError(f"k must be an integer, not {k!r}")
         k = int(k)
     if not 0 <= k <= size:
-        raise InputError(f"k={k} is out of range for {size} values" if size else "the array is empty")
+        raise InputError(
+            f"k={k} is out of range for {size} values" if size else "the array is empty"
+        )
     dtype, count = keys.dtype, k and len(keys) // size
     values, indices = np.empty(count * k, dtype), np.empty(count * k, _INDEX)
     if count == 0:

@@ -9,13 +9,13 @@ import msgspec
 import platformdirs
 
 from yielory.kernels.learner import Entry, Learner
-from yielory.kernels.native.compiler import MACHINE
+from yielory.kernels.native.compiler import MACHINE, VECTOR_BITS
 from yielory.kernels.plan import ACTIONS, STATE_COUNT, Plan, fixed_plan
 from yielory.protocol.errors import InputError, StoreError
 
 log = logging.getLogger(__name__)
 
-SHIPPED = Path(__file__).with_name("table.json")
+SHIPPED = Path(__file__).with_name("tables") / f"{max(VECTOR_BITS, 256)}.json"
 
 _State = Annotated[int, msgspec.Meta(ge=0, lt=STATE_COUNT)]
 _Action = Annotated[int, msgspec.Meta(ge=0, lt=len(ACTIONS))]

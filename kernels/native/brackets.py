@@ -15,7 +15,14 @@ def sample(values: Any, drawn: Any) -> None:
 
 
 def sift_many(
-    values: Any, drawn: Any, spans: Any, starts: Any, flags: int, pivots: Any, counts: Any, kept: Any
+    values: Any,
+    drawn: Any,
+    spans: Any,
+    starts: Any,
+    flags: int,
+    pivots: Any,
+    counts: Any,
+    kept: Any,
 ) -> int:
     """`sift` between each pair of ranks in a sorted sample, into `kept` from each of `starts`.
 

@@ -24,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _TARGET = cpu_target.target_context.codegen().magic_tuple()
 FEATURES = frozenset(_TARGET[2].split(","))
 VECTOR_BITS = 512 if "+avx512f" in FEATURES else 256 if "+avx2" in FEATURES else 128
+IS_ARM64 = _TARGET[0].startswith(("aarch64", "arm64"))
 MACHINE = f"{platform.machine()} {_TARGET[1]}, {VECTOR_BITS}-bit vectors"
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
@@ -51,7 +52,9 @@ def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(prefer_literal=False)(typer))
 
 
-def _compile(decorator: Callable[..., Any], function: Any, signature: Any, variant: str, nogil: bool) -> Any:
+def _compile(
+    decorator: Callable[..., Any], function: Any, signature: Any, variant: str, nogil: bool
+) -> Any:
     # Each variant gets cache files of its own. Processes that compile different variants into
     # one index at the same moment can leave it pointing at each other's code.
     copy = FunctionType(function.__code__, function.__globals__)
@@ -63,7 +66,9 @@ def _compile(decorator: Callable[..., Any], function: Any, signature: Any, varia
         return decorator(signature, nogil=nogil, **_OPTIONS)(copy)
 
 
-def compile_entry(function: Any, arguments: tuple[NumbaType, ...], variant: str, nogil: bool = True) -> Any:
+def compile_entry(
+    function: Any, arguments: tuple[NumbaType, ...], variant: str, nogil: bool = True
+) -> Any:
     """Compile for calls from Python. The result skips numba's dispatch and checks no types."""
     dispatcher = _compile(numba.njit, function, arguments, variant, nogil)
     _loaded.append(dispatcher)

@@ -178,7 +178,9 @@ def run(
                     status = solve(engine, plan, target, drawn, low_rank, low_rank, pivots, NESTED)
                     low = pivots[0]
                 if high_rank < drawn and status == DONE:
-                    status = solve(engine, plan, target, drawn, high_rank, high_rank, pivots, NESTED)
+                    status = solve(
+                        engine, plan, target, drawn, high_rank, high_rank, pivots, NESTED
+                    )
                     high = pivots[0]
                 ties, inside = survey(target, drawn, low, high)
                 if inside * batch * 4 < drawn:

@@ -135,7 +135,16 @@ def _order(source: Pointer, largest: bool, wanted: int, chosen: Pointer) -> None
         taken[place] += 1
 
 
-def row_best(rows: Any, size: int, wanted: int, largest: bool, best: Any, indices: Any, engine: int, plan: int) -> None:
+def row_best(
+    rows: Any,
+    size: int,
+    wanted: int,
+    largest: bool,
+    best: Any,
+    indices: Any,
+    engine: int,
+    plan: int,
+) -> None:
     """Each row's best elements and their indices; in order if no more than ORDERED_UP_TO.
 
     The arrays are flat: rows of `size`, and results of `wanted`, lie end to end.

@@ -1,4 +1,4 @@
-"""The two operations whose best code differs between instruction sets: compress, partial load."""
+"""The operations whose best code differs between instruction sets."""
 
 from typing import Any
 
@@ -6,8 +6,19 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from yielory.kernels.native.compiler import FEATURES, VECTOR_BITS
+from yielory.kernels.native.compiler import FEATURES, IS_ARM64, VECTOR_BITS
 from yielory.kernels.native.machine import BYTES, I8, I32, I64, call
+
+# LLVM does not reliably find these for itself, and its loop over lanes is three times slower.
+_PERMUTE = (
+    "llvm.x86.avx2.permd"
+    if VECTOR_BITS == 256
+    else "llvm.x86.ssse3.pshuf.b.128"
+    if "+ssse3" in FEATURES
+    else "llvm.aarch64.neon.tbl1.v16i8"
+    if IS_ARM64
+    else None
+)
 
 
 def bits_of(lane: Any) -> int:
@@ -44,7 +55,7 @@ def compress(builder: Any, vector: Any, mask: Any) -> Any:
 
 
 def _compress_by_table(builder: Any, vector: Any, mask: Any) -> Any:
-    """Look up a permutation by the mask. LLVM turns this into one vpermd, pshufb or tbl."""
+    """Look up a permutation by the mask."""
     lanes = vector.type.count
     unit = I32 if VECTOR_BITS == 256 else I8
     units = ir.VectorType(unit, VECTOR_BITS // unit.width)
@@ -59,11 +70,28 @@ def _compress_by_table(builder: Any, vector: Any, mask: Any) -> Any:
         table.align = 64
     row = builder.gep(builder.bitcast(table, units.as_pointer()), [mask_bits(builder, mask)])
     indices, source = builder.load(row), builder.bitcast(vector, units)
+    if _PERMUTE:
+        return builder.bitcast(call(builder, _PERMUTE, units, source, indices), vector.type)
     result = ir.Constant(units, ir.Undefined)
     for place in map(I32, range(units.count)):
         picked = builder.extract_element(source, builder.extract_element(indices, place))
         result = builder.insert_element(result, picked, place)
     return builder.bitcast(result, vector.type)
+
+
+def settled(builder: Any, mask: Any, lane_bits: int) -> Any:
+    """The same mask, kept as wide as its data.
+
+    Without mask registers, LLVM would pack a mask that crosses a branch, only to unpack it again.
+    """
+    if VECTOR_BITS == 512 or lane_bits < 32:
+        return mask
+    count = mask.type.count
+    words = ir.VectorType(ir.IntType(lane_bits), count)
+    floats = ir.VectorType(ir.FloatType() if lane_bits == 32 else ir.DoubleType(), count)
+    wide = builder.bitcast(builder.sext(mask, words), floats)
+    fenced = call(builder, f"llvm.arithmetic.fence.{suffix(floats)}", floats, wide)
+    return builder.icmp_signed("<", builder.bitcast(fenced, words), ir.Constant(words, None))
 
 
 def load_whole(builder: Any, pointer: Any, kind: Any, registers: int) -> list[Any]:

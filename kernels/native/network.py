@@ -7,9 +7,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yielory.kernels.native.compiler import Pointer, inner
-from yielory.kernels.native.machine import width, address_of, data_of, lesser, pointer_to, shift, top
+from yielory.kernels.native.machine import (
+    address_of,
+    data_of,
+    lesser,
+    pointer_to,
+    shift,
+    top,
+    width,
+)
 from yielory.kernels.native.passes import WATCH
-from yielory.kernels.native.vectors import register_size, transpose, any_nan, batch_size, below, load, pick, splat, store
+from yielory.kernels.native.vectors import (
+    any_nan,
+    batch_size,
+    below,
+    load,
+    pick,
+    register_size,
+    splat,
+    store,
+    transpose,
+)
 
 
 @functools.lru_cache(maxsize=256)

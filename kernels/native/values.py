@@ -6,12 +6,22 @@ from typing import Any
 import numpy as np
 
 from yielory.kernels.native.compiler import Element, Pointer, inner
-from yielory.kernels.native.machine import data_of, has_nans, on_stack, shift, solve, width
+from yielory.kernels.native.machine import (
+    data_of,
+    has_nans,
+    on_stack,
+    prefetch,
+    shift,
+    solve,
+    width,
+)
 from yielory.kernels.native.objects import contents, none, rank_of, scalar, solve_unlocked
 from yielory.kernels.native.passes import NO_MEMORY, OVERRUN, SAW_NAN, WATCH, count_present
 
 # Flags of `one_quantile`.
 MEAN, SKIP_NAN = 1, 2
+
+_READ_AHEAD = 4096  # bytes
 
 
 @inner
@@ -84,6 +94,9 @@ def row_values(rows: Any, ranks: Any, found: Any, flags: int, engine: int, plan:
     for row in range(rows.shape[0]):
         source, out = shift(data_of(rows), row * size), shift(data_of(found), row * count)
         wanted = shift(data_of(ranks), row * count if ranks.shape[0] > 1 else 0)
+        if row + 1 < rows.shape[0]:  # samples jump about, which defeats the processor's read-ahead
+            for ahead in range(0, min(size, _READ_AHEAD // width(source)), 64 // width(source)):
+                prefetch(shift(source, size + ahead))
         at, watch = 0, flags
         while at < count:
             first = last = wanted[at]

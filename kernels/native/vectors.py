@@ -197,7 +197,10 @@ def equal(_: Any, left: Batch, right: Batch) -> Typed:
 
 @primitive
 def but_not(_: Any, mask: Batch, excluded: Batch) -> Typed:
-    return _lanewise(mask(mask, mask), lambda builder, x, y: builder.and_(x, builder.not_(y)))
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        return lanes.settled(builder, builder.and_(x, builder.not_(y)), mask.element.bitwidth)
+
+    return _lanewise(mask(mask, mask), emit)
 
 
 @primitive

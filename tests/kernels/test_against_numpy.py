@@ -11,6 +11,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 from yielory.kernels import argselect, median, nanmedian, nanquantile, quantile, select, topk
+from yielory.kernels.native.library import KERNELS
 from yielory.kernels.quantiles import METHODS
 
 rng = np.random.default_rng(0)
@@ -141,13 +142,24 @@ def test_out_weights_and_results_with_no_elements():
 @pytest.mark.parametrize("count", [2, 5, 9, 14, 30])
 @pytest.mark.parametrize("kind", ["spread", "ties", "sorted", "nan"])
 def test_several_ranks_of_a_large_array(count, kind):
-    a = rng.integers(0, 7, 400_000).astype(float) if kind == "ties" else rng.random(400_000)
+    a = rng.integers(0, 7, 600_000).astype(float) if kind == "ties" else rng.random(600_000)
     if kind == "sorted":
         a.sort()
     if kind == "nan":
         a[::3], a[1::50] = np.nan, np.inf
     ranks = [-1, 0, *rng.integers(0, a.size, count - 2)]
     assert_same(select(a, ranks), np.sort(a)[ranks])
-    q = 0.9 * rng.random(count)
+    q = 0.9 * rng.random(count)  # short of the infinities, where NumPy is wrong
     assert_same(nanquantile(a, q), np.nanquantile(a, q))
-    assert_same(quantile(a, q), np.quantile(a, q))
+    assert_same(quantile(a, q), np.full(count, np.nan) if kind == "nan" else np.quantile(a, q))
+
+
+def test_several_ranks_when_the_sample_misleads():
+    a = rng.random(600_000)
+    places = np.empty(int(a.size ** (2 / 3)) // 2)
+    KERNELS[a.dtype].sample(np.arange(a.size, dtype=float), places)
+    ranks = [5, 9000, 300_000, 599_000]
+    for squeeze in (1e-9, 1e9):  # every bracket misses; then one overflows
+        b = a.copy()
+        b[places.astype(int)] *= squeeze
+        assert_same(select(b, ranks), np.sort(b)[ranks])

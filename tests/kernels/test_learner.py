@@ -35,7 +35,13 @@ def test_a_level_costs_its_own_time_plus_the_best_for_what_it_leaves():
 
 @pytest.mark.parametrize(
     ("visits", "weight", "ticks", "expected"),
-    [(3, 1, 2000, 1.25), (9, 1, 2000, 1.1), (9.5, 0.5, 2000, 1.05), (9, 0, 2000, 1), (9, 1, 1e9, 1.15)],
+    [
+        (3, 1, 2000, 1.25),
+        (9, 1, 2000, 1.1),
+        (9.5, 0.5, 2000, 1.05),
+        (9, 0, 2000, 1),
+        (9, 1, 1e9, 1.15),
+    ],
 )
 def test_the_rate_falls_and_doubtful_timings_count_less(visits, weight, ticks, expected):
     learner = Learner(entries=[(SMALL, HEAP, 1.0, visits)])

@@ -64,7 +64,9 @@ def sweep(dtype):
     for size in [*range(1, 1101), 4096, 5001, 20_000, 100_003]:
         scrambled = Plan(rng.integers(0, 7, STATES))
         for turn, values in enumerate(samples(rng, size, dtype)):
-            against_fence = memory[-values.nbytes :] if (size + turn) % 3 else memory[: values.nbytes]
+            against_fence = (
+                memory[-values.nbytes :] if (size + turn) % 3 else memory[: values.nbytes]
+            )
             a = against_fence.view(dtype)
             a[:] = values
             check(a, rng, ("learned", scrambled, *ACTIONS[:4]))
