@@ -56,9 +56,9 @@ def added_microseconds(client: KernelClient, size: int) -> float:
     return 1e6 * (statistics.median(remote) - statistics.median(local))
 
 
-def upload_milliseconds(client: KernelClient, mapped: bool) -> float:
+def upload_milliseconds(address: str, mapped: bool) -> float:
     a = np.random.default_rng(0).random(UPLOADED)
-    client._may_share = mapped  # as it is once a service has turned out to be on another host
+    client = KernelClient(address, share_memory=mapped)
     times = []
     for _ in range(5):
         began = time.perf_counter()
@@ -77,7 +77,9 @@ def main() -> None:
             for encrypted in (False, True):
                 with service(bind, encrypted, folder) as client:
                     cells = [added_microseconds(client, size) for size in SIZES]
-                    cells += [upload_milliseconds(client, mapped) for mapped in (True, False)]
+                    cells += [
+                        upload_milliseconds(client.address, mapped) for mapped in (True, False)
+                    ]
                 label = f"{name}, with a secret" if encrypted else name
                 print(f"| {label} | {' | '.join(f'{cell:.0f}' for cell in cells)} |", flush=True)
 

@@ -40,6 +40,7 @@ from yielory.protocol.limits import clip
 from yielory.protocol.security import find_secret
 
 ADDRESS_VARIABLE = "YIELORY_KERNELS"
+_HUGE_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,19 @@ class KernelClient:
         *,
         timeout: float = 10.0,
         secret_file: str | os.PathLike[str] | None = None,
+        share_memory: bool = True,
     ) -> None:
         if not isinstance(timeout, int | float) or not 0 < timeout <= 1e6:
             raise InputError(f"timeout must be above 0 and at most 1e6 seconds, not {timeout!r}")
         address = address or os.environ.get(ADDRESS_VARIABLE) or DEFAULT_KERNELS
         self.address = str(Address.parse(address))
-        self._keywords: dict[str, Any] = {"timeout": timeout, "secret_file": secret_file}
+        self._keywords: dict[str, Any] = {
+            "timeout": timeout,
+            "secret_file": secret_file,
+            "share_memory": share_memory,
+        }
         self._lines = Lines(self.address, find_secret(secret_file), timeout)
-        self._may_share = True  # until the service turns out to be elsewhere
+        self._may_share = share_memory  # until the service turns out to be elsewhere
         weakref.finalize(self, self._lines.hang_up)
 
     def put(self, a: ArrayLike) -> Handle:
@@ -137,7 +143,7 @@ class KernelClient:
         finally:
             for key in passing:
                 self._lines.abandon(key)
-        result = values[0] if len(values) == 1 else tuple(values)
+        result: Any = values[0] if len(values) == 1 else tuple(values)
         return (result if out is None else into(out, result)), answer.seconds
 
     def close(self) -> None:
@@ -180,7 +186,7 @@ class KernelClient:
         lines.may_own_arrays = True
         try:
             mapped = False
-            if self._may_share and len(data) > INLINE_BYTES:
+            if self._may_share and len(data) > INLINE_BYTES and self._has_room(len(data)):
                 with sharing.offer(key, data) as shared:
                     mapped = self._may_share = lines.ask(Accepted, Put, key, layout, shared).mapped
             else:
@@ -191,6 +197,13 @@ class KernelClient:
             lines.abandon(key)
             raise
         return Handle(key, array.shape, array.dtype, mapped)
+
+    def _has_room(self, size: int) -> bool:
+        """Spares copying a huge array only to have it refused."""
+        if size <= _HUGE_BYTES:
+            return True
+        usage = self.usage()
+        return usage.bytes + size <= usage.memory
 
     def _fetch(self, parked: Parked) -> NDArray[Any]:
         result = np.empty(parked.layout.shape, parked.layout.dtype)

@@ -36,10 +36,11 @@ from yielory.protocol.kernel_messages import (
 from yielory.protocol.security import Secret
 from yielory.protocol.transport import Listener
 
-MAX_OPEN_QUERIES = 4_096
+MAX_OPEN_QUERIES = 1_024
 _ROLL_CALL_SECONDS = 1.0
 # A client with no connection at this many roll calls in a row is dead.
 _MISSED_CALLS = 2
+_RETRY_SECONDS, _GIVE_UP_SECONDS = 0.005, 10.0
 
 Ticket = tuple[bytes, int]  # a peer, and the number of its request
 
@@ -58,6 +59,7 @@ class Server:
         self._threads = threads
         self._waiting: queue.SimpleQueue[tuple[bytes, Query]] = queue.SimpleQueue()
         self._finished: deque[tuple[Ticket, bytes]] = deque()
+        self._unsent: dict[bytes, tuple[int, bytes, float]] = {}  # number, frame, when to give up
         self._open: dict[Ticket, str] = {}  # -> client
         self._peers: dict[str, set[bytes]] = {}  # by client
         self._missed: dict[str, int] = {}
@@ -88,7 +90,8 @@ class Server:
             while not self._stopping:
                 self._send_answers()
                 self._keep_time()
-                if not (received := self._listener.receive(PULSE_SECONDS)):
+                patience = _RETRY_SECONDS if self._unsent else PULSE_SECONDS
+                if not (received := self._listener.receive(patience)):
                     continue
                 peer, frame = received
                 if not (query := self._take(peer, frame)):
@@ -113,8 +116,17 @@ class Server:
         while self._finished:
             ticket, frame = self._finished.popleft()
             self._open.pop(ticket, None)
-            self._listener.send(ticket[0], frame)
+            self._reply(*ticket, frame)
+        for peer, (_, frame, until) in list(self._unsent.items()):
+            if self._listener.send(peer, frame) or time.monotonic() > until:
+                del self._unsent[peer]
         self._tutor.reflect()
+
+    def _reply(self, peer: bytes, number: int, frame: bytes) -> None:
+        # The queue of a client that has long been idle is full of roll calls, which it is reading
+        # now. It waits only for its latest request.
+        if not self._listener.send(peer, frame) and number >= self._unsent.get(peer, (0,))[0]:
+            self._unsent[peer] = number, frame, time.monotonic() + _GIVE_UP_SECONDS
 
     def _keep_time(self) -> None:
         if (now := time.monotonic()) >= self._next_pulse:
@@ -143,7 +155,7 @@ class Server:
             reply = self._handle(request)
         except Exception as error:
             reply = failure_of(number, error)
-        self._listener.send(peer, REPLIES.encode(reply))
+        self._reply(peer, number, REPLIES.encode(reply))
         return None
 
     def _handle(self, request: Request) -> Reply:

@@ -122,6 +122,11 @@ def test_a_large_array_is_mapped_as_it_was_when_put(client):
     assert client.select(handle, -1) == LARGE.max()
 
 
+def test_an_array_is_sent_on_request(service):
+    with KernelClient(service.address, share_memory=False) as client:
+        assert not client.put(LARGE).mapped
+
+
 def test_an_array_is_sent_where_it_cannot_be_mapped(client, monkeypatch):
     offer = sharing.offer
     monkeypatch.setattr(sharing, "offer", lambda _key, data: offer(TOKEN, data))

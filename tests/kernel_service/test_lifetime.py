@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,10 +14,13 @@ import pytest
 from strays import wait_until
 
 from yielory.kernels import KernelClient
+from yielory.kernels.service import server
 from yielory.kernels.service.tutor import Tutor
 from yielory.kernels.table import load_entries
 from yielory.protocol.errors import RefusedError, SecretError, UnreachableError
+from yielory.protocol.kernel_messages import REPLIES, REQUESTS, Accepted, Layout, Put
 from yielory.protocol.security import Secret
+from yielory.protocol.transport import Connection
 
 VALUES = np.random.default_rng(0).random(50_000)
 
@@ -89,6 +93,26 @@ def test_a_late_answer_is_not_taken_for_the_next(service, client):
         signal.signal(signal.SIGUSR1, previous)
         process.resume()
     assert client.select(handle, -1) == VALUES.max()
+
+
+def test_a_client_is_answered_after_hours_of_roll_calls(monkeypatch):
+    monkeypatch.setattr(server, "_ROLL_CALL_SECONDS", 0)  # one for each request from anybody
+    layout = Layout("<f8", (1,))
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, ThreadPoolExecutor(1) as pool:
+        service = server.Server(f"ipc://{folder}/k", None, 1 << 20, 1, None)
+        serving = pool.submit(service.serve)
+        try:
+            with Connection(service.address, None) as idle, KernelClient(service.address) as busy:
+                for number, roll_calls in ((1, 3_000), (2, 1)):
+                    idle.send(REQUESTS.encode(Put("a" * 32, number, f"{number}" * 32, layout)))
+                    wait_until(lambda held=number: busy.usage().arrays == held)
+                    for _ in range(roll_calls):
+                        busy.usage()
+                replies = map(REPLIES.decode, iter(lambda: idle.receive(5), None))
+                assert Accepted(2, mapped=False) in replies
+        finally:
+            service.stop()
+        serving.result()
 
 
 def test_only_the_secret_gets_in(serve, tmp_path):
