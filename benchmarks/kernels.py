@@ -213,7 +213,8 @@ FIRST_CALL = "from yielory.kernels import median; median([1.0, 2.0, 3.0]); "
 PEAK = """
 import numpy as np, pathlib, re
 from yielory.kernels import select
-def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+status = pathlib.Path("/proc/self/status")
+def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1])
 a = np.random.default_rng(0).random({size})
 select(a[:100], 0)
 pathlib.Path("/proc/self/clear_refs").write_text("5")

@@ -191,7 +191,7 @@ def _interpolate_times(low: Array, high: Array, weights: Array, mean: bool) -> A
     else:
         step = (gap * np.minimum(weights, 1 - weights)).astype(np.uint64).view(np.int64)
         result = np.where(weights < 0.5, start + step, end - step)
-    return result.view(low.dtype)  # type: ignore[no-any-return]
+    return result.view(low.dtype)
 
 
 def _deliver(found: Array, rows: Rows, keepdims: bool, out: Array | None) -> Any:

@@ -52,11 +52,11 @@ def as_rows(a: ArrayLike, axis: Axis, *, in_order: bool = False) -> Rows:
         shape, kept_shape = (), (1,) * array.ndim
     else:
         try:
-            axes = normalize_axis_tuple(axis, array.ndim)  # type: ignore[arg-type]
+            axes = normalize_axis_tuple(axis, array.ndim)
         except (TypeError, ValueError) as error:
             raise InputError(f"cannot use axis={axis!r}: {error}") from None
         others = [i for i in range(array.ndim) if i not in axes]
-        shape = tuple(array.shape[i] for i in others)  # type: ignore[assignment]
+        shape = tuple(array.shape[i] for i in others)
         kept_shape = tuple(1 if i in axes else size for i, size in enumerate(array.shape))
         length = math.prod(array.shape[i] for i in axes)
         keys = array.transpose(*others, *axes).reshape(math.prod(shape), length)

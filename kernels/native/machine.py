@@ -98,7 +98,7 @@ def address_of(_: Any, pointer: NumbaType) -> Typed:
 
 @primitive
 def pointer_to(_: Any, address: NumbaType, element: NumbaType) -> Typed:
-    """A pointer to a NumPy scalar type, to what another pointer points to, or to a number's type."""
+    """A pointer to elements like those of a NumPy scalar type, another pointer, or a number."""
     result = types.CPointer(getattr(element, "dtype", element))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

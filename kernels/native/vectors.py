@@ -211,7 +211,7 @@ def pick(_: Any, mask: Batch, chosen: Batch, otherwise: Batch) -> Typed:
 @primitive
 def reversed_if(_: Any, batch: NumbaType, flag: NumbaType) -> Typed:
     """If `flag`, map a batch or a scalar so that order is reversed. Twice restores it."""
-    element = getattr(batch, "element", batch)
+    element = batch.element if isinstance(batch, Batch) else batch
     word = ir.IntType(element.bitwidth)
     pattern = word(1 << (element.bitwidth - 1) if is_float(element) else -1)
 

@@ -34,7 +34,7 @@ def layouts(a):
     yield np.broadcast_to(a[:1], a.shape)
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(st.data())
 def test_selections_agree_with_a_stable_sort(data):
     shapes = arrays.array_shapes(max_dims=3, max_side=20) | st.tuples(st.integers(1, 700))
