@@ -124,7 +124,9 @@ class Usage(Numbered, frozen=True):
     memory: Count  # the cap on `bytes`
     queries: Count
     learned_from: Count
-    discounted: Count  # timings that counted for less, because other work ran beside them
+    discounted: (
+        Count  # timings that counted for less or nothing, because other work ran beside them
+    )
 
 
 class Failure(Numbered, frozen=True):

@@ -36,7 +36,7 @@ class Tutor:
         self._loading, self._counting = threading.Lock(), threading.Lock()
         self._started = self._running = 0
         self._explorer: Plan | None = None  # None while it is out, or waits to be learned from
-        self._lessons: deque[tuple[Plan, bool]] = deque()
+        self._lessons: deque[tuple[Plan, float]] = deque()  # with their weights
         self._next_lesson = 0.0
         self._next_save = time.monotonic() + _SAVE_SECONDS
         self._saved = 0
@@ -59,9 +59,10 @@ class Tutor:
         finally:
             if explorer:
                 wall, processor = time.perf_counter() - wall, time.thread_time() - processor
-                alone &= turn == self._started
-                alone &= wall <= (1 + _WAIT_SHARE) * processor + _WAIT_SECONDS
-                self._lessons.append((explorer, alone))
+                weight = 1.0 if alone and turn == self._started else CONTENDED_WEIGHT
+                if wall > (1 + _WAIT_SHARE) * processor + _WAIT_SECONDS:
+                    weight = 0.0  # as a state's first timing, it could rule out a good action
+                self._lessons.append((explorer, weight))
             with self._counting:
                 self._running -= 1
 
@@ -69,10 +70,9 @@ class Tutor:
         if not self._lessons or self._learner is None:
             return
         began = time.thread_time()
-        explorer, alone = self._lessons.popleft()
-        if self._learner.learn(explorer, 1.0 if alone else CONTENDED_WEIGHT):
-            self.learned_from += 1
-            self.discounted += not alone
+        explorer, weight = self._lessons.popleft()
+        self.learned_from += self._learner.learn(explorer, weight) > 0
+        self.discounted += weight < 1
         self._learner.explore(explorer, EPSILON)
         self._next_lesson = time.monotonic() + (time.thread_time() - began) / _LEARNING_SHARE
         self._explorer = explorer

@@ -1,5 +1,6 @@
 """Starting, stopping, dying and learning, with real processes."""
 
+import itertools
 import json
 import signal
 import subprocess
@@ -109,7 +110,7 @@ def test_a_client_is_answered_after_hours_of_roll_calls(monkeypatch):
                     for _ in range(roll_calls):
                         busy.usage()
                 replies = map(REPLIES.decode, iter(lambda: idle.receive(5), None))
-                assert Accepted(2, mapped=False) in replies
+                assert Accepted(2, mapped=False) in itertools.islice(replies, 3_100)
         finally:
             service.stop()
         serving.result()
@@ -158,12 +159,13 @@ def test_a_timing_beside_another_query_is_discounted(tmp_path):
         assert timed is not beside
         select(VALUES, 100, algorithm=timed)
     tutor.reflect()
-    assert (tutor.learned_from, tutor.discounted) == (1, 1)
+    assert tutor.discounted == 1
 
     def an_undisturbed_timing_counts_in_full():
+        learned_from, discounted = tutor.learned_from, tutor.discounted
         with tutor.watch("learned") as plan:
             select(VALUES, 100, algorithm=plan)
         tutor.reflect()
-        return tutor.learned_from > tutor.discounted
+        return (tutor.learned_from, tutor.discounted) == (learned_from + 1, discounted)
 
     wait_until(an_undisturbed_timing_counts_in_full)
