@@ -11,7 +11,8 @@ from yielory.kernels.inputs import into
 from yielory.kernels.native.library import ONE_QUANTILE
 from yielory.kernels.native.values import MEAN, SKIP_NAN
 from yielory.kernels.plan import Plan
-from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows, values_at
+from yielory.kernels.ranks import values_at
+from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows
 from yielory.kernels.table import PLANS
 from yielory.protocol.errors import InputError
 
@@ -190,7 +191,7 @@ def _interpolate_times(low: Array, high: Array, weights: Array, mean: bool) -> A
     else:
         step = (gap * np.minimum(weights, 1 - weights)).astype(np.uint64).view(np.int64)
         result = np.where(weights < 0.5, start + step, end - step)
-    return result.view(low.dtype)  # type: ignore[no-any-return]
+    return result.view(low.dtype)
 
 
 def _deliver(found: Array, rows: Rows, keepdims: bool, out: Array | None) -> Any:

@@ -28,7 +28,7 @@ def draw_sample(source: Pointer, size: int, sample: Pointer, drawn: int, seed: i
     noise = (size + seed) * 0x2545F4914F6CDD1D
     at = 0
     while at < drawn:
-        noise = noise * 6364136223846793005 + 1442695040888963407
+        noise += 0x61C8864680B583EB  # by the golden ratio, the step least like any period
         place = (at * stride >> 16) + ((noise >> 32 & 0xFFFFFFFF) * reach >> 32)
         sample[at] = lesser(source[place], top(source))
         at += 1
@@ -46,7 +46,7 @@ def pivot_ranks(size: int, rank: int, drawn: int, margin: float) -> tuple[int, i
 @inner
 def bracket_room(size: int, drawn: int, gap: int) -> int:
     """More than will lie between pivots `gap` sample ranks apart, but for one time in 10,000."""
-    return lesser(size, int((gap + 4.0 * math.sqrt(gap) + 6.0) * size / drawn))  # type: ignore[no-any-return]
+    return min(size, int((gap + 4.0 * math.sqrt(gap) + 6.0) * size / drawn))
 
 
 @inner

@@ -1,9 +1,11 @@
 """Starting, stopping, dying and learning, with real processes."""
 
+import itertools
 import json
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,10 +15,13 @@ import pytest
 from strays import wait_until
 
 from yielory.kernels import KernelClient
+from yielory.kernels.service import server
 from yielory.kernels.service.tutor import Tutor
 from yielory.kernels.table import load_entries
 from yielory.protocol.errors import RefusedError, SecretError, UnreachableError
+from yielory.protocol.kernel_messages import REPLIES, REQUESTS, Accepted, Layout, Put
 from yielory.protocol.security import Secret
+from yielory.protocol.transport import Connection
 
 VALUES = np.random.default_rng(0).random(50_000)
 
@@ -91,6 +96,26 @@ def test_a_late_answer_is_not_taken_for_the_next(service, client):
     assert client.select(handle, -1) == VALUES.max()
 
 
+def test_a_client_is_answered_after_hours_of_roll_calls(monkeypatch):
+    monkeypatch.setattr(server, "_ROLL_CALL_SECONDS", 0)  # one for each request from anybody
+    layout = Layout("<f8", (1,))
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, ThreadPoolExecutor(1) as pool:
+        service = server.Server(f"ipc://{folder}/k", None, 1 << 20, 1, None)
+        serving = pool.submit(service.serve)
+        try:
+            with Connection(service.address, None) as idle, KernelClient(service.address) as busy:
+                for number, roll_calls in ((1, 3_000), (2, 1)):
+                    idle.send(REQUESTS.encode(Put("a" * 32, number, f"{number}" * 32, layout)))
+                    wait_until(lambda held=number: busy.usage().arrays == held)
+                    for _ in range(roll_calls):
+                        busy.usage()
+                replies = map(REPLIES.decode, iter(lambda: idle.receive(5), None))
+                assert Accepted(2, mapped=False) in itertools.islice(replies, 3_100)
+        finally:
+            service.stop()
+        serving.result()
+
+
 def test_only_the_secret_gets_in(serve, tmp_path):
     for name in ("right", "wrong"):
         Secret.generate().write(tmp_path / name)
@@ -134,12 +159,13 @@ def test_a_timing_beside_another_query_is_discounted(tmp_path):
         assert timed is not beside
         select(VALUES, 100, algorithm=timed)
     tutor.reflect()
-    assert (tutor.learned_from, tutor.discounted) == (1, 1)
+    assert tutor.discounted == 1
 
     def an_undisturbed_timing_counts_in_full():
+        learned_from, discounted = tutor.learned_from, tutor.discounted
         with tutor.watch("learned") as plan:
             select(VALUES, 100, algorithm=plan)
         tutor.reflect()
-        return tutor.learned_from > tutor.discounted
+        return (tutor.learned_from, tutor.discounted) == (learned_from + 1, discounted)
 
     wait_until(an_undisturbed_timing_counts_in_full)
