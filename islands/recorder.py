@@ -1,7 +1,7 @@
 """Collects episodes between batches. `record` is in the hot loop, so it only appends."""
 
 import math
-from array import array
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -19,11 +19,15 @@ from yielory.protocol.limits import (
     clip,
 )
 from yielory.protocol.messages import Batch, Hindsight, Notice, NoticeKind
-from yielory.protocol.runs import FEATURE, FIRST, LAST, ROW, ROW_STRUCT, SWITCH, Runs
+from yielory.protocol.runs import FEATURE, FIRST, LAST, ROW, SWITCH, Runs
 
 _MAX_ROWS = 1 << 15
 _MAX_TEXTS = 256  # of reasons or of instance names, which keeps a batch within its frame
-_pack = ROW_STRUCT.pack
+
+# A row's five small columns are packed as one word, its label. These are their bit positions.
+_pack = struct.Struct("<Qdfff").pack
+_REASON, _GROUP, _OUTCOME, _FLAGS = 16, 32, 48, 56
+_WHOLE, _SWITCHED = (FIRST | LAST) << _FLAGS, SWITCH << _FLAGS
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,26 +75,38 @@ class Recorder:
     ) -> None:
         if len(features) != self._width:
             features = self._fit(features)
-        group = 0 if note is None else self._annotate(note)
-        flags = FIRST | SWITCH if switched else FIRST
-        last = attempts[-1]
-        for attempt in attempts:
-            name, outcome, cost, seconds, reason = attempt
-            try:
-                algorithm, why = self._codes[name, reason]
-            except KeyError:
-                algorithm, why = self._code(name, reason)
-            if attempt is last:
-                flags |= LAST
-            self._rows += _pack(
-                algorithm, why, group, outcome, flags, cost, seconds, yielons, credit
-            )
+        name, outcome, cost, seconds, reason = attempts[0]
+        if outcome or note:
+            self._record_attempts(features, attempts, switched, yielons, credit, note)
+        else:
+            # A first attempt that succeeded is the whole episode.
+            if name is not self._name or reason is not self._reason:
+                self._name, self._reason = name, reason
+                self._label = self._codes.get((name, reason)) or self._code(name, reason)
+            label = self._label | _SWITCHED if switched else self._label
+            self._rows.append(_pack(label, cost, seconds, yielons, credit))
             if features:
-                self._features.extend(features)
-            flags = 0
+                self._features += features
         if len(self._rows) >= self._full_at:
             self._cut()
             self.on_full()
+
+    def _record_attempts(
+        self,
+        features: Sequence[float],
+        attempts: Sequence[Attempt],
+        switched: bool,
+        yielons: float,
+        credit: float,
+        note: Note | None,
+    ) -> None:
+        group = 0 if note is None else self._annotate(note)
+        for place, (name, outcome, cost, seconds, reason) in enumerate(attempts, 1):
+            flags = (place == 1) * (FIRST | SWITCH * switched) | (place == len(attempts)) * LAST
+            code = (self._codes.get((name, reason)) or self._code(name, reason)) & ~_WHOLE
+            label = code | group << _GROUP | outcome << _OUTCOME | flags << _FLAGS
+            self._rows.append(_pack(label, cost, seconds, yielons, credit))
+            self._features += features
 
     def notify(self, kind: NoticeKind, algorithm: str, text: str) -> None:
         """Repeats are counted. Past the limit, so are failures with new causes."""
@@ -108,12 +124,15 @@ class Recorder:
         return drafts
 
     def _begin(self) -> None:
-        self._rows, self._features = bytearray(), array("f")
+        self._rows: list[bytes] = []
+        self._features: list[float] = []
         self._feature_names = self._columns.names
         self._width = len(self._feature_names)
-        rows = min(_MAX_ROWS, MAX_RUNS_BYTES // (ROW.itemsize + FEATURE.itemsize * self._width))
-        self._full_at = rows * ROW.itemsize
-        self._codes: dict[tuple[str, str], tuple[int, int]] = {}
+        row_bytes = ROW.itemsize + FEATURE.itemsize * self._width
+        self._full_at = min(_MAX_ROWS, MAX_RUNS_BYTES // row_bytes)
+        # The last plain episode's, since the next is usually alike.
+        self._name, self._reason, self._label = "", "", 0
+        self._codes: dict[tuple[str, str], int] = {}
         self._algorithms: dict[str, int] = {}
         self._reasons: dict[str, int] = {}
         self._groups: dict[str, int] = {}
@@ -128,11 +147,11 @@ class Recorder:
             self._begin()
         return [*features, *[math.nan] * (self._width - len(features))]
 
-    def _code(self, name: str, reason: str) -> tuple[int, int]:
-        code = self._codes[name, reason] = (
-            self._algorithms.setdefault(name, len(self._algorithms)),
-            self._reasons.setdefault(clip(reason), len(self._reasons)),
-        )
+    def _code(self, name: str, reason: str) -> int:
+        """The label of a whole episode that this algorithm solved, chosen for this reason."""
+        algorithm = self._algorithms.setdefault(name, len(self._algorithms))
+        why = self._reasons.setdefault(clip(reason), len(self._reasons))
+        code = self._codes[name, reason] = algorithm | why << _REASON | _WHOLE
         if len(self._reasons) >= _MAX_TEXTS or len(self._algorithms) >= MAX_ALGORITHMS:
             self._full_at = 0
         return code
@@ -161,8 +180,8 @@ class Recorder:
             tuple(self._reasons),
             tuple(self._groups),
             self._feature_names,
-            bytes(self._rows),
-            np.asarray(self._features, FEATURE).tobytes(),
+            b"".join(self._rows),
+            struct.pack(f"<{len(self._features)}f", *self._features),
         )
         notices = tuple(Notice(*key, count) for key, count in self._notices.items())
         hindsight = Hindsight(self._fixed_costs, self._oracle_cost) if self._fixed_costs else None

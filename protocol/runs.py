@@ -1,6 +1,5 @@
 """A table of runs, packed as bytes. One row is one attempt by one algorithm on one instance."""
 
-import struct
 from typing import Annotated, Any, Final
 
 import numpy as np
@@ -34,7 +33,6 @@ ROW: Final = np.dtype(
         ("credit", "<f4"),  # the paper's normalised credit, or NaN
     ]
 )
-ROW_STRUCT: Final = struct.Struct("<HHHBBdfff")
 FEATURE: Final = np.dtype("<f4")
 # Far above any real cost, and low enough that totals stay finite.
 MAX_COST: Final = 1e290
