@@ -43,7 +43,7 @@ def unpack(packed: bytes, origin: object) -> Learned:
 
 
 class Memory:
-    """One selector's own file. While `state` is in use, copies take `state.1`, `state.2` and so on."""
+    """One selector's own file. While `state` is in use, copies take `state.1` and so on."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._first = Path(path).expanduser().resolve()

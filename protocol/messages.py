@@ -131,7 +131,7 @@ class Leader(Record, frozen=True):
 
 
 class Shared(Record, frozen=True):
-    """Pooled runs, oldest first. A busy archipelago's are sampled, so episodes need not be whole."""
+    """Pooled runs, oldest first. When many, they are sampled, so episodes may be partial."""
 
     runs: Runs = Runs()
     islands: tuple[Name, ...] = ()
@@ -167,7 +167,7 @@ class View(Message, frozen=True):
 
 
 class Lesson(Message, frozen=True):
-    """Experience from another run. It is pooled, but counts towards no total. Answered by `Status`."""
+    """Experience from another run: pooled, but counted in no total. Answered by `Status`."""
 
     task: TaskInfo
     shared: Shared

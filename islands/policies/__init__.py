@@ -18,7 +18,6 @@ def make_policy(name: str, **parameters: Any) -> Policy:
     kind: type[Policy] = getattr(import_module(f"{__name__}.{name}"), name.capitalize())
     known = inspect.signature(kind).parameters
     if unknown := [parameter for parameter in parameters if parameter not in known]:
-        raise InputError(
-            f"the {name} policy has no parameter {unknown[0]!r}; it has: {', '.join(known) or 'none'}"
-        )
+        offered = ", ".join(known) or "none"
+        raise InputError(f"the {name} policy has no parameter {unknown[0]!r}; it has: {offered}")
     return kind(**parameters)

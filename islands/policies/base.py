@@ -1,4 +1,4 @@
-"""What a policy is. It sees observations and a view of the archipelago, never a socket or a clock."""
+"""What a policy is. It sees observations and views of the archipelago, never a socket or clock."""
 
 import math
 from abc import ABC, abstractmethod
