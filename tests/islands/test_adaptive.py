@@ -109,7 +109,7 @@ def test_handover_solves_what_no_one_run_could():
 def test_a_doubtful_algorithm_cannot_burn_a_generous_timeout():
     played = play(Selector(["quick", "hangs"], timeout=600), {"quick": 0.05, "hangs": 1e9}, 300)
     assert all(played.solved)
-    assert played.over_oracle() < 3
+    assert sum(played.spent) < 60  # one blind run with half the timeout would take 300
 
 
 def test_a_newcomer_starts_from_what_the_others_know():

@@ -26,7 +26,7 @@ RUGGED: Final = np.array([
     1.5,
 ])  # fmt: skip
 # With handover, shorter runs are told apart, so levels spread further.
-RUGGED_IN_SLICES: Final = RUGGED * np.repeat([2.0, 1.3, 1.2], [len(LIKENESSES)] * 2 + [1])
+RUGGED_IN_SLICES: Final = RUGGED * np.repeat([2.5, 1.2, 1.2], [len(LIKENESSES)] * 2 + [1])
 SMOOTH: Final = np.array([
     2.0, 2.0, 0.3, 0.05, 0.01, 0.01, 0.003, 0.3, 0.03,
     1.0, 2.0, 0.3, 0.05, 0.01, 0.005, 0.003, 0.1, 0.01,
@@ -63,7 +63,8 @@ def closeness(squared: Floats) -> Floats:
     """From squared distances: the likenesses called smooth, similar and near."""
     exponents = _DECAYS * np.sqrt(np.abs(squared))
     exponents[0] = -0.5 * squared
-    return np.exp(exponents, out=exponents)
+    alike: Floats = np.exp(exponents, out=exponents)
+    return alike
 
 
 def likenesses(a: Sites, b: Sites) -> Floats:

@@ -9,6 +9,7 @@ on which it is consulted.
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +24,28 @@ ROUTINE = "the model's answer has been steady"
 CHECK_EVERY = 64  # runs of a stretch
 _LONGEST_STRETCH, _LONGEST_SKIP = 8192, 2048
 _LEAST_USES = 12
-_LEAST_EPISODES, _LEAST_CALM = 200, 8
-_CONSULTATIONS = 48  # with features, while the number of episodes grows e times
+_LEAST_CALM = 8
 _SKETCHED_ROWS = 192
 _FRESH = 24  # ticks for which the stand-ins serve
-_DEAR, _ATTENTION = 1.5, 40
+
 _SETTLED = 16  # episodes between two consultations
-_ALL = 1 << 20
+_ALL, _FEW = 1 << 20, 8
+
+
+class Pace(NamedTuple):
+    """How much the model is consulted when there are features."""
+
+    least_episodes: int  # before habit begins
+    consultations: int  # while the number of episodes grows e times
+    dear: float  # times the mean cost
+    attention: float  # episodes by which a dear instance hastens the next one, per mean cost
+    tolerance: float  # of the mean level that may be lost by asking the sketch
+    caution: int  # how slowly consultations thin out after a surprise
+
+
+_THOROUGH, _HURRIED = Pace(300, 48, 1.5, 40.0, 0.005, 32), Pace(40, 10, 3.0, 1.0, 0.02, 4)
+# Runs known to be shorter than this do not pay for the model's 0.2 ms on each.
+_SHORT_SECONDS = 2e-3
 
 
 class Habit:
@@ -50,6 +66,11 @@ class Habit:
         self._decisions: list[Decision | None] = []
         self._stride = self._wary_until = 0
         self._shared_at = -math.inf
+        self.timed = False  # whether costs are known to be seconds
+
+    @property
+    def _pace(self) -> Pace:
+        return _HURRIED if self.timed and self._model.mean_cost < _SHORT_SECONDS else _THOROUGH
 
     def choose(self, features: Sequence[float]) -> Decision | None:
         if self._stand_ins is None:
@@ -65,7 +86,8 @@ class Habit:
         best = min(levels)
         # A few dear instances can make up most of the total, so the model sees more of those.
         stakes = self._model.scale.slope(best) / self._model.mean_cost
-        self.left -= _ATTENTION * max(0.0, stakes - _DEAR)
+        pace = self._pace
+        self.left -= pace.attention * max(0.0, stakes - pace.dear)
         return self._decisions[levels.index(best)] if self.left > 0 else None
 
     def has_risen(self) -> bool:
@@ -86,7 +108,9 @@ class Habit:
     def is_ready(self, episodes: int) -> bool:
         """Whether it may follow the model's stand-ins."""
         self._stride, self.decision, self.algorithm = 0, None, ""
-        settled = episodes >= _LEAST_EPISODES and self.calm >= max(_LEAST_CALM, self._wary_until)
+        settled = episodes >= self._pace.least_episodes and self.calm >= max(
+            _LEAST_CALM, self._wary_until
+        )
         return settled and not self._model.harsh and self._model.evidence.features.size > 0
 
     def follow(self, episodes: int, limits: Sequence[float | None], only: Standing | None) -> None:
@@ -100,7 +124,13 @@ class Habit:
             stakes = np.exp(levels.min(axis=1) * model.scale.by_ratio)
             self._range = Range(features, self._range)
             dear = float(model.scale.level(model.mean_cost)) if model.scale.by_ratio else math.inf
-            sketch = Sketch(sample, levels, stakes / stakes.mean(), dear + math.log(_DEAR))
+            sketch = Sketch(
+                sample,
+                levels,
+                stakes / stakes.mean(),
+                dear + math.log(self._pace.dear),
+                self._pace.tolerance,
+            )
             self._stand_ins = self._range, sketch, surface
             self._sketched_at, self._sketched_tick = model.fits, model.tick
         self._decisions = [
@@ -108,13 +138,15 @@ class Habit:
             for standing, limit in zip(judge.candidates, limits, strict=True)
         ]
         self.left = self._stride = min(
-            episodes // _CONSULTATIONS, self.calm**2 // 32, _LONGEST_SKIP
+            episodes // self._pace.consultations, self.calm**2 // self._pace.caution, _LONGEST_SKIP
         )
 
     def appetite(self) -> int:
         """How many of each algorithm's runs are worth taking from a view of the archipelago."""
-        if self._stride < _SETTLED:
+        if self._model.harsh or self._model.evidence.size < _SKETCHED_ROWS:
             return _ALL
+        if self._stride < _SETTLED:
+            return _FEW
         # Only a few, and only once it has made more of its own.
         if self._model.tick < self._shared_at + 32:
             return 0

@@ -17,7 +17,8 @@ from yielory.protocol.runs import TIMED_OUT
 
 _OPTIMISM = 1.5  # standard deviations
 _OPTIMISM_AMID_FAILURES = 0.8
-_OPTIMISM_IN_SLICES = 0.4
+_OPTIMISM_IN_SLICES = 0.25
+_HINDSIGHT = 0.3
 _HIGHEST_STAKES = 30.0
 
 
@@ -61,7 +62,8 @@ class Judge:
 
     def practice(self) -> Floats:
         """An algorithm that improves with use is judged as it would be after some more."""
-        return np.array([standing.uses for standing in self.candidates]) + self._roster.episodes / 4
+        more = self._roster.episodes / 4
+        return np.array([standing.uses + more for standing in self.candidates])
 
     def assess(self, features: Sequence[float]) -> Outlook:
         model = self._model
@@ -130,6 +132,8 @@ class Judge:
         model, belief = self._model, outlook.belief
         own = np.maximum(belief.variance - belief.common, 1e-9)
         mean = belief.mean - self.boldness * _OPTIMISM_IN_SLICES * np.sqrt(own)
+        # How the time is divided matters only if the instance proves harder than it looks.
+        mean += _HINDSIGHT * max(float(model.scale.level(remaining / 5)) - mean.min(), 0.0)
         outlasted = np.zeros(len(mean))
         barred = np.isinf(outlook.scores)
         places = {standing.name: place for place, standing in enumerate(outlook.candidates)}

@@ -16,7 +16,7 @@ from yielory.protocol.runs import FAILED, FIRST, OK, TIMED_OUT
 _MOST_SHARED = 2048
 _MOST_COUNTERS = 1 << 16
 _BLIND_EXCESS = 2.0  # levels: how slow a first call must be to call for a second
-_TELLING = -1.7  # standard deviations: a slice shorter than this was bound to expire
+_TELLING = -1.9  # standard deviations: a slice shorter than this was bound to expire
 
 
 class Learner:

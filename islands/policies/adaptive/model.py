@@ -31,7 +31,7 @@ _DOUBT_IF_HARSH, _DOUBT = 0.1, 3.0
 _DETAIL_IN_SLICES, _DETAIL = 0.0007, 0.005
 # A timeout's bound is raised. Given one run only, it must weigh like its penalty. In slices, a
 # standard deviation or so makes up for run times' tails being heavier than a Gaussian's.
-_RAISE_IN_SLICES, _RAISE = 1.2, 2 * math.log(PENALTY)
+_RAISE_IN_SLICES, _RAISE = 1.7, 2 * math.log(PENALTY)
 
 
 class Belief(NamedTuple):
@@ -207,7 +207,8 @@ class CostModel:
         if self.harsh or not (self.mean_cost and self.evidence.features.size):
             return 1.0
         costs = np.fmin(np.fmax(self.evidence.rows["cost"], self.mean_cost / 7), 7 * self.mean_cost)
-        return np.sqrt(costs / self.mean_cost)
+        importance: Floats = np.sqrt(costs / self.mean_cost)
+        return importance
 
     def _learn_weights(self, prior: Floats, levels: Floats) -> None:
         every = self.evidence.rows

@@ -253,6 +253,7 @@ class Adaptive(Policy):
         self._settle()
         roster, outlook = self._roster, self._outlook(features)
         roster.episodes += 1
+        self._habit.timed = self.setting.cost_is_time and attempts[-1].seconds >= 0
         if features:
             del self._outlooks[tuple(features)]
         if self._learner.learn(features, attempts, outlook) or attempts[0].outcome != OK:

@@ -1,7 +1,8 @@
 """Stand-ins for the cost model, which answer in microseconds. Neither explores."""
 
+import math
 from collections.abc import Sequence
-from operator import le
+from operator import le, mul
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from yielory.islands.policies.adaptive import covariance
 from yielory.islands.policies.adaptive.evidence import Floats
 from yielory.islands.policies.adaptive.scales import FeatureScale
 
-_TOLERANCE = 0.005  # of the mean level that may be lost by asking the sketch
+_WIDEST = 32  # features; beyond that the surface is as quick
 _MARGIN = 0.05  # of a feature's range, by which an instance may lie outside what has been seen
 
 
@@ -71,7 +72,9 @@ class Sketch:
     It answers only where its winner leads by enough for the check to have found next to no loss.
     """
 
-    def __init__(self, features: NDArray[Any], levels: Floats, stakes: Floats, dear: float) -> None:
+    def __init__(
+        self, features: NDArray[Any], levels: Floats, stakes: Floats, dear: float, tolerance: float
+    ) -> None:
         """`levels` has a line for each instance, and `stakes` says how much each one matters.
 
         Instances above the level `dear` are left to the surface.
@@ -81,22 +84,30 @@ class Sketch:
         losses = levels - levels.min(axis=1, keepdims=True)
         fixed = weights @ losses
         # The algorithm that will do for every instance, or -1.
-        self.only = int(fixed.argmin()) if fixed.min() <= _TOLERANCE else -1
+        self.only = int(fixed.argmin()) if fixed.min() <= tolerance else -1
         self._lead = np.inf
-        if self.only >= 0 or 4 * features.shape[1] > len(features) or np.isnan(features).any():
+        if (
+            self.only >= 0
+            or features.shape[1] > min(len(features) // 4, _WIDEST)
+            or np.isnan(features).any()
+        ):
             return
         self._winners: list[int] = np.unique(levels.argmin(axis=1)).tolist()
         losses, values = losses[:, self._winners], np.arcsinh(features, dtype=np.float64)
-        wanted, centre = np.column_stack([losses, levels.min(axis=1)]), values.mean(axis=0)
-        self._slopes = np.linalg.lstsq(values - centre, wanted - wanted.mean(axis=0), 1e-9)[0]
-        self._offsets = wanted.mean(axis=0) - centre @ self._slopes
+        wanted = np.column_stack([losses, levels.min(axis=1)])
+        # The fit matters most near the borders between winners.
+        nearness = 1 / (0.3 + np.sort(losses, axis=1)[:, 1:2])
+        basis = np.column_stack([values - values.mean(axis=0), np.ones(len(values))])
+        fit = np.linalg.lstsq(basis * nearness, wanted * nearness, 1e-9)[0]
+        offsets = fit[-1] - values.mean(axis=0) @ fit[:-1]
+        self._lines = list(zip(offsets.tolist(), fit[:-1].T.tolist(), strict=True))
 
-        guesses = (values @ self._slopes + self._offsets)[:, :-1]
+        guesses = (basis @ fit)[:, :-1]
         ranked = np.sort(guesses, axis=1)
         leads = ranked[:, 1] - ranked[:, 0]
         order = np.argsort(-leads)
         lost = losses[np.arange(len(losses)), guesses.argmin(axis=1)] * weights
-        safe = int(np.searchsorted(np.cumsum(lost[order]), _TOLERANCE))
+        safe = int(np.searchsorted(np.cumsum(lost[order]), tolerance))
         if safe == len(lost):
             self._lead = 0.0
         elif 3 * safe > len(lost):
@@ -106,7 +117,9 @@ class Sketch:
         """The winner's column in `levels`, or -1 if the surface must be asked."""
         if self._lead == np.inf:
             return -1
-        guesses = (np.arcsinh(features).dot(self._slopes) + self._offsets).tolist()
+        # At this size plain Python beats NumPy, the more so once a run has emptied the caches.
+        values = list(map(math.asinh, features))
+        guesses = [sum(map(mul, slopes, values), offset) for offset, slopes in self._lines]
         if guesses.pop() > self._dear:
             return -1
         first, second = sorted(guesses)[:2]

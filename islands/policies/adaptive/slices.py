@@ -16,8 +16,8 @@ _SHORTEST = 1e-3  # of the time left
 _GRID = np.append(0.0, _SHORTEST ** (np.linspace(1, 0, 16) ** 1.4))
 _STEPS = np.diff(_GRID)
 _PRICES = np.append(1e12, 1e4 * 0.6 ** np.arange(1, 30))
-_LOGISTIC = 1.7  # a logistic curve this steep is close to the normal's, with heavier tails
-_PROBE = 0.03  # of a slice
+_LOGISTIC = 1.9  # a logistic curve this steep is close to the normal's, with heavier tails
+_PROBE = 0.02  # of a slice
 _OVERHEAD = 3e-3  # of the timeout: what starting an attempt is taken to cost
 
 
