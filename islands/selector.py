@@ -178,7 +178,7 @@ class Selector(Island):
         cost: float | None = None,
         timed_out: bool = False,
         failed: bool = False,
-        *,
+        # Not keyword-only, which would keep the interpreter from specialising the call.
         seconds: float | None = None,
         credit: float | None = None,
         cause: str = "",
@@ -203,8 +203,10 @@ class Selector(Island):
                 told = choice.owner is None
                 raise InputError(f"{choice} {'was told already' if told else 'is from elsewhere'}")
             following = None if outcome == OK else self._hand_over(choice, attempt, cause)
-            if following is None:
+            if following is None and (choice.earlier or self._recorder is not None):
                 self._finish(choice, attempt, credit, None)
+            elif following is None:  # nothing to join or record, and a call saved
+                self.policy.observe(choice.features, (attempt,), credit)
             choice.owner = None
         return following
 
