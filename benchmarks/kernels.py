@@ -215,12 +215,12 @@ import numpy as np, pathlib, re
 from yielory.kernels import select
 status = pathlib.Path("/proc/self/status")
 def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1])
-a = np.random.default_rng(0).random({size})
+a = np.random.default_rng(0).random(10_000_000)
 select(a[:100], 0)
 pathlib.Path("/proc/self/clear_refs").write_text("5")
 before = peak()
 select(a, a.size // 2)
-print(f"{{(peak() - before) * 1024 / a.nbytes:.1%}}")
+print(f"{(peak() - before) * 1024 / a.nbytes:.1%}")
 """
 
 
@@ -228,19 +228,20 @@ print(f"{{(peak() - before) * 1024 / a.nbytes:.1%}}")
 def footprint():
     """Start-up time, and extra memory (Linux only)."""
     with tempfile.TemporaryDirectory() as cache:
+        bytecode = {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}  # as pip installs
 
         def run(code):
             began = time.perf_counter()
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache, **bytecode}
             printed = subprocess.check_output([sys.executable, "-P", "-c", code], env=environment)
             return time.perf_counter() - began, printed.decode().strip()
 
+        run("import yielory.kernels.quantiles")
         table = [
             ["Start, import and first call, cold cache, seconds", run(FIRST_CALL)[0]],
             ["The same, warm cache, seconds", min(run(FIRST_CALL)[0] for _ in range(3))],
+            ["Extra memory, median of 10,000,000", run(PEAK)[1]],
         ]
-        for size in SIZES[-2:]:
-            table.append([f"Extra memory, median of {size:,}", run(PEAK.format(size=size))[1]])
     show(["Measure", "Value"], table)
 
 

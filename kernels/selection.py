@@ -126,7 +126,7 @@ def _flattened(order: Array) -> Array:
 
 
 def _stable_order(keys: Array) -> Array:
-    """A stable argsort of each row. NumPy's unstable one is several times faster than its stable."""
+    """A stable argsort of each row, made from NumPy's much faster unstable one."""
     order = keys.argsort()
     ordered = keys.take(_flattened(order))
     rises = ordered[:, 1:] > ordered[:, :-1]

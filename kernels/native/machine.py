@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
-from yielory.kernels.native.compiler import NumbaType, primitive
+from yielory.kernels.native.compiler import IS_ARM64, NumbaType, primitive
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 BYTES = I8.as_pointer()
@@ -172,7 +172,15 @@ def highest_bit(_: Any, bits: NumbaType) -> Typed:
 @primitive
 def ticks(_: Any) -> Typed:
     """The processor's own clock, in its own unit."""
-    return int64(), lambda _, builder, *__: call(builder, "llvm.readcyclecounter", I64)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not IS_ARM64:
+            return call(builder, "llvm.readcyclecounter", I64)
+        # Older LLVMs would read a counter that programs may not touch.
+        register = builder.module.add_metadata(["cntvct_el0"])
+        return call(builder, "llvm.read_volatile_register.i64", I64, register)
+
+    return int64(), emit
 
 
 @primitive
