@@ -160,6 +160,8 @@ def _options(allowed: list[int], size: int, distance: int) -> list[int]:
         useful = [BRACKET, HEAP]
     elif size <= 64:
         useful = [QUICKSELECT, COUNTING, DETERMINISTIC, HEAP]
+    elif size < 4096:
+        useful = [QUICKSELECT, BRACKET, DETERMINISTIC, HEAP]
     if BRACKET in allowed and distance > max(size // 64, 64):
         useful.remove(HEAP)  # a hundred times slower there: finding that out would eat the training
     return [action for action in useful if action in allowed] or allowed
