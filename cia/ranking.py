@@ -6,6 +6,7 @@ the instance along a fitted trend, which also takes out the speed of the machine
 A run that was cut short only shows that the algorithm needs longer, as in Kaplan and Meier.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from yielory.cia.pool import Pool, ages, newest
 from yielory.cia.trend import Floats, fit_trends, standardise
 from yielory.protocol.messages import TaskInfo
-from yielory.protocol.runs import FAILED, OK, TIMED_OUT, Rows
+from yielory.protocol.runs import FAILED, LAST, OK, TIMED_OUT, Rows
 
 _RUNS_EACH = 1024
 _RUNS_IN_ALL = 6144
@@ -25,6 +26,7 @@ _DISTANCE_OF_AGE = 0.1
 _DISTANCE_FLOOR = 0.01
 _WEIGHT_OF_IGNORANCE = 2.0
 _FAILURE_FACTOR = 10.0
+_OFTEN_UNSOLVED = 0.01
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class _Prices:
 
     solved_cost: Floats
     unsolved: Floats  # probability
-    undecided: Floats  # half the probability that rests on runs cut short before the timeout
+    undecided: Floats  # the probability, not counted as unsolved, that rests on runs cut short
     trust: Floats  # 0 where it has no run nearby, towards 1 where it has many
     effective_runs: float
     spread: float  # of its solved costs about their trend
@@ -87,15 +89,27 @@ def rank(
     islands = np.concatenate([tags["island"], sample_islands])
     trends = fit_trends(places, islands, rows["algorithm"], level, solved)
 
+    hope = _hope(rows, task.timeout)
     prices: dict[str, _Prices] = {}
     for algorithm in np.unique(rows["algorithm"]):
         own = np.flatnonzero(rows["algorithm"] == algorithm)
         distances = _distances(places, times, own, len(rows))
         trend = trends(int(algorithm))
         prices[pool.algorithms.names[algorithm]] = _price(
-            rows[own], distances, level[own] - trend[own], trend[len(rows) :], logarithmic, task
+            rows[own], distances, level[own] - trend[own], trend[len(rows) :], logarithmic, hope
         )
     return _totals(prices, task, logarithmic, scale)
+
+
+def _hope(rows: Rows, timeout: float | None) -> Callable[[Floats], Floats]:
+    """From the longest slice that a run has outlived, to its chance of finishing in time."""
+    if timeout is None:
+        return np.zeros_like
+    endings = rows["outcome"][rows["flags"] & LAST > 0]
+    # Where whole instances often go unsolved, it is as likely to finish as not. Elsewhere its
+    # time is taken to have a Pareto tail.
+    often = np.count_nonzero(endings != OK) > _OFTEN_UNSOLVED * len(endings)
+    return lambda longest: np.clip(1 - longest / timeout, 0, 1) * (0.5 if often else 1.0)
 
 
 def _warm_ups(rows: Rows, islands: NDArray[np.int32]) -> NDArray[np.bool_]:
@@ -130,7 +144,7 @@ def _price(
     residual: Floats,
     trend: Floats,
     logarithmic: bool,
-    task: TaskInfo,
+    hope: Callable[[Floats], Floats],
 ) -> _Prices:
     # In order of the time at which each run stopped being informative; a failure never solves.
     stopped = np.where(rows["outcome"] == FAILED, np.inf, np.nan_to_num(rows["seconds"]))
@@ -152,10 +166,8 @@ def _price(
     else:
         offset = (mass * residual[nearest]).sum(axis=1)
     influence = np.bincount(nearest.ravel(), (weights / at_risk[:, :1]).ravel()) / len(trend)
-    # Past the longest slice that it was given, it is as likely to finish as not.
     longest = stopped[order][nearest[:, -1]].astype(float)
-    unseen = np.clip(1 - longest / task.timeout, 0, 1) if task.timeout else 0.0
-    undecided = surviving[:, -1] * unseen / 2
+    undecided = surviving[:, -1] * hope(longest)
     return _Prices(
         solved_cost=trend + offset,
         unsolved=surviving[:, -1] - undecided,

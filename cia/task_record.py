@@ -158,6 +158,7 @@ class TaskRecord:
             unsolved=totals.unsolved,
             switches=totals.switches,
             cost=totals.cost,
+            dearest=tuple(totals.dearest),
             seconds=totals.seconds,
             best=self._best,
             algorithms={name: self._algorithm_summary(name) for name in self.algorithm_names},

@@ -13,6 +13,7 @@ from yielory.protocol.summary import Baselines
 
 # Further switches of a batch become one event. The stored runs keep each one's reason.
 SWITCH_EVENTS_PER_BATCH = 8
+_DEAREST = 10
 
 
 class Tally(msgspec.Struct):
@@ -33,6 +34,7 @@ class Totals(msgspec.Struct):
     groups: dict[str, dict[str, int]] = {}
     fixed_costs: dict[str, float] = {}
     oracle_cost: float = 0.0
+    dearest: list[float] = []  # the highest costs of single episodes, highest first
 
     def count(self, batch: Batch, island: IslandRecord, penalty: float | None, now: float) -> None:
         runs, rows = batch.runs, batch.runs.rows
@@ -54,11 +56,14 @@ class Totals(msgspec.Struct):
             if solved:
                 island.solved_by[name] = island.solved_by.get(name, 0) + solved
 
-        cost = float(episode_costs(rows, penalty).sum())
+        costs = episode_costs(rows, penalty)
+        cost = float(costs.sum())
         self.episodes += len(firsts)
         self.unsolved += max(0, len(firsts) - int(outcomes[:, OK].sum()))
         self.switches += len(switches)
         self.cost += cost
+        highest = [*self.dearest, *np.sort(costs)[-_DEAREST:].tolist()]
+        self.dearest = sorted(highest, reverse=True)[:_DEAREST]
         self.seconds += float(rows["seconds"].sum(dtype=float, where=np.isfinite(rows["seconds"])))
         self._count_groups(runs)
         if batch.hindsight:

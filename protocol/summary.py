@@ -57,6 +57,7 @@ class Summary(Record, frozen=True):
     unsolved: int = 0
     switches: int = 0
     cost: float = 0.0
+    dearest: tuple[float, ...] = ()  # the highest costs of single episodes, highest first
     seconds: float = 0.0  # spent inside algorithms
     best: str | None = None
     algorithms: dict[str, AlgorithmSummary] = {}

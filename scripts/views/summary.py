@@ -13,6 +13,7 @@ from yielory.protocol.summary import Summary
 from yielory.scripts.text import amount, counted, printable
 
 _LISTED = 20
+_OUTLYING = 100  # times the typical cost
 
 
 class Ending(msgspec.Struct, frozen=True):
@@ -67,6 +68,7 @@ def _verdict(summary: Summary) -> Iterator[str]:
         f"Total cost {amount(summary.cost, unit)}, or "
         f"{amount(summary.cost / summary.episodes, unit)} per instance{unsolved}."
     )
+    yield from _outliers(summary)
     if base := summary.baselines:
         yield (
             f"The best single solver in hindsight, {base.best_single}, would have cost "
@@ -84,6 +86,22 @@ def _verdict(summary: Summary) -> Iterator[str]:
         named = " or ".join(rivals) if len(rivals) <= 2 else f"{len(rivals)} others"
         doubt = f", though {named} may be as good" if rivals else ""
         yield f"If you had to keep one algorithm, the best is {summary.best}{doubt}."
+
+
+def _outliers(summary: Summary) -> Iterator[str]:
+    """A few ruinous trials can hide how all the rest went."""
+    count = min(len(summary.dearest), summary.episodes // 20)
+    if not count or summary.cost <= 0:
+        return
+    typical = (summary.cost - sum(summary.dearest[:count])) / (summary.episodes - count)
+    outliers = [cost for cost in summary.dearest[:count] if cost > _OUTLYING * typical > 0]
+    if sum(outliers) > summary.cost / 2:
+        rest = (summary.cost - sum(outliers)) / (summary.episodes - len(outliers))
+        yield (
+            f"{sum(outliers) / summary.cost:.0%} of that went on just "
+            f"{counted(len(outliers), 'instance')}; "
+            f"the others cost {amount(rest, summary.unit)} each."
+        )
 
 
 def _tables(summary: Summary) -> Iterator[Table]:

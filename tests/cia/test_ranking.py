@@ -75,6 +75,16 @@ def test_being_stopped_after_a_short_slice_is_not_a_timeout(rng):
     assert ranked(chosen, costs, task=task, outcomes=np.where(cut, TIMED_OUT, OK)).best == "a"
 
 
+def test_one_short_slice_does_not_make_an_algorithm_look_ruinous():
+    chosen = np.array(["a"] * 200 + ["b"] * 4)
+    costs = np.array([0.02] * 200 + [0.05, 0.05, 0.05, 0.1])
+    outcomes = np.array([OK] * 203 + [TIMED_OUT])
+    task = TaskInfo("job", timeout=5.0, penalty=50.0)
+    assert (
+        0.05 < ranked(chosen, costs, task=task, outcomes=outcomes).algorithms["b"].expected_cost < 1
+    )
+
+
 def test_a_first_call_that_compiles_is_forgiven(rng):
     chosen = rng.choice(["a", "b"], COUNT)
     costs = np.where(chosen == "a", 1e-5, 3e-5) * noise(rng)
