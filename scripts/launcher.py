@@ -96,8 +96,6 @@ class Launcher:
             services = stack.enter_context(
                 Services(folder, plan.bind, plan.secret_file, plan.dashboard)
             )
-            with self._narrator.if_slow("Compiling the policy, which happens only once"):
-                self._policy.warm_up()
             client = services.connect()
             self._feed = client.follow(None)
             if lesson and not resumed:

@@ -120,7 +120,3 @@ class Policy(ABC):
 
     def restore(self, state: Mapping[str, Any]) -> None:  # noqa: B027
         """Go on from `save`'s result. The repertoire is already set, and may have changed."""
-
-    @classmethod  # noqa: B027
-    def warm_up(cls) -> None:
-        """Compile whatever needs it, so that several new processes do not each do so."""
