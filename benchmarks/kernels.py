@@ -52,11 +52,14 @@ def arrays(shape, dtype="float64", kind="random"):
     return [draw() for _ in range(int(np.clip(10**6 // np.prod(shape), 2, 100)))]
 
 
-def race(contenders, pool, rounds=5):
+def race(contenders, pool):
     """Seconds per call: the best of several rounds, taken in turn."""
     best = dict.fromkeys(contenders, np.inf)
     next(iter(contenders.values()))(pool[0])  # compiles
-    for turn in range(rounds):
+    enough = time.perf_counter() + 0.15
+    for turn in range(30):
+        if turn >= 4 and time.perf_counter() > enough:
+            break
         peers = sorted(best.values())[1]
         for name, function in contenders.items():
             if turn and best[name] > max(2 * peers, 0.01):
@@ -202,7 +205,7 @@ def actions():
         pools = [arrays(size, dtype) for dtype in DTYPES[:2]]
         for k in sorted({2, size // 100 + 1, size // 2}):
             calls = {name: partial(select, k=k, algorithm=plan) for name, plan in plans.items()}
-            times = [race(calls, pool, rounds=9) for pool in pools]
+            times = [race(calls, pool) for pool in pools]
             ratios = [geometric_mean(t[name] / t["learned"] for t in times) for name in rivals]
             table.append([f"{size:,}", f"{k:,}", *ratios])
     means = [geometric_mean(column) for column in list(zip(*table, strict=True))[2:]]

@@ -23,13 +23,14 @@ def run_sweep(dtypes, settings):
     return int(done.stdout)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "uint8"])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "int32", "uint8"])
 def test_every_size_at_the_native_width(dtype):
     assert run_sweep([dtype], {}) == VECTOR_BITS
 
 
 @pytest.mark.parametrize(
-    ("bits", "dtype"), [(256, "float64"), (256, "int16"), (128, "float32"), (128, "uint64")]
+    ("bits", "dtype"),
+    [(256, "float64"), (256, "int16"), (128, "float32"), (128, "uint64"), (128, "int8")],
 )
 def test_every_size_at_a_narrower_width(bits, dtype):
     if platform.machine() != "x86_64" or bits >= VECTOR_BITS:
