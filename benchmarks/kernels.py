@@ -56,9 +56,9 @@ def race(contenders, pool):
     """Seconds per call: the best of several rounds, taken in turn."""
     best = dict.fromkeys(contenders, np.inf)
     next(iter(contenders.values()))(pool[0])  # compiles
-    enough = time.perf_counter() + 0.15
+    enough = time.process_time() + 0.15
     for turn in range(30):
-        if turn >= 4 and time.perf_counter() > enough:
+        if turn >= 4 and time.process_time() > enough:
             break
         peers = sorted(best.values())[1]
         for name, function in contenders.items():

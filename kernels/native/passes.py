@@ -42,7 +42,7 @@ def sift(
     lows, highs = splat(low), splat(high)
     under = start = kept = beyond = at = 0
     # A short first step aligns the rest with cache lines.
-    step = lesser(size, batch - (address_of(source) & 63) // width(source))
+    step = lesser(size, batch - (address_of(source) & 63) // width(source) % batch)
     while step > 0:
         values = load(source, at) if step == batch else load_part(source, at, step)
         passed = at_most(values, lows)

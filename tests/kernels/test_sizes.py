@@ -30,7 +30,7 @@ def test_every_size_at_the_native_width(dtype):
 
 @pytest.mark.parametrize(
     ("bits", "dtype"),
-    [(256, "float64"), (256, "int16"), (128, "float32"), (128, "uint64"), (128, "int8")],
+    [(256, "float64"), (256, "uint8"), (128, "float32"), (128, "uint64"), (128, "int16")],
 )
 def test_every_size_at_a_narrower_width(bits, dtype):
     if platform.machine() != "x86_64" or bits >= VECTOR_BITS:
