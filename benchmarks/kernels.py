@@ -6,6 +6,7 @@ python benchmarks/kernels.py functions | rows | actions | footprint
 
 import itertools
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ from yielory.kernels import argselect, median, nanmedian, quantile, select, topk
 from yielory.kernels.learner import Learner
 from yielory.kernels.native.compiler import MACHINE
 from yielory.kernels.plan import ACTIONS
+from yielory.kernels.table import PLANS
 
 SIZES = (10**3, 10**4, 10**5, 10**6, 10**7)
 DTYPES = ("float64", "float32", "int64", "int32")
@@ -61,7 +63,8 @@ def race(contenders, pool):
         if turn >= 4 and time.process_time() > enough:
             break
         peers = sorted(best.values())[1]
-        for name, function in contenders.items():
+        # Shuffled, since whoever follows a slow contender finds the caches cold.
+        for name, function in random.sample(list(contenders.items()), len(contenders)):
             if turn and best[name] > max(2 * peers, 0.01):
                 continue  # too slow to be the fastest peer, and slow to time
             began = time.perf_counter()
@@ -198,13 +201,14 @@ def rows():
 @main.command()
 def actions():
     """Each action's time, and an untrained table's, as a multiple of the learned table's."""
-    plans = {name: name for name in ("learned", *ACTIONS[:4])} | {"untrained": Learner().plan}
-    rivals = list(plans)[1:]
+    untrained = Learner().plan
+    PLANS["untrained"] = untrained.address  # by name like the others, since that is quicker
+    rivals = [*ACTIONS[:4], "untrained"]
     table = []
     for size in (100, *SIZES):
         pools = [arrays(size, dtype) for dtype in DTYPES[:2]]
         for k in sorted({2, size // 100 + 1, size // 2}):
-            calls = {name: partial(select, k=k, algorithm=plan) for name, plan in plans.items()}
+            calls = {name: partial(select, k=k, algorithm=name) for name in ("learned", *rivals)}
             times = [race(calls, pool) for pool in pools]
             ratios = [geometric_mean(t[name] / t["learned"] for t in times) for name in rivals]
             table.append([f"{size:,}", f"{k:,}", *ratios])
