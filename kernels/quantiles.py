@@ -99,6 +99,8 @@ def _quantile_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any
                 return found
             if not a.flags.forc:
                 return function(a.ravel("K"), q, algorithm=algorithm)
+        elif plain and type(a) is ndarray and _quicker_singly(a, q):
+            return np.array([function(a, float(x), algorithm=algorithm) for x in q])  # type: ignore[union-attr,arg-type]
         rows = as_rows(a, axis)
         return _deliver(_quantiles(rows, q, method, skip_nan, plan), rows, keepdims, out)
 
@@ -119,6 +121,16 @@ quantile = _quantile_function(
 nanquantile = _quantile_function(
     "nanquantile", True, "The `quantile` of the values that are not NaN or NaT."
 )
+
+
+def _quicker_singly(a: Array, q: Any) -> bool:
+    """Whether a few quantiles would take less time to find than to set up together."""
+    if type(q) is ndarray:
+        floats = q.ndim == 1 and q.dtype == np.float64
+    else:
+        floats = type(q) in (list, tuple) and all(type(x) is float for x in q)
+    # On narrower floats, one quantile keeps their dtype but several give float64.
+    return floats and 0 < len(q) <= 8 and a.size <= 4096 and a.dtype.char in "dlqiIL"
 
 
 def _quantiles(
