@@ -102,7 +102,9 @@ def test_axes_and_missing_values(axis, keepdims, missing):
 def test_results_have_numpys_dtype(dtype, axis):
     a = (100 * rng.random((30, 20))).astype(dtype)
     results = [(median(a, axis), np.median(a, axis))]
-    for q in (0.3, np.float64(0.3), [0.3, 0.6]):
+    # Older NumPy takes its own float64 for a Python float here.
+    typed = [np.float64(0.3)] if np.lib.NumpyVersion(np.__version__) >= "2.4.0" else []
+    for q in (0.3, [0.3, 0.6], *typed):
         results.append((quantile(a, q, axis), np.quantile(a, q, axis)))
     for found, expected in results:
         assert found.dtype == expected.dtype
