@@ -58,6 +58,9 @@ class Draft:
 class Recorder:
     """Not thread-safe: the selector's lock guards it."""
 
+    _name: str
+    _reason: str
+
     def __init__(self, columns: FeatureColumns) -> None:
         self.on_full: Callable[[], object] = lambda: None
         self._columns = columns
