@@ -17,6 +17,7 @@ from yielory.protocol.limits import Count, Name, Text
 INLINE_BYTES = 256 << 10
 PIECE_BYTES = 1 << 20
 MAX_FRAME_BYTES = 2 << 20
+EAGER_SECONDS = 300e-6  # for which either side stays awake, since the next frame is often near
 PULSE_SECONDS = 0.25
 
 Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]

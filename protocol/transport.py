@@ -7,6 +7,7 @@ called from elsewhere. Sends never block and may be dropped; delivery is the cal
 import contextlib
 import hmac
 import math
+import os
 import resource
 import socket
 import time
@@ -49,6 +50,10 @@ def _key_pair(seed: bytes) -> tuple[bytes, bytes]:
 
 
 class _Endpoint:
+    # Seconds for which `receive` keeps looking before it sleeps. Waking a core that has gone idle
+    # can take longer than a whole round trip.
+    eagerness = 0.0
+
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._context: zmq.Context[Socket] = zmq.Context()
@@ -86,8 +91,12 @@ class _Endpoint:
 
     def _wait(self, deadline: float) -> list[object] | None:
         """The sockets with input; None once the deadline has passed or `wake` was called."""
+        found: list[tuple[object, int]] = []
+        eager_until = min(deadline, time.monotonic() + self.eagerness)
+        while time.monotonic() < eager_until and not (found := self._poller.poll(0)):
+            os.sched_yield()  # ZeroMQ's own threads may need this core
         milliseconds = max(0, math.ceil((deadline - time.monotonic()) * 1000))
-        ready = [source for source, _ in self._poller.poll(milliseconds)]
+        ready = [source for source, _ in found or self._poller.poll(milliseconds)]
         if self._alarm.fileno() in ready:
             self._alarm.recv(4096)
             return None

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from yielory.kernels.service.parcels import error_of
 from yielory.protocol.errors import InputError, ProtocolError, SecretError, UnreachableError
 from yielory.protocol.kernel_messages import (
+    EAGER_SECONDS,
     MAX_FRAME_BYTES,
     REPLIES,
     REQUESTS,
@@ -48,6 +49,7 @@ class Lines:
             line = self._idle.pop()
         except IndexError:
             line = Connection(self._address, self._secret, MAX_FRAME_BYTES)
+            line.eagerness = EAGER_SECONDS
         try:
             line.send(frame)
             reply = self._await(line, number)

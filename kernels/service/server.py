@@ -15,6 +15,7 @@ from yielory.kernels.service.solver import Solver
 from yielory.kernels.service.tutor import Tutor
 from yielory.protocol.errors import RefusedError
 from yielory.protocol.kernel_messages import (
+    EAGER_SECONDS,
     MAX_FRAME_BYTES,
     PIECE_BYTES,
     PULSE_SECONDS,
@@ -91,6 +92,7 @@ class Server:
                 self._send_answers()
                 self._keep_time()
                 patience = _RETRY_SECONDS if self._unsent else PULSE_SECONDS
+                self._listener.eagerness = 0.0 if self._open else EAGER_SECONDS
                 if not (received := self._listener.receive(patience)):
                     continue
                 peer, frame = received
