@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -46,3 +47,15 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.skipif(not all(map(shutil.which, ["gzip", "xz"])), reason="needs gzip and xz")
+def test_the_readmes_commands_work_as_printed(commands):
+    (commands.folder / "files").mkdir()
+    for number in range(5):
+        (commands.folder / "files" / f"{number}.txt").write_text("some words " * 1000)
+    script = "\n".join(blocks(ROOT / "README.md", "sh"))
+    for line in re.findall(r"^yielory (.*)", script, re.MULTILINE):
+        commands.run(*shlex.split(line, comments=True))
+    assert len(list(commands.folder.glob("done/answers/*/*.out"))) == 5
+    assert (commands.folder / "done" / "report.html").exists()
