@@ -64,6 +64,8 @@ def test_a_pool_that_is_terminated_at_once_loses_no_episode(run_program, method,
 
 def test_a_process_and_a_bare_fork_are_islands_of_their_own(run_program):
     episodes = run_program("""
+        import warnings
+        warnings.filterwarnings("ignore", ".*multi-threaded")  # Python 3.12 on says so of any fork
         process = multiprocessing.get_context("forkserver").Process(target=selector, args=(4,))
         process.start()
         process.join()
