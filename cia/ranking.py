@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from yielory.cia.pool import Pool, ages, newest
 from yielory.cia.trend import Floats, fit_trends, standardise
 from yielory.protocol.messages import TaskInfo
-from yielory.protocol.runs import FAILED, LAST, OK, TIMED_OUT, Rows
+from yielory.protocol.runs import FAILED, LAST, OK, TIMED_OUT, Features, Rows
 
 _RUNS_EACH = 1024
 _RUNS_IN_ALL = 6144
@@ -24,6 +24,7 @@ _NEIGHBOURS = 16
 # Squared distances, where two unrelated instances are about 2 apart.
 _DISTANCE_OF_AGE = 0.1
 _DISTANCE_FLOOR = 0.01
+_DISTANCE_IF_ALIKE = 1.0
 _WEIGHT_OF_IGNORANCE = 2.0
 _FAILURE_FACTOR = 10.0
 _OFTEN_UNSOLVED = 0.01
@@ -64,7 +65,9 @@ def rank(
     if not len(pool.rows) or not len(instances.rows):
         return {}
     chosen = newest(pool.rows["algorithm"], _RUNS_EACH, _RUNS_IN_ALL)
-    chosen = chosen[~_warm_ups(pool.rows[chosen], pool.tags["island"][chosen])]
+    compared = slice(None) if telling is None else telling
+    islands, known = pool.tags["island"][chosen], pool.features[chosen][:, compared]
+    chosen = chosen[~_warm_ups(pool.rows[chosen], islands, known)]
     rows, tags = pool.rows[chosen], pool.tags[chosen]
     count = min(len(instances.rows), comparisons // len(rows))
     sample = np.linspace(0, len(instances.rows) - 1, count).astype(np.intp)
@@ -73,7 +76,7 @@ def rank(
     features[: len(rows)] = pool.features[chosen]
     columns = pool.feature_names.number(instances.feature_names.names)
     features[len(rows) :, columns] = instances.features[sample]
-    places = standardise(features if telling is None else features[:, telling])
+    places = standardise(features[:, compared])
     sample_islands = pool.islands.number(instances.islands.names)[instances.tags["island"][sample]]
     # An instance's `stream` tag holds the pool's serial at the time when it was solved.
     times = np.concatenate([tags["serial"], instances.tags["stream"][sample]]).astype(float)
@@ -112,8 +115,8 @@ def _hope(rows: Rows, timeout: float | None) -> Callable[[Floats], Floats]:
     return lambda longest: np.clip(1 - longest / timeout, 0, 1) * (0.5 if often else 1.0)
 
 
-def _warm_ups(rows: Rows, islands: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """First runs on an island that dwarf all the algorithm's others: it compiled, or loaded."""
+def _warm_ups(rows: Rows, islands: NDArray[np.int32], features: Features) -> NDArray[np.bool_]:
+    """First runs on an island that dwarf later ones on like instances: it compiled, or loaded."""
     _, firsts = np.unique(islands.astype(np.int64) << 16 | rows["algorithm"], return_index=True)
     first = np.zeros(len(rows), np.bool_)
     first[firsts] = True
@@ -123,6 +126,11 @@ def _warm_ups(rows: Rows, islands: NDArray[np.int32]) -> NDArray[np.bool_]:
     limit = 10 * ceiling[rows["algorithm"]]
     dwarfing = (limit > 0) & (rows["cost"] > limit) & (ages(rows["algorithm"]) >= 5)
     warm_ups: NDArray[np.bool_] = first & (rows["outcome"] == OK) & dwarfing
+    if warm_ups.any():
+        places = standardise(features.astype(float))
+        for run in np.flatnonzero(warm_ups):
+            others = places[later & (rows["algorithm"] == rows["algorithm"][run])]
+            warm_ups[run] = ((others - places[run]) ** 2).sum(axis=1).min() < _DISTANCE_IF_ALIKE
     return warm_ups
 
 

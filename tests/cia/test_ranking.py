@@ -92,6 +92,16 @@ def test_a_first_call_that_compiles_is_forgiven(rng):
     assert ranked(chosen, costs).best == "a"
 
 
+def test_a_ruinous_first_run_on_an_unlike_instance_is_not_forgiven(rng):
+    wide = rng.random(COUNT) < 0.5
+    chosen = np.where(wide | (rng.random(COUNT) < 0.9), "a", "b")
+    wide[0], chosen[0] = True, "b"
+    costs = np.where(chosen == "a", 600, np.where(wide, 6e6, 500)) * noise(rng)
+    summary = ranked(chosen, costs, features=np.where(wide, 1e6, 35) * noise(rng))
+    assert summary.best == "a"
+    assert summary.algorithms["b"].expected_cost > 100 * summary.algorithms["a"].expected_cost
+
+
 def test_negative_costs_are_ranked(rng):
     hardness = rng.random(COUNT)
     chosen = mostly(rng, hardness > 0.5, share=0.9)
