@@ -55,7 +55,6 @@ class Learner:
         if not actions or not set(actions) <= set(ACTIONS):
             raise InputError(f"actions must be some of {', '.join(ACTIONS)}, not {actions!r}")
         allowed = sorted({ACTIONS.index(action) for action in actions})
-        self.updates = 0
         starts = [bucket_start(bucket) for bucket in range(BUCKETS)]
         self._options = [_options(allowed, *state) for state in product(starts, starts)] * 2
         self._costs = [[math.inf] * len(ACTIONS) for _ in range(STATE_COUNT)]
@@ -131,7 +130,6 @@ class Learner:
             rate = weight * max(1 / (visits[action] + weight), _LEAST_RATE)
             costs[action] += rate * (min(target, _OUTLIER * costs[action]) - costs[action])
         visits[action] += weight
-        self.updates += 1
         self._choose(state)
 
     def _choose(self, state: int) -> None:
