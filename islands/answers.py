@@ -1,26 +1,33 @@
 """Puts answers in a run's folder, and indexes the results in a CSV file."""
 
+import contextlib
 import csv
 import json
 import os
 import pickle
-import secrets
+import re
+import stat
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from yielory.islands.executor import Solution, describe
-from yielory.islands.instances import Instance, storable
+from yielory.islands.fingerprints import content_digest
+from yielory.islands.instances import Instance, escape
 from yielory.islands.result import Result
-from yielory.islands.run_folder import RESULTS, RunFolder, unique_file_name
+from yielory.islands.run import Run
+from yielory.islands.run_folder import ANSWERS, RESULTS, RunFolder, unique_file_name
 from yielory.islands.task import Task
+from yielory.protocol import files
 from yielory.protocol.cells import text_cell
-from yielory.protocol.errors import InputError, StoreError
+from yielory.protocol.errors import InputError
 
 # A longer answer gets a file of its own.
 _INLINE_LENGTH = 200
+# A larger one is synced at once, so that the thread that sends heartbeats never waits for it.
+_LARGE_BYTES = 1 << 24
 COLUMNS = (
     "instance", "status", "algorithm", "seconds", "cost", "attempts", "island",
     "answer", "answer_file", "failures",
@@ -28,21 +35,22 @@ COLUMNS = (
 
 
 def keep(
-    folder: RunFolder, task: Task, island: str, instance: Instance, solution: Solution
+    folder: RunFolder,
+    task: Task,
+    island: str,
+    instance: Instance,
+    fingerprint: str,
+    solution: Solution,
 ) -> Result:
     """Write the answer, if it needs a file, and describe the episode."""
-    winner, answer, answer_file = solution.winner, "", ""
+    winner, answer, answer_file, size = solution.winner, "", "", None
     if winner is not None and task.hindsight is None:
-        name = unique_file_name(instance.name)
-        # Spread over subfolders by the name's digest, so that none grows huge.
-        stem = folder.path / "answers" / name[-2:] / name
         inline = None if task.store_answer else _inline(winner.value)
         if inline is None:
-            stem.parent.mkdir(parents=True, exist_ok=True)
-            path = (
-                task.store_answer(winner, stem) if task.store_answer else _write(winner.value, stem)
-            )
-            answer_file = os.path.relpath(path, folder.path)
+            # A result may outlive its name, which then goes to another instance.
+            source = f"{instance.path} {content_digest(fingerprint)}"
+            name = unique_file_name(instance.name, source if fingerprint else instance.version)
+            answer_file, size = _store(folder, task, winner, name)
         else:
             answer = inline
     return Result(
@@ -57,42 +65,85 @@ def keep(
         island=island,
         answer=answer,
         answer_file=answer_file,
-        failures=storable(solution.failures),
+        failures=escape(solution.failures),
+        answer_size=size,
+        fingerprint=fingerprint,
     )
 
 
-def write_index(folder: RunFolder, results: Iterable[Result]) -> None:
-    draft = folder.path / f".results-{secrets.token_hex(8)}"
+def _store(folder: RunFolder, task: Task, winner: Run, name: str) -> tuple[str, int | None]:
+    # Spread over subfolders by the name's digest, so that none grows huge.
+    stem = folder.path / ANSWERS / name[-2:] / name
     try:
-        _write_rows(draft, results)
-        draft.replace(folder.path / RESULTS)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise StoreError(
-            f"cannot write {folder.path / RESULTS}: {error.strerror}. "
-            "The finished results are kept; run this again to go on"
-        ) from None
-
-
-def _write_rows(path: Path, results: Iterable[Result]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        writer.writerows(
-            (
-                text_cell(result.instance),
-                "solved" if result.solved else "unsolved",
-                text_cell(result.algorithm),
-                f"{result.seconds:.6g}",
-                result.cost,
-                result.attempts,
-                text_cell(result.island),
-                result.answer,
-                result.answer_file,
-                text_cell(result.failures),
-            )
-            for result in results
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        path = Path(
+            task.store_answer(winner, stem) if task.store_answer else _write(winner.value, stem)
         )
+        status = path.stat()
+        if status.st_size > _LARGE_BYTES:
+            files.sync(path)
+    except OSError as error:
+        raise files.cannot_write(error.filename or stem, error) from error
+    is_its_own = stat.S_ISREG(status.st_mode) and path.name.startswith(name)
+    return os.path.relpath(path, folder.path), status.st_size if is_its_own else None
+
+
+def sync(folder: RunFolder, results: Iterable[Result]) -> None:
+    """Wait until these answers would survive a power cut."""
+    paths = [folder.path / result.answer_file for result in results if result.answer_file]
+    paths += [inner for path in paths if path.is_dir() for inner in path.rglob("*")]
+    folders = {path.parent for path in paths}
+    try:
+        files.sync(*paths, *folders, *{above for f in folders for above in (f.parent, folder.path)})
+    except OSError as error:
+        raise files.cannot_write(error.filename or folder.path, error) from error
+
+
+def is_whole(folder: RunFolder, result: Result) -> bool:
+    if not result.answer_file:
+        return True
+    try:
+        size = (folder.path / result.answer_file).stat().st_size
+    except OSError:
+        return False
+    return result.answer_size in (None, size)
+
+
+def delete(folder: RunFolder, result: Result) -> None:
+    """Only a file with a name of our making: another may hold other answers too."""
+    if re.fullmatch(rf"{ANSWERS}/\w\w/[^/]*-[0-9a-f]{{12}}\.[^/]*", result.answer_file):
+        path = folder.path / result.answer_file
+        for file in (path, path.with_suffix(".log")):
+            with contextlib.suppress(OSError):
+                file.unlink()
+
+
+def write_index(folder: RunFolder, results: Iterable[Result]) -> None:
+    try:
+        with files.atomic_write(folder.path / RESULTS, "w") as file:
+            _write_rows(file, results)
+    except OSError as error:
+        raise files.cannot_write(folder.path / RESULTS, error) from None
+
+
+def _write_rows(file: IO[str], results: Iterable[Result]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(COLUMNS)
+    writer.writerows(
+        (
+            text_cell(result.instance),
+            "solved" if result.solved else "unsolved",
+            text_cell(result.algorithm),
+            f"{result.seconds:.6g}",
+            result.cost,
+            result.attempts,
+            text_cell(result.island),
+            result.answer,
+            result.answer_file,
+            text_cell(result.failures),
+        )
+        for result in results
+    )
 
 
 def _as_json(value: Any) -> str | None:

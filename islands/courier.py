@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from yielory.islands.delivery import Delivery
 from yielory.islands.run_folder import RunFolder
 from yielory.islands.spool import Leftover, Spool
-from yielory.protocol.errors import RefusedError, StoreError
+from yielory.protocol.errors import OtherHostError, RefusedError, StoreError
 from yielory.protocol.messages import REPLIES, Ack, Refusal, View
 from yielory.protocol.security import Secret
 from yielory.protocol.transport import Connection
@@ -169,7 +169,7 @@ class Courier:
 def deliver_leftovers(folder: RunFolder, address: str, secret: Secret | None) -> bool:
     """What the folder's islands that have ended had spooled. False if the CIA is away."""
     for path in folder.spools():
-        with contextlib.closing(Spool(path)) as spool:
+        with contextlib.suppress(OtherHostError), contextlib.closing(Spool(path)) as spool:
             leftovers = [
                 left for left in spool.leftovers(None) if not folder.is_seated(left.hello.island)
             ]

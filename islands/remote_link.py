@@ -1,7 +1,7 @@
 """A link over ZeroMQ. One background thread owns the socket, so choosing never waits on it."""
 
-import contextlib
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -64,7 +64,9 @@ class RemoteLink(Link):
         self._courier.deliveries.append(self._delivery)
 
         self._sealing = threading.Lock()
-        self._unsealed: deque[Draft] = deque()
+        self._unsealed: deque[tuple[float, Draft]] = deque()  # each with the end of its hold
+        self._held_until, self._stopped_at = 0.0, math.inf
+        self.store_error: StoreError | None = None  # results cannot be kept
         self._dropped = 0  # episodes
         self._complained_at = -_COMPLAINT_SECONDS
         self._sealed_at = self._turned_at = 0.0
@@ -96,17 +98,29 @@ class RemoteLink(Link):
     def catch_up(self) -> None:
         # C code that holds the interpreter's lock lets our thread take one step per episode.
         if time.monotonic() - self._turned_at > _STARVED_SECONDS:
-            self._try_flush()
+            self._seal_due()
             self._turned_at = time.monotonic()
             time.sleep(_CATCH_UP_SECONDS)
 
+    def hold(self, seconds: float) -> None:
+        """Store no result before this time is up, so that `stop_storing` can still drop it."""
+        self._held_until = max(self._held_until, time.monotonic() + seconds)
+
+    def stop_storing(self) -> None:
+        """Drop the results that are still held. Safe in a signal handler."""
+        self._stopped_at = min(self._stopped_at, time.monotonic())
+
+    def await_hold(self) -> bool:
+        """False if the results are to be dropped."""
+        if (left := self._held_until - time.monotonic()) > 0 and self._stopped_at == math.inf:
+            time.sleep(left)
+        return self._held_until < self._stopped_at
+
     def flush(self) -> None:
-        with self._sealing:
-            self._sealed_at = time.monotonic()
-            self._unsealed += self._drain()
-            while self._unsealed:
-                self._seal(self._unsealed[0])
-                self._unsealed.popleft()
+        self.await_hold()
+        self._seal_due()
+        if self.store_error:
+            raise self.store_error
 
     def divert(self) -> Drain:
         """From now on this link only fetches views, and the caller takes the drafts."""
@@ -115,7 +129,7 @@ class RemoteLink(Link):
         return drain
 
     def sync(self, timeout: float) -> bool:
-        self._try_flush()
+        self._seal_due()
         spooled = self._delivery.spooled
         with self._changed:
             self._syncs_begun += 1
@@ -131,7 +145,8 @@ class RemoteLink(Link):
         return done()
 
     def close(self, patience: float) -> bool:
-        self._try_flush()
+        self.await_hold()
+        self._seal_due()
         self._patience = patience
         self._closing.set()
         self._courier.connection.wake()
@@ -158,7 +173,7 @@ class RemoteLink(Link):
             log.error("this island works without its CIA: %s", self.error)
         # What is recorded must not pile up in memory. Only a later start could deliver it.
         while not self._closing.wait(BATCH_SECONDS):
-            self._try_flush() if self._spool.path else self._drain()
+            self._seal_due() if self._spool.path else self._drain()
         if self._delivery.is_delivered:
             self._courier.discard(self._delivery, close=True)
 
@@ -168,7 +183,7 @@ class RemoteLink(Link):
         lagging = delivery.spooled - delivery.acknowledged > 2
         period = _BACKLOG_BATCH_SECONDS if lagging else batch_period(self._islands)
         if now - self._sealed_at >= period:
-            self._try_flush()
+            self._seal_due()
         wait = max(0.001, min(_POLL_SECONDS, self._sealed_at + period - now))
         if delivery.greeted:
             if self._syncs_begun > self._syncs_done and not delivery.all_sent:
@@ -218,9 +233,26 @@ class RemoteLink(Link):
         self._inbox.append(view)
         self._syncs_done = self._poll_covers
 
-    def _try_flush(self) -> None:
-        with contextlib.suppress(StoreError):  # the agent's own flush raises it, and stops
-            self.flush()
+    def _seal_due(self) -> None:
+        with self._sealing:
+            self._sealed_at = time.monotonic()
+            drafts = self._drain()
+            self._unsealed += [(self._held_until, draft) for draft in drafts]
+            due, now = [], time.monotonic()
+            while self._unsealed and self._unsealed[0][0] <= min(now, self._stopped_at):
+                due.append(self._unsealed.popleft()[1])
+            try:
+                self._spool.prepare_results([result for draft in due for result in draft.results])
+                while due and not self.store_error:
+                    self._seal(due[0])
+                    del due[0]
+            except StoreError as error:
+                # For good: after a failed sync, a second one succeeds though the data are gone.
+                self.store_error = error
+            if self._stopped_at < math.inf:
+                due += [draft for _, draft in self._unsealed]
+                self._unsealed.clear()
+            self._spool.discard_results([result for draft in due for result in draft.results])
 
     def _seal(self, draft: Draft) -> None:
         delivery, number = self._delivery, self._delivery.spooled + 1

@@ -16,3 +16,5 @@ class Result(NamedTuple):
     answer: str  # a short answer itself
     answer_file: str  # or the file that holds it, relative to the run's folder
     failures: str  # why each other attempt did not succeed
+    answer_size: int | None = None  # of that file, if it is this instance's alone
+    fingerprint: str = ""  # of the instance's file, if it has one

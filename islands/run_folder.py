@@ -1,6 +1,5 @@
 """The folder that holds a run: which task it belongs to, and where each part lives."""
 
-import fcntl
 import hashlib
 import itertools
 import re
@@ -13,14 +12,20 @@ from typing import BinaryIO, Self
 import msgspec
 
 from yielory.protocol.errors import InputError, StoreError
-from yielory.protocol.locks import is_locked, try_lock
+from yielory.protocol.files import atomic_write, cannot_write
+from yielory.protocol.locks import is_locked, locked, open_lock, try_lock
 from yielory.protocol.messages import TaskInfo
 
 FORMAT = 1
 MANIFEST = "run.json"
+ANSWERS = "answers"
 RESULTS = "results.csv"
 SUMMARY = "summary.json"
 SECRET = "secret"
+
+
+class DamagedManifestError(StoreError):
+    pass
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -34,9 +39,9 @@ def file_name(text: str, length: int = 60) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", text)[-length:].lstrip(".-") or "_"
 
 
-def unique_file_name(text: str) -> str:
-    digest = hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=6).hexdigest()
-    return f"{file_name(text)}-{digest}"
+def unique_file_name(text: str, version: str = "") -> str:
+    key = (text + (version and f"\0{version}")).encode(errors="backslashreplace")
+    return f"{file_name(text)}-{hashlib.blake2b(key, digest_size=6).hexdigest()}"
 
 
 class RunFolder:
@@ -68,7 +73,7 @@ class RunFolder:
         path = self.path / MANIFEST
         if not path.exists():
             for name in (RESULTS, SUMMARY):
-                if (self.path / name).exists():
+                if (self.path / name).exists() and not self.is_adopted:
                     raise InputError(
                         f"{self.path} is not a run's folder, and its {name} would be overwritten; "
                         "choose another --out"
@@ -77,7 +82,10 @@ class RunFolder:
         try:
             manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
         except msgspec.DecodeError as error:
-            raise StoreError(f"{path} is damaged or is not Yielory's: {error}") from None
+            raise DamagedManifestError(
+                f"{path} is damaged or is not Yielory's ({error}). If this folder holds a run of "
+                "this very task, delete that file to go on"
+            ) from None
         if manifest.yielory_run != FORMAT:
             raise StoreError(
                 f"{path} is in format {manifest.yielory_run}; this release reads {FORMAT}"
@@ -97,8 +105,7 @@ class RunFolder:
         """Make it this task's folder, or check that it is. Returns the run's seed."""
         self.check(task)
         (self.path / "islands").mkdir(parents=True, exist_ok=True)
-        with (self.path / "islands" / "manifest.lock").open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with open_lock(self.path / "islands" / "manifest.lock") as lock, locked(lock):
             known = self.check(task)
             if known:
                 task = msgspec.structs.replace(
@@ -106,16 +113,19 @@ class RunFolder:
                 )
             if seed is None:
                 seed = known.seed if known else secrets.randbits(48)
-            manifest = Manifest(FORMAT, task, seed)
-            if manifest != known:
-                self.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
+            if Manifest(FORMAT, task, seed) != known:
+                self.write_manifest(task, seed)
         return seed
 
+    def write_manifest(self, task: TaskInfo, seed: int) -> None:
+        self.write(MANIFEST, msgspec.json.format(msgspec.json.encode(Manifest(FORMAT, task, seed))))
+
     def write(self, name: str, content: bytes) -> None:
-        """Replace a file whole, so that a crash leaves the old one or the new."""
-        draft = self.path / f".{name}.new"
-        draft.write_bytes(content)
-        draft.replace(self.path / name)
+        try:
+            with atomic_write(self.path / name) as file:
+                file.write(content)
+        except OSError as error:
+            raise cannot_write(self.path / name, error) from None
 
     def island_file(self, island: str, suffix: str) -> Path:
         return self.path / "islands" / f"{unique_file_name(island)}{suffix}"

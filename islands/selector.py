@@ -105,6 +105,10 @@ class Selector(Island):
     def link(self) -> Link | None:
         return self._membership.link
 
+    @property
+    def runs_in_process(self) -> bool:
+        return self._in_process
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Pick, run, time, learn, and return the algorithm's value."""
         solution = self.solve(args, kwargs)
@@ -120,6 +124,7 @@ class Selector(Island):
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any] = {},
         annotate: Callable[[Solution], Note] | None = None,
+        may_hand_over: Callable[[Run], bool] | None = None,
     ) -> Solution:
         """One whole episode. An algorithm's failure is in the result, not raised."""
         if not self._repertoire.runnable:
@@ -136,6 +141,10 @@ class Selector(Island):
                 Attempt, (choice.algorithm, run.outcome, cost, run.seconds, choice.reason)
             )
             if run.outcome == OK:
+                break
+            if may_hand_over and not may_hand_over(run):
+                with self._lock:
+                    self._notify("failure", attempt.algorithm, run.cause)
                 break
             with self._lock:
                 following = self._hand_over(choice, attempt, run.cause)

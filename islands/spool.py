@@ -1,11 +1,6 @@
-"""An island's batches on disk, until the CIA has acknowledged them.
-
-The results of a fixed set of instances live in the same file, so that one transaction stores an
-instance's result and the batch that reports it. That is why each is recorded exactly once.
-"""
+"""An island's batches on disk, until the CIA has acknowledged them."""
 
 import contextlib
-import fcntl
 import os
 import secrets
 import sqlite3
@@ -17,9 +12,10 @@ from typing import NamedTuple
 
 from yielory.islands.result import Result
 from yielory.protocol.database import open_database, translated
+from yielory.protocol.locks import locked, open_lock
 from yielory.protocol.messages import REQUESTS, Hello
 
-FORMAT = 1
+FORMAT = 2
 MAX_SPOOL_BYTES = 16 << 30
 MAX_TEMPORARY_SPOOL_BYTES = 1 << 30
 _SPARE_PAGES = 1024
@@ -28,13 +24,6 @@ _SCHEMA = """
 CREATE TABLE streams (stream TEXT UNIQUE, island TEXT, hello BLOB);
 CREATE TABLE batches (stream TEXT, number INTEGER, frame BLOB, UNIQUE (stream, number));
 CREATE TABLE progress (island TEXT PRIMARY KEY, episodes INTEGER, exhausted INTEGER);
-CREATE TABLE results (
-    instance TEXT PRIMARY KEY, version TEXT, position INTEGER, solved INTEGER, algorithm TEXT,
-    seconds REAL, cost REAL, attempts INTEGER, island TEXT, answer TEXT, answer_file TEXT,
-    failures TEXT
-) WITHOUT ROWID;
-CREATE TABLE claims (instance TEXT PRIMARY KEY, position INTEGER, island TEXT) WITHOUT ROWID;
-CREATE TABLE deals (deck TEXT PRIMARY KEY, dealt INTEGER) WITHOUT ROWID;
 CREATE TABLE identity (name TEXT);
 INSERT INTO identity VALUES ('{identity}')
 """
@@ -61,7 +50,7 @@ class Spool:
         self._mutex = threading.RLock()
         _spools.add(self)
         # SQLite's own lock makes writers sleep for milliseconds; this one hands over at once.
-        self._turn = Path(f"{path}.lock").open("ab") if path else None  # noqa: SIM115
+        self._turn = open_lock(Path(f"{path}.lock")) if path else None
         with self._our_turn():
             schema = _SCHEMA.format(identity=secrets.token_hex(8))
             self._database = open_database(path, FORMAT, schema)
@@ -97,14 +86,19 @@ class Spool:
             database.execute("INSERT INTO batches VALUES (?, ?, ?)", (hello.stream, number, frame))
             database.execute(
                 """INSERT INTO progress VALUES (?, ?, 0)
-                ON CONFLICT DO UPDATE SET episodes = episodes + excluded.episodes""",
+                ON CONFLICT (island) DO UPDATE SET episodes = episodes + excluded.episodes""",
                 (hello.island, episodes),
             )
-            if results:
-                marks = ", ".join("?" * len(Result._fields))
-                database.executemany(f"REPLACE INTO results VALUES ({marks})", results)
-                names = [(result.instance,) for result in results]
-                database.executemany("DELETE FROM claims WHERE instance = ?", names)
+            self._store_results(database, results)
+
+    def prepare_results(self, results: Sequence[Result]) -> None:
+        """Call it before `put`, for as many results at once as there are."""
+
+    def discard_results(self, results: Sequence[Result]) -> None:
+        """Call it for results that will never be `put`."""
+
+    def _store_results(self, database: sqlite3.Connection, results: Sequence[Result]) -> None:
+        """Only a ledger keeps them."""
 
     def get(self, stream: str, number: int) -> bytes | None:
         query = "SELECT frame FROM batches WHERE stream = ? AND number = ?"
@@ -161,14 +155,9 @@ class Spool:
 
     @contextlib.contextmanager
     def _our_turn(self) -> Iterator[None]:
-        with self._mutex, translated(self.path):
-            try:
-                if self._turn:
-                    fcntl.flock(self._turn, fcntl.LOCK_EX)
-                yield
-            finally:
-                if self._turn:
-                    fcntl.flock(self._turn, fcntl.LOCK_UN)
+        turn = locked(self._turn) if self._turn else contextlib.nullcontext()
+        with self._mutex, translated(self.path), turn:
+            yield
 
 
 _spools: "weakref.WeakSet[Spool]" = weakref.WeakSet()

@@ -66,6 +66,8 @@ class Task:
     definition: Mapping[str, str] = field(default_factory=dict)
     # Item of a fixed sequence -> its unique name, and a version that changes when it does.
     identify: Callable[[Any], tuple[str, str]] | None = None
+    # Says that the items of a fixed sequence are distinct names of files, which start here.
+    directory: Path | None = None
     # Solved item of a fixed sequence -> the file, already on disk, that holds its answer.
     # It is given the winning run and a path without a suffix, in the run's folder.
     store_answer: Callable[[Run, Path], Path] | None = None

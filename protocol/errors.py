@@ -35,3 +35,7 @@ class RefusedError(YieloryError):
 
 class StoreError(YieloryError):
     """Stored data that cannot be read or written."""
+
+
+class OtherHostError(StoreError):
+    """A store on a shared file system that another host is using."""

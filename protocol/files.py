@@ -1,11 +1,16 @@
 """Writing files so that neither a crash nor a power cut leaves half of one."""
 
 import contextlib
+import errno
 import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
+
+from yielory.protocol.errors import StoreError
+
+_SPARE_BYTES = 4 << 20
 
 
 @contextlib.contextmanager
@@ -26,10 +31,46 @@ def atomic_write(path: Path, mode: str = "wb", permissions: int = 0o666) -> Iter
     sync(path.parent)
 
 
-def sync(path: Path | str) -> None:
-    """Wait until a file's content, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+def sync(*paths: Path) -> None:
+    """Wait until files' contents, and folders' lists of names, are on the disk."""
+    if len(paths) > 1 and hasattr(os, "posix_fadvise"):
+        for descriptor in _opened(paths):
+            # This starts the writing, so that one commit of the journal serves them all.
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    for descriptor in _opened(paths):
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
+                raise
+
+
+def _opened(paths: tuple[Path, ...]) -> Iterator[int]:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def require_space(folder: Path | str) -> None:
+    """Raises if the disk is full, or the user's quota on it."""
+    disk = os.statvfs(folder)
+    probe = Path(folder, f".probe-{os.getpid()}")
     try:
-        os.fsync(descriptor)
+        # Large writes fail a little before small ones do.
+        if disk.f_bavail < min(disk.f_blocks // 100, _SPARE_BYTES // disk.f_frsize):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        probe.write_bytes(bytes(4096))
+    except OSError as error:
+        raise cannot_write(folder, error) from None
     finally:
-        os.close(descriptor)
+        probe.unlink(missing_ok=True)
+
+
+def cannot_write(path: Path | str, error: OSError) -> StoreError:
+    return StoreError(
+        f"cannot write to {path}: {error.strerror or error}. "
+        "The finished results are kept; run this again to go on"
+    )

@@ -43,7 +43,10 @@ class TaskInfo(Record, frozen=True):
         if self.timeout != other.timeout:
             return f"its timeout is {other.timeout}, not {self.timeout}"
         for aspect, value in other.definition.items():
-            if self.definition.get(aspect, value) != value:
+            # A last `{}` may be written out: earlier runs implied it in `verify` too.
+            if self.definition.get(aspect, value).removesuffix(" '{}'") != value.removesuffix(
+                " '{}'"
+            ):
                 return f"its {aspect} is {value!r}, not {self.definition[aspect]!r}"
         if (
             self.algorithms

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from yielory.protocol.errors import SecretError
+from yielory.protocol.files import atomic_write
 
 SECRET_VARIABLE = "YIELORY_SECRET"
 MIN_SECRET_LENGTH = 16
@@ -36,8 +37,7 @@ class Secret:
 
     def write(self, path: Path) -> None:
         """Store it where only this user can read it."""
-        path.unlink(missing_ok=True)
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        with atomic_write(path, "w", permissions=0o600) as file:
             file.write(self._text + "\n")
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -10,9 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from yielory.protocol.errors import YieloryError
-from yielory.scripts.lifeline import GRACE_SECONDS, LIFELINE_VARIABLE
-
-_LOG_TAIL_BYTES = 8192
+from yielory.scripts.lifeline import GRACE_SECONDS, LIFELINE_VARIABLE, MAX_ERROR_BYTES
 
 
 class Child:
@@ -29,9 +28,10 @@ class Child:
         module: str = "yielory.scripts.cli",
     ) -> None:
         self.name, self.log = name, log
-        lifeline, self._lifeline = os.pipe()
-        with log.open("ab") as output:
-            self._log_start = output.tell()
+        theirs, self._lifeline = socket.socketpair()
+        lifeline = theirs.fileno()
+        self._error: str | None = None
+        with theirs, log.open("ab") as output:
             self._process = subprocess.Popen(
                 # -P: a `kernels.py` or `select.py` in the working directory must not be imported.
                 [sys.executable, "-P", "-m", module, *arguments],
@@ -43,7 +43,6 @@ class Child:
                 # Its own session: Ctrl-C reaches only the launcher, which stops things in order.
                 start_new_session=True,
             )
-        os.close(lifeline)
         self._asked = self._ended = False
 
     def announcement(self, prefix: str) -> str:
@@ -65,11 +64,7 @@ class Child:
 
     def complaint(self) -> str | None:
         """The error with which it ended, if it got to say one."""
-        with self.log.open("rb") as file:
-            file.seek(max(self._log_start, self.log.stat().st_size - _LOG_TAIL_BYTES))
-            text = "\n" + file.read().decode(errors="replace")
-        _, found, complaint = text.rpartition("\nError: ")
-        return complaint.strip() if found else None
+        return self._error if self.status is not None else None
 
     def terminate(self) -> None:
         # Once only: an island takes a second signal as the word to abandon its episode.
@@ -84,7 +79,9 @@ class Child:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        os.close(self._lifeline)
+        with self._lifeline, contextlib.suppress(OSError):
+            said = self._lifeline.recv(MAX_ERROR_BYTES, socket.MSG_DONTWAIT)
+            self._error = said.decode(errors="replace") or None
         if self._process.stdout:
             self._process.stdout.close()
 

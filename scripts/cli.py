@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from yielory.protocol.errors import YieloryError
+from yielory.scripts.lifeline import report_error
 from yielory.scripts.text import printable
 
 COMMANDS = (
@@ -43,12 +44,11 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except YieloryError as error:
-            raise click.ClickException(printable(str(error), keep_lines=True)) from error
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough
-        except OSError as error:
-            raise click.ClickException(printable(str(error))) from error
+        except (YieloryError, OSError) as error:
+            report_error(str(error))
+            raise click.ClickException(printable(str(error), keep_lines=True)) from error
 
 
 class LogFormat(logging.Formatter):

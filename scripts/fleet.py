@@ -11,10 +11,11 @@ from yielory.islands.ledger import Ledger
 from yielory.islands.run_folder import RunFolder
 from yielory.islands.task import Task
 from yielory.protocol.errors import YieloryError
+from yielory.protocol.files import require_space
 from yielory.protocol.messages import Event
 from yielory.scripts import children
 from yielory.scripts.children import Child
-from yielory.scripts.island_process import INTERRUPTED
+from yielory.scripts.island_process import INTERRUPTED, hash_seed
 from yielory.scripts.plan import Plan
 from yielory.scripts.services import Services
 
@@ -87,18 +88,20 @@ class Fleet:
     def _work_is_left(self) -> bool:
         if self._ledger is None or self._reliefs >= _MAX_RELIEFS:
             return False
-        return self._ledger.dealt()[0] < len(self._ledger.instances.positions)
+        return self._ledger.finished() < len(self._ledger.positions)
 
     def _ended(self, child: Child, status: int) -> None:
         name = child.name
+        if complaint := child.complaint():
+            raise YieloryError(f"{name}: {complaint}")
         if status in _FINISHED:
             return
         if status in _KILLED:
             log.warning("%s was killed; the others go on", name)
             self.lost.append(name)
-        elif status in (1, 2) and (complaint := child.complaint()):
-            raise YieloryError(f"{name}: {complaint}")
-        elif name in self._isolated:
+            return
+        require_space(self._folder.path)  # a full disk ends a process in many ways
+        if name in self._isolated:
             raise YieloryError(f"{name} crashed with status {status}; see {child.log}")
         else:
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
@@ -137,6 +140,6 @@ class Fleet:
             name,
             ["island", *arguments, "--", plan.source.spec],
             self._services.logs / f"{name}.log",
-            self._services.environment,
+            self._services.environment | {"PYTHONHASHSEED": hash_seed()},
             descriptors=[self._gate],
         )

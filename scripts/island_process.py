@@ -30,10 +30,12 @@ from yielory.islands.spool import Progress, Spool
 from yielory.islands.task import Task
 from yielory.islands.tasks.loader import TaskSource
 from yielory.protocol.addresses import Address
-from yielory.protocol.errors import InputError, YieloryError
+from yielory.protocol.errors import InputError, OtherHostError, YieloryError
 from yielory.protocol.limits import check_name
 from yielory.protocol.security import find_secret
 from yielory.scripts.lifeline import GRACE_SECONDS, on_stop
+from yielory.scripts.list_check import require_stable_list
+from yielory.scripts.suspend import suspend_descendants_too
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +88,11 @@ class Workplace(NamedTuple):
     progress: Progress
 
 
+def hash_seed() -> str:
+    """With one seed, a list that is made from a set has one order in every island."""
+    return seed if (seed := os.environ.get("PYTHONHASHSEED", "")).isdecimal() else "0"
+
+
 def stream_rng(seed: int, island: str, done: int) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(island.encode()), 1, done])
 
@@ -104,19 +111,14 @@ class IslandProcess:
         task = plan.source.load()
         if plan.shard and not task.is_fixed:
             raise InputError("--shard splits a fixed set of instances, and this task has a stream")
-        place = file_name(str(Address.parse(plan.cia)).removeprefix("tcp://"))
-        folder = RunFolder(plan.out or Path("runs", f"{file_name(task.info.name)}-at-{place}"))
+        if plan.gate is None:
+            suspend_descendants_too()
         with contextlib.ExitStack() as stack:
-            if task.is_fixed or plan.gate is not None:
-                seed = folder.adopt(task.info, plan.seed)
-            else:  # nothing but a spool is kept, and the CIA judges whose that is
-                (folder.path / "islands").mkdir(parents=True, exist_ok=True)
-                seed = np.random.SeedSequence(plan.seed).entropy  # type: ignore[assignment]
-            name = self._take_seat(folder, stack)
+            folder, seed, name, spool = self._choose_folder(task, stack)
+            ledger = spool if isinstance(spool, Ledger) else None
             self._make_scratch(folder, name, stack)
-            ledger = Ledger(folder, FixedSet(task, plan.shard or WHOLE)) if task.is_fixed else None
-            spool = ledger.spool if ledger else Spool(folder.island_file(name, ".sqlite"))
-            stack.callback((ledger or spool).close)
+            if ledger and ledger.join(name) and plan.shard and ledger.instances.is_positional:
+                require_stable_list(plan.source, ledger.instances)
             # Only naming a folder resumes a count: the default one is there for its spool.
             progress = spool.progress(name) if plan.out else Progress()
             key = zlib.crc32(name.encode())
@@ -128,7 +130,8 @@ class IslandProcess:
                 if self._await_start(selector) and plan.gate is None:
                     # Those that shared this folder may never be started again.
                     deliver_leftovers(folder, plan.cia, find_secret(plan.secret_file))
-                agent.stopping, self._agent = self._stopping, agent
+                self._agent = agent
+                agent.stopping |= self._stopping
                 self._work(Workplace(task, folder, ledger, spool, selector, agent, seed, progress))
             except Interrupted:
                 pass
@@ -136,8 +139,7 @@ class IslandProcess:
                 selector.close(_STOPPING_PATIENCE_SECONDS if self._stopping else plan.patience)
                 if ledger and plan.gate is None:
                     answers.write_index(folder, ledger.results())
-            if selector.link and selector.link.error:
-                raise selector.link.error
+            agent.raise_link_error()
             unsolved = agent.unsolved
             if ledger and plan.gate is None:
                 unsolved = sum(solved is False for _, solved in ledger.outcomes())
@@ -156,6 +158,36 @@ class IslandProcess:
             rng = stream_rng(place.seed, name, done)
             if place.agent.work_on_stream(rng, done, limit):
                 place.spool.mark_exhausted(name)
+
+    def _choose_folder(
+        self, task: Task, stack: contextlib.ExitStack
+    ) -> tuple[RunFolder, int, str, Spool]:
+        """By default a host whose neighbour on a shared disk came first gets one of its own."""
+        if self._plan.out:
+            return self._open(RunFolder(self._plan.out), task, stack)
+        place = file_name(str(Address.parse(self._plan.cia)).removeprefix("tcp://"))
+        usual = Path("runs", f"{file_name(task.info.name)}-at-{place}")
+        own = Path(f"{usual}-on-{file_name(socket.gethostname())}")
+        if not own.exists():
+            with contextlib.suppress(OtherHostError):
+                return self._open(RunFolder(usual), task, stack)
+        return self._open(RunFolder(own), task, stack)
+
+    def _open(
+        self, folder: RunFolder, task: Task, stack: contextlib.ExitStack
+    ) -> tuple[RunFolder, int, str, Spool]:
+        """The folder, the seed, the island's name and its spool."""
+        plan = self._plan
+        if task.is_fixed or plan.gate is not None:
+            seed = folder.adopt(task.info, plan.seed)
+        else:  # nothing but a spool is kept, and the CIA judges whose that is
+            (folder.path / "islands").mkdir(parents=True, exist_ok=True)
+            seed = np.random.SeedSequence(plan.seed).entropy  # type: ignore[assignment]
+        ledger = Ledger(folder, FixedSet(task), plan.shard or WHOLE) if task.is_fixed else None
+        name = self._take_seat(folder, stack)
+        spool = ledger or Spool(folder.island_file(name, ".sqlite"))
+        stack.callback(spool.close)
+        return folder, seed, name, spool
 
     def _take_seat(self, folder: RunFolder, stack: contextlib.ExitStack) -> str:
         if (name := self._plan.name) is not None:
@@ -179,7 +211,7 @@ class IslandProcess:
     def _make_scratch(self, folder: RunFolder, name: str, stack: contextlib.ExitStack) -> None:
         scratch = folder.island_file(name, ".scratch").resolve()
         shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
+        scratch.mkdir(exist_ok=True)
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         os.environ["YIELORY_SCRATCH"] = str(scratch)
 
@@ -236,7 +268,7 @@ class IslandProcess:
         if not self._stopping:
             self._stopping = True
             if agent:
-                agent.stopping = True
+                agent.stop()
             threading.Thread(target=self._insist, daemon=True).start()
         elif agent and agent.interruptible:
             agent.interruptible = False

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import sys
 import time
 from collections.abc import Callable
@@ -16,10 +17,11 @@ from yielory.islands.courier import deliver_leftovers
 from yielory.islands.instances import WHOLE, FixedSet
 from yielory.islands.ledger import Ledger
 from yielory.islands.policies import make_policy
-from yielory.islands.run_folder import RESULTS, SUMMARY, RunFolder
+from yielory.islands.run_folder import RESULTS, SUMMARY, DamagedManifestError, RunFolder
 from yielory.islands.task import Task
 from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import InputError, UnreachableError, YieloryError
+from yielory.protocol.files import require_space
 from yielory.protocol.locks import try_lock
 from yielory.protocol.messages import Event, Feed, Lesson, Status, StatusQuery
 from yielory.protocol.summary import Summary
@@ -29,6 +31,7 @@ from yielory.scripts.island_process import INTERRUPTED
 from yielory.scripts.lifeline import on_stop
 from yielory.scripts.plan import Plan
 from yielory.scripts.services import Services
+from yielory.scripts.suspend import suspend_descendants_too
 from yielory.scripts.text import counted
 from yielory.scripts.views.progress import Narrator
 from yielory.scripts.views.summary import Ending, print_summary, summary_json
@@ -82,13 +85,13 @@ class Launcher:
         with contextlib.ExitStack() as stack:
             make_fleet, default_count = self._find_islands(stack)
             folder = RunFolder(plan.out) if plan.out else RunFolder.new(task.info.name)
-            resumed = folder.check(task.info) is not None
+            resumed = _is_resumed(folder, task)
             folder.path.mkdir(parents=True, exist_ok=True)
             if not (lock := try_lock(folder.path / "run.lock")):
                 raise InputError(f"another run is using {folder.path}; stop it or change --out")
             stack.enter_context(lock)
             folder.adopt(task.info, plan.seed)
-            ledger = Ledger(folder, FixedSet(task, plan.shard or WHOLE)) if task.is_fixed else None
+            ledger = Ledger(folder, FixedSet(task), plan.shard or WHOLE) if task.is_fixed else None
             if ledger:
                 stack.callback(ledger.close)
                 if plan.retry_unsolved:
@@ -110,6 +113,7 @@ class Launcher:
             )
             fleet = make_fleet(plan, task, count, g_island, folder, services, ledger)
             on_stop(self._stop)
+            suspend_descendants_too()
             with self._narrator.running(self._total(count, ledger)):
                 try:
                     fleet.start()
@@ -118,6 +122,7 @@ class Launcher:
                     self.failure = error
                 finally:
                     fleet.stop()
+                require_space(folder.path)  # or the CIA would be waited for in vain
                 services.revive()
                 if not deliver_leftovers(folder, services.address, services.secret):
                     services.revive()
@@ -135,6 +140,11 @@ class Launcher:
                     f"{names} did not finish; resume with --out {folder.path}"
                 )
             ending = self._conclude(folder, ledger, summaries[0], time.monotonic() - started)
+        if ending.left and plan.episodes is None and not (self.failure or self._stopping):
+            self.failure = YieloryError(
+                f"the islands ended with {counted(ending.left, 'instance')} left. If the task "
+                "builds the same list in every process, run this again to go on"
+            )
         return summaries[0], ending
 
     def _find_islands(self, stack: contextlib.ExitStack) -> tuple[Callable[..., AnyFleet], int]:
@@ -151,7 +161,7 @@ class Launcher:
         self._stopping = True
 
     def _total(self, islands: int, ledger: Ledger | None) -> int | None:
-        totals = [len(ledger.instances.positions)] if ledger else []
+        totals = [len(ledger.positions)] if ledger else []
         totals += [] if self._plan.episodes is None else [islands * self._plan.episodes]
         return min(totals, default=None)
 
@@ -187,7 +197,7 @@ class Launcher:
                 events = self._relay(client, wait=0.05)
                 if time.monotonic() - counted_at > _PROGRESS_SECONDS:
                     counted_at = time.monotonic()
-                    self._narrator.advance(ledger.dealt()[0] if ledger else self._episodes(client))
+                    self._narrator.advance(ledger.finished() if ledger else self._episodes(client))
             # Events are fetched in groups: the cores are for the islands.
             time.sleep(0.02)
 
@@ -225,6 +235,22 @@ class Launcher:
         )
         folder.write(SUMMARY, summary_json(summary, ending).encode())
         return ending
+
+
+def _is_resumed(folder: RunFolder, task: Task) -> bool:
+    """Refuses another task's folder. A damaged manifest is made again from the CIA's store."""
+    try:
+        return folder.check(task.info) is not None
+    except DamagedManifestError:
+        from yielory.cia.store import STORE_NAME, StoreReader
+
+        if not (folder.is_adopted and (folder.path / STORE_NAME).exists()):
+            raise
+        with StoreReader(folder.path) as store:
+            if not (records := list(store.tasks().values())):
+                raise
+    folder.write_manifest(records[0].facts.info, secrets.randbits(48))
+    return folder.check(task.info) is not None
 
 
 def _default_islands(task: Task) -> int:

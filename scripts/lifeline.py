@@ -2,15 +2,17 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable
 
-# The number of an inherited pipe. Only the launcher holds its other end, and never writes.
+# The number of an inherited socket. Only the launcher holds its other end, and never writes.
 LIFELINE_VARIABLE = "YIELORY_LIFELINE"
 GRACE_SECONDS = 4.0
+MAX_ERROR_BYTES = 8192
 
 
 def on_stop(stop: Callable[[], None]) -> None:
@@ -19,9 +21,23 @@ def on_stop(stop: Callable[[], None]) -> None:
         if number == signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN:
             continue  # started under nohup
         signal.signal(number, lambda *_: stop())
-    if (pipe := os.environ.pop(LIFELINE_VARIABLE, None)) is not None:
-        os.set_inheritable(int(pipe), False)
-        threading.Thread(target=_await_launcher, args=(int(pipe),), daemon=True).start()
+    if (lifeline := _lifeline()) is not None:
+        threading.Thread(target=_await_launcher, args=(lifeline,), daemon=True).start()
+
+
+def report_error(text: str) -> None:
+    """Tell the launcher why this process ends. Its log cannot, if the disk is full."""
+    if (lifeline := _lifeline()) is not None:
+        with contextlib.suppress(OSError):
+            os.write(lifeline, text.encode(errors="backslashreplace")[:MAX_ERROR_BYTES])
+
+
+@functools.cache
+def _lifeline() -> int | None:
+    if (number := os.environ.pop(LIFELINE_VARIABLE, None)) is None:
+        return None
+    os.set_inheritable(int(number), False)
+    return int(number)
 
 
 def _await_launcher(pipe: int) -> None:

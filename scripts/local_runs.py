@@ -12,6 +12,7 @@ import platformdirs
 
 from yielory.protocol.addresses import Address
 from yielory.protocol.errors import UnreachableError
+from yielory.protocol.files import atomic_write
 from yielory.protocol.locks import is_locked
 from yielory.protocol.security import Secret, find_secret
 
@@ -46,7 +47,8 @@ def announce(address: str, folder: Path, secret_file: Path | None) -> None:
     try:
         _registry().mkdir(mode=0o700, parents=True, exist_ok=True)
         name = hashlib.sha256(os.fsencode(run.folder)).hexdigest()[:16]
-        (_registry() / f"{name}.json").write_bytes(msgspec.json.encode(run))
+        with atomic_write(_registry() / f"{name}.json") as file:
+            file.write(msgspec.json.encode(run))
         for path, old in _known_runs()[_KEPT_RUNS:]:
             if not old.is_live:
                 path.unlink(missing_ok=True)

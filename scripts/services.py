@@ -9,7 +9,7 @@ from typing import Self
 from yielory.islands.run_folder import SECRET, RunFolder
 from yielory.protocol.addresses import Address
 from yielory.protocol.client import CIAClient
-from yielory.protocol.errors import YieloryError
+from yielory.protocol.errors import SecretError, YieloryError
 from yielory.protocol.locks import try_lock
 from yielory.protocol.security import SECRET_VARIABLE, Secret, find_secret
 from yielory.scripts import children
@@ -37,9 +37,11 @@ class Services:
         # A secret of its own making would shut out the other machines that such a bind is for.
         if self.secret is None and Address.parse(bind).is_local:
             secret_file = folder.path / SECRET
-            if not secret_file.exists():
-                Secret.generate().write(secret_file)
-            self.secret = find_secret(secret_file)
+            try:
+                self.secret = find_secret(secret_file)
+            except SecretError:  # absent or damaged; nothing stored depends on it
+                self.secret = Secret.generate()
+                self.secret.write(secret_file)
         self.secret_file = secret_file
         self._arguments = [f"--out={folder.path}"]
         self._arguments += [f"--secret-file={secret_file}"] if secret_file else []

@@ -1,7 +1,9 @@
+import contextlib
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from network import Namespace
 from processes import Commands
 
 settings.register_profile(
@@ -30,3 +32,17 @@ def commands(tmp_path):
     """Runs `yielory` in the test's folder, and ends whatever is still running afterwards."""
     with Commands(tmp_path) as started:
         yield started
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A folder that only processes started with its `prefix` see, and that `fill` leaves full."""
+    with contextlib.closing(Namespace("--mount")) as space:
+        (tmp_path / "small").mkdir()
+        space.run("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", tmp_path / "small")
+        space.prefix = space.within(tmp_path)
+        filler = tmp_path / "small" / "filler"
+        space.fill = lambda: space.run("sh", "-c", 'cat /dev/zero >> "$0" 2>&-; true', filler)
+        space.free = lambda: space.run("rm", filler)
+        space.rescue = lambda name: space.run("cp", "-r", filler.parent / name, tmp_path)
+        yield space

@@ -1,6 +1,7 @@
 """Child processes, each in a session of its own, watched over by a reaper."""
 
 import contextlib
+import functools
 import itertools
 import os
 import select
@@ -14,6 +15,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from yielory.islands.isolation import reaper
+from yielory.islands.isolation.stopwatch import Stopwatch
 
 # A process's creation time is known only to the second.
 CLOCK_SLACK_SECONDS = 5.0
@@ -108,7 +110,6 @@ class Child:
     ) -> None:
         self._brood, self._number = brood, str(next(brood.numbers))
         environment[brood.mark.encode()] = self._number.encode()
-        self.started = time.monotonic()
         options.setdefault("stdin", subprocess.DEVNULL)
         self._process = subprocess.Popen(
             arguments, env=environment, start_new_session=True, **options
@@ -119,19 +120,34 @@ class Child:
 
     def wait(self, seconds: float) -> bool:
         """Whether it ended in time."""
-        try:
-            handle = os.pidfd_open(self.pid)
-        except (AttributeError, OSError):  # not Linux 5.3 or later: let subprocess poll
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(seconds)
-            return self._process.returncode is not None
-        try:
-            return await_input(handle, seconds)
-        finally:
-            os.close(handle)
+        stopwatch = Stopwatch()
+        while not stopwatch.wait([self.exit_event], seconds - stopwatch.seconds):
+            if stopwatch.seconds >= seconds:
+                return False
+        return True
 
-    def memory(self) -> int:
-        """The resident bytes of it and its descendants."""
+    @functools.cached_property
+    def exit_event(self) -> int:
+        """A descriptor that can be read from the moment the process ends."""
+        try:
+            event = os.pidfd_open(self.pid)
+        except (AttributeError, OSError):  # not Linux 5.3, or a Python built for an older one
+            event, other_end = os.pipe()
+            threading.Thread(target=self._signal_exit, args=(other_end,), daemon=True).start()
+        weakref.finalize(self, os.close, event)
+        return event
+
+    def _signal_exit(self, pipe: int) -> None:
+        self._process.wait()
+        os.write(pipe, b".")
+        os.close(pipe)
+
+    def holds_more_than(self, most: int) -> bool:
+        """Whether it and its descendants have over `most` resident bytes, a shared page once."""
+        # Counting shared pages is slow, and twice, since a fork or an exit meanwhile inflates it.
+        return all(self._memory(shared_once) > most for shared_once in (False, True, True))
+
+    def _memory(self, shared_once: bool) -> int:
         import psutil
 
         total = 0
@@ -139,7 +155,11 @@ class Child:
             leader = psutil.Process(self.pid)
             for process in (leader, *leader.children(recursive=True)):
                 with contextlib.suppress(psutil.Error):
-                    total += process.memory_info().rss
+                    if shared_once:
+                        info = process.memory_full_info()
+                        total += getattr(info, "pss", info.uss)  # only Linux has the first
+                    else:
+                        total += process.memory_info().rss
         return total
 
     def end(self, search: bool = True) -> int:

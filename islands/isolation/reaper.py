@@ -47,6 +47,9 @@ def kill_all(leaders: Collection[int], mark: str, value: str | None, since: floa
 
 
 def main(mark: str, since: float) -> None:
+    # A scheduler signals every process of a job, and this one must be the last to go.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
     leaders: set[int] = set()
     for line in sys.stdin.buffer:
         if (pid := int(line)) > 0:

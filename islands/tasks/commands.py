@@ -61,7 +61,9 @@ def command_task(settings: Settings, base: Path, own_file: str = "") -> Task:
     bench = Bench(folder)
     limit = settings.timeout and max(HELPER_TIMEOUTS * settings.timeout, LEAST_HELPER_SECONDS)
     judge = Judge(
-        CommandLine(settings.verify, folder, "verify") if settings.verify else None,
+        CommandLine(settings.verify, folder, "verify", checks_answer=True)
+        if settings.verify
+        else None,
         limit,
         None if settings.cost is None else cost_pattern(settings.cost),
     )
@@ -97,7 +99,7 @@ def command_task(settings: Settings, base: Path, own_file: str = "") -> Task:
             "verify": "none" if judge.verify is None else judge.verify.text,
             **{f"algorithm {name}": program.command.text for name, program in programs.items()},
         },
-        identify=inputs.identify,
+        directory=folder,
         store_answer=_store_answer,
     )
 

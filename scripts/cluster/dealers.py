@@ -34,9 +34,9 @@ def account_of(order: Order) -> str:
 class SetDealer:
     def __init__(self, ledger: Ledger, episodes: int | None, is_replay: bool) -> None:
         self._ledger = ledger
-        self._undealt = len(ledger.instances.positions)
+        self._undealt = len(ledger.positions)
         if episodes is not None:
-            self._undealt = max(0, episodes - ledger.spool.progress(HOLDER).episodes)
+            self._undealt = max(0, episodes - ledger.progress(HOLDER).episodes)
         self._largest = _LARGEST_REPLAY_HAND if is_replay else _LARGEST_HAND
         self._size = 1
         self._returned: deque[Card] = deque()
@@ -46,7 +46,7 @@ class SetDealer:
             return None
         cards = [self._returned.popleft() for _ in range(min(self._size, len(self._returned)))]
         if not cards and self._undealt:
-            hand = self._ledger.deal(HOLDER, min(self._size, self._undealt), holds_some=True)
+            hand = self._ledger.claim(HOLDER, min(self._size, self._undealt))
             self._undealt = self._undealt - len(hand) if hand else 0
             cards = [Card(instance.name, instance.version, instance.position) for instance in hand]
         return (tuple(cards), None) if cards else None

@@ -14,17 +14,20 @@ from distributed import Client, Future, KilledWorker, as_completed
 from distributed.comm.core import CommClosedError
 
 from yielory.islands.executor import describe
+from yielory.islands.fingerprints import content_digest, fingerprint
 from yielory.islands.ledger import Ledger
+from yielory.islands.result import Result
 from yielory.islands.run_folder import RunFolder, file_name
 from yielory.islands.spool import Spool
 from yielory.islands.task import Task
 from yielory.protocol.errors import YieloryError
 from yielory.protocol.messages import Event
 from yielory.scripts.cluster.dealers import HOLDER, Dealer, SetDealer, StreamDealer, account_of
-from yielory.scripts.cluster.host import Host, carry_out
-from yielory.scripts.cluster.orders import Charter, Order, Report
+from yielory.scripts.cluster.host import Host, carry_out, read_piece
+from yielory.scripts.cluster.orders import Card, Charter, Order, Report, Stretch
 from yielory.scripts.cluster.relay import Relay
 from yielory.scripts.cluster.scheduler import as_workers_see_it
+from yielory.scripts.island_process import hash_seed
 from yielory.scripts.plan import Plan
 from yielory.scripts.services import Services
 
@@ -56,8 +59,10 @@ class DaskFleet:
         if seat := folder.take_seat(HOLDER):  # or another island here would take over our claims
             self._stack.enter_context(seat)
         self._dealer: Dealer
+        self._spool: Spool
         if ledger:
-            self._spool = ledger.spool
+            ledger.join(HOLDER)
+            self._spool, self._instances = ledger, ledger.instances
             episodes = None if plan.episodes is None else count * plan.episodes
             self._dealer = SetDealer(ledger, episodes, task.hindsight is not None)
         else:
@@ -76,6 +81,7 @@ class DaskFleet:
             seed=folder.adopt(task.info, plan.seed),
             roster=tuple(self._workers),
             g_island=g_island,
+            hash_seed=hash_seed(),
         )
         self._out: dict[Future[Report], Order] = {}
         self._warned: set[tuple[str, str]] = set()
@@ -128,7 +134,10 @@ class DaskFleet:
             if self._client.status != "running":
                 raise ConnectionError
             if time.monotonic() - counted_at > _CENSUS_SECONDS:
+                had_workers = bool(self._workers)
                 self._workers, counted_at = self._client.nthreads(), time.monotonic()
+                if had_workers and not self._workers:
+                    log.warning("no Dask worker is left; waiting for one to join, or for Ctrl-C")
             while due := self._dealer.next_order(self._workers, len(self._out)):
                 finished.add(self._submit(*due))
             if not self._out:
@@ -158,11 +167,17 @@ class DaskFleet:
         raise error if isinstance(error, Exception) else ConnectionError
 
     def _settle(self, order: Order, report: Report, relay: Relay) -> None:
-        for name, content in report.files.items():
-            (path := self._folder.path / name).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+        if not self._fetch_files(report):
+            report.drafts = []  # the worker is gone, and another will do these again
         for draft in report.drafts:
             assert report.hello is not None
+            if not isinstance(order, Stretch):
+                cards = {card.name: card for card in order}
+                draft.results = [
+                    self._as_ours(result, cards[result.instance], report.island)
+                    for result in draft.results
+                ]
+            self._spool.prepare_results(draft.results)
             relay.store(report.hello, draft, account_of(order))
         self._dealer.settle(order, report)
         if report.log:
@@ -173,6 +188,41 @@ class DaskFleet:
             log.warning("%s %s", report.island, report.warning)
         if report.error:
             raise YieloryError(f"{report.island}: {report.error}")
+
+    def _fetch_files(self, report: Report) -> bool:
+        for name, content in report.files.items():
+            (path := self._folder.path / name).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                if isinstance(content, bytes):
+                    file.write(content)
+                    continue
+                while piece := self._fetch_piece(report.worker, content, file.tell()):
+                    file.write(piece)
+            if piece is None:
+                path.unlink()
+                return False
+        return True
+
+    def _fetch_piece(self, worker: str, path: Path, offset: int) -> bytes | None:
+        if self._stopping:
+            return None
+        try:
+            piece: bytes = self._client.run(read_piece, path, offset, workers=[worker])[worker]
+        except OSError as error:
+            log.warning("an answer could not be fetched from %s: %s", worker, error)
+            return None
+        return piece
+
+    def _as_ours(self, result: Result, card: Card, island: str) -> Result:
+        """A worker's copy of a file has another date, and must have the same content."""
+        if result.version == card.version:
+            return result
+        path = self._instances[card.position].path
+        if result.solved and result.fingerprint and path and (ours := fingerprint(path)):
+            if content_digest(ours) != content_digest(result.fingerprint):
+                raise YieloryError(f"{island}: its copy of {card.name!r} is not the same as ours")
+            result = result._replace(fingerprint=ours)
+        return result._replace(version=card.version)
 
     def _explain(self, error: Exception) -> YieloryError:
         if isinstance(error, YieloryError):

@@ -20,10 +20,11 @@ from distributed import Worker, WorkerPlugin, get_worker
 from yielory.protocol.limits import MAX_NAME_LENGTH, clip
 from yielory.scripts import children
 from yielory.scripts.children import Child
-from yielory.scripts.cluster.orders import Charter, Order, Posting, Report
+from yielory.scripts.cluster.orders import PIECE_BYTES, UNFETCHED, Charter, Order, Posting, Report
 
 # Dask does not tell a worker that a client has died. An island left this long with no order ends.
 _IDLE_SECONDS = 10.0
+_FETCH_SECONDS = 3600.0  # the same, while large answers wait for the launcher
 _WATCH_SECONDS = 0.05
 _MAX_DEATHS_IN_A_ROW = 20
 _LOG_BYTES_PER_REPORT = 1 << 20
@@ -41,6 +42,16 @@ def carry_out(run: str, order: Order) -> Report:
         return task is not None and task.state != "cancelled"
 
     return host.post.carry_out(order, is_wanted)
+
+
+def read_piece(path: Path, offset: int) -> bytes:
+    """The next part of a large answer. After the last, the file is deleted."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        piece = file.read(PIECE_BYTES)
+    if not piece:
+        path.unlink()
+    return piece
 
 
 class Host(WorkerPlugin):
@@ -79,7 +90,11 @@ class Post:
                 self._idle.cancel()
             report = self._ask(self._child or self._start(), order, is_wanted)
             report.island, report.log = self._name, self._news_in_log()
-            self._idle = threading.Timer(_IDLE_SECONDS, self._dismiss)
+            report.worker = self._worker.address
+            is_awaited = self._folder and any(self._folder.glob(f"*{UNFETCHED}"))
+            self._idle = threading.Timer(
+                _FETCH_SECONDS if is_awaited else _IDLE_SECONDS, self._dismiss
+            )
             self._idle.daemon = True
             self._idle.start()
             return report
@@ -98,7 +113,7 @@ class Post:
                 self._name,
                 [str(theirs.fileno())],
                 self._folder / "log",
-                {},
+                {"PYTHONHASHSEED": self._charter.hash_seed},
                 descriptors=[theirs.fileno()],
                 module="yielory.scripts.cluster.island",
             )

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import secrets
 import shutil
 import sys
 import time
@@ -12,11 +13,21 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from yielory.islands.instances import FixedSet, Instance
+from yielory.islands.instances import UNSTABLE_LIST, FixedSet, Instance
 from yielory.islands.remote_link import RemoteLink
+from yielory.islands.run_folder import ANSWERS
 from yielory.protocol.errors import InputError, YieloryError
 from yielory.protocol.security import SECRET_VARIABLE, find_secret
-from yielory.scripts.cluster.orders import ORDER_SECONDS, Card, Order, Posting, Report, Stretch
+from yielory.scripts.cluster.orders import (
+    ORDER_SECONDS,
+    PIECE_BYTES,
+    UNFETCHED,
+    Card,
+    Order,
+    Posting,
+    Report,
+    Stretch,
+)
 from yielory.scripts.island_process import IslandPlan, IslandProcess, Workplace, stream_rng
 from yielory.scripts.staging import StagedSource
 
@@ -29,18 +40,20 @@ class _Hand:
     def __init__(self, instances: FixedSet, cards: tuple[Card, ...], deadline: float) -> None:
         self._instances, self._cards, self._deadline = instances, deque(cards), deadline
 
-    def deal(self, island: str, most: int) -> list[Instance]:
+    def claim(self, island: str, most: int) -> list[Instance]:
         count = min(most, len(self._cards)) if time.monotonic() < self._deadline else 0
         return [self._instance(self._cards.popleft()) for _ in range(count)]
 
     def _instance(self, card: Card) -> Instance:
-        own = card.position in self._instances.positions and self._instances[card.position]
-        if not own or own.name != card.name:
+        if (position := self._instances.find(card.name, card.position)) is None:
             raise InputError(
-                f"its copy of the task does not have the instance {card.name!r} in the same place; "
-                "every worker needs the same files, listed in the same order"
+                f"its copy of the task does not have the instance {card.name!r}; "
+                "every worker needs the same files"
             )
-        return own._replace(version=card.version)  # a copied file has another date
+        own = self._instances[position]
+        if self._instances.is_positional and own.version != card.version:
+            raise InputError(UNSTABLE_LIST)
+        return own._replace(position=card.position)
 
 
 class WorkerIsland(IslandProcess):
@@ -55,6 +68,7 @@ class WorkerIsland(IslandProcess):
         link = place.selector.link
         assert isinstance(link, RemoteLink)
         drain = link.divert()
+        place.agent.waits_for_results = True
         while not self._stopping:
             if not self._pipe.poll(_IDLE_SECONDS):
                 continue
@@ -68,6 +82,8 @@ class WorkerIsland(IslandProcess):
                     f"cannot reach the CIA at {self._charter.cia}, so it learns alone; "
                     "give --bind an address that the workers can reach"
                 )
+            if not link.await_hold():
+                return
             report.drafts, report.files = drain(), _take_answers(place.folder.path)
             self._pipe.send(report)
 
@@ -117,13 +133,17 @@ def _plan_for(posting: Posting) -> IslandPlan:
     )
 
 
-def _take_answers(folder: Path) -> dict[str, bytes]:
-    files = {}
-    for path in [path for path in (folder / "answers").rglob("*") if not path.is_dir()]:
-        files[str(path.relative_to(folder))] = path.read_bytes()
-        path.unlink()
+def _take_answers(folder: Path) -> dict[str, bytes | Path]:
+    files: dict[str, bytes | Path] = {}
+    room = PIECE_BYTES
+    for path in [path for path in (folder / ANSWERS).rglob("*") if not path.is_dir()]:
+        name = str(path.relative_to(folder))
+        if (size := path.stat().st_size) <= room:
+            files[name], room = path.read_bytes(), room - size
+        else:
+            files[name] = path.rename(folder / f"{secrets.token_hex(8)}{UNFETCHED}")
     # Or each later search would go through all the subfolders.
-    shutil.rmtree(folder / "answers", ignore_errors=True)
+    shutil.rmtree(folder / ANSWERS, ignore_errors=True)
     return files
 
 

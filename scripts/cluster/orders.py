@@ -10,6 +10,9 @@ from yielory.scripts.plan import Plan
 
 # An island reports after about this much work, so this much is all that a lost worker wastes.
 ORDER_SECONDS = 0.25
+# The most of any answers that one message carries.
+PIECE_BYTES = 8 << 20
+UNFETCHED = ".unfetched"  # ends the names of the files that did not fit in a report
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Charter:
     seed: int
     roster: tuple[str, ...]  # the workers' addresses at the start
     g_island: bool
+    hash_seed: str
 
 
 class Posting(NamedTuple):
@@ -63,7 +67,9 @@ class Report:
 
     hello: Hello | None = None
     drafts: list[Draft] = field(default_factory=list)
-    files: dict[str, bytes] = field(default_factory=dict)  # by their path in the run's folder
+    # By their path in the run's folder: the content, or where on the worker to fetch it.
+    files: dict[str, bytes | Path] = field(default_factory=dict)
+    worker: str = ""  # its address
     exhausted: bool = False
     overran: bool = False  # it took more than its time
     warning: str | None = None

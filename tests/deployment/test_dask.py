@@ -181,6 +181,38 @@ def test_run_brings_answers_back_from_another_host(commands, network, tmp_path):
         assert answer.read_text() == (tmp_path / row["instance"]).read_text()
 
 
+def test_a_large_answer_travels_in_pieces(cluster, tmp_path):
+    (tmp_path / "in").write_bytes(content := os.urandom(1 << 20))
+    (worker,) = registered(cluster.worker("a"))
+    repeat = "a=sh -c 'for i in $(seq 300); do cat {}; done'"
+    cluster.summary("run", "--algo", repeat, "--out", "out", "in")
+    (row,) = results(tmp_path / "out")
+    with (tmp_path / "out" / row["answer_file"]).open("rb") as answer:
+        assert [block == content for block in iter(lambda: answer.read(1 << 20), b"")] == [
+            True
+        ] * 300
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text())[1]
+    assert int(peak) << 10 < 300 << 20
+
+
+def test_a_workers_own_list_or_file_is_not_taken_for_the_launchers(commands, network, tmp_path):
+    head, node = network.host("head"), network.host("node")
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files" / "a").write_text("ours")
+    node.run("mount", "-t", "tmpfs", "tmpfs", tmp_path / "files")
+    node.run("sh", "-c", 'printf else > "$0"', tmp_path / "files" / "a")
+    shuffled = write_task(tmp_path, instances="__import__('random').sample(range(99), 99)")
+    with Cluster(commands, head, head.ipv4) as cluster:
+        registered(cluster.worker("node", node))
+        for job, cause in [
+            (("run", "--algo", "cat=cat", "files"), "its copy of 'files/a' is not the same"),
+            (("up", shuffled), "a different list of instances in each process"),
+        ]:
+            refused = cluster.launch(*job, "--bind", "0.0.0.0:0")
+            assert refused.wait() == 1
+            assert cause in refused.stderr
+
+
 @pytest.mark.parametrize(
     ("scheduler", "cause"),
     [("absent.json", "does not exist"), ("foo://x:1", "scheme"), ("localhost", "port")],
@@ -195,7 +227,16 @@ def test_the_manuals_slurm_script_works(network, tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
     script = re.search(r"### SLURM.*?```sh\n(.*?)```", manual, re.DOTALL)[1]
     login, node = network.host("login"), network.host("node")
-    write_task(tmp_path, "task", instances="range(20)")
+    # The first job meets its time limit in the middle of the set.
+    extra = """
+        def square(n):
+            if n == 10 and not os.path.exists("first job"):
+                os.rename("job", "first job")
+                os.system('kill -s KILL -- "-$(cat "first job")"')
+                time.sleep(60)
+            return n * n
+    """
+    write_task(tmp_path, "task", instances="range(20)", extra=extra)
     # From one host to another: they are in the same user namespace already.
     hop = shlex.join(word for word in node.prefix if word != "--user")
     stand_ins = {
@@ -210,5 +251,6 @@ def test_the_manuals_slurm_script_works(network, tmp_path):
     running = Running(command, tmp_path, "slurm", os.environ | {"PATH": path})
     assert running.wait() == 0, running.stdout + running.stderr
     assert "on node" in running.stdout and "learns alone" not in running.stderr
+    assert "no Dask worker is left" in running.stderr
     assert_each_square_once(tmp_path / "solved", tmp_path / "solved", 20)
     assert_all_end([int((tmp_path / "job").read_text())])

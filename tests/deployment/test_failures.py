@@ -15,7 +15,6 @@ from deployed import (
     stored_events,
     write_task,
 )
-from network import Namespace
 from strays import wait_until
 
 from yielory.protocol.client import CIAClient
@@ -130,20 +129,6 @@ def test_a_killed_island_loses_at_most_its_last_second(commands, tmp_path, addre
     kill(island)
     commands.run(*join, "--episodes", 0)
     assert 0 <= lines_in(tmp_path / "tally") - stored(tmp_path / "cia").total() <= 4
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """A folder that only processes started with its `prefix` see, and that `fill` leaves full."""
-    with contextlib.closing(Namespace("--mount")) as space:
-        (tmp_path / "small").mkdir()
-        space.run("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", tmp_path / "small")
-        space.prefix = space.within(tmp_path)
-        filler = tmp_path / "small" / "filler"
-        space.fill = lambda: space.run("sh", "-c", 'cat /dev/zero >> "$0" 2>&-; true', filler)
-        space.free = lambda: space.run("rm", filler)
-        space.rescue = lambda name: space.run("cp", "-r", filler.parent / name, tmp_path)
-        yield space
 
 
 def test_a_cia_with_a_full_disk_refuses_and_recovers(commands, tmp_path, address, small_disk):

@@ -5,8 +5,8 @@ import os
 import signal
 
 import pytest
-from strays import assert_all_end, descendants, recorded_pids
-from user_files import QUICK, results, write
+from strays import assert_all_end, descendants, recorded_pids, wait_until
+from user_files import QUICK, results, stored_answers, take_seen, write
 
 # Notes each file that it is given, and refuses those that say "hard".
 COPY = """copy=sh -c 'echo {} >> .seen; ! grep -q hard {} && cat {}'"""
@@ -16,20 +16,6 @@ COPY = """copy=sh -c 'echo {} >> .seen; ! grep -q hard {} && cat {}'"""
 def six_files(tmp_path):
     for number in range(6):
         write(tmp_path / f"in/{number}.txt", f"answer {number}\n")
-
-
-def answers(tmp_path):
-    return {
-        name: (tmp_path / "out" / row["answer_file"]).read_text()
-        for name, row in results(tmp_path).items()
-        if row["status"] == "solved"
-    }
-
-
-def take_seen(tmp_path):
-    seen = sorted((tmp_path / ".seen").read_text().split())
-    write(tmp_path / ".seen", "")
-    return seen
 
 
 def snapshot(folder):
@@ -48,7 +34,7 @@ def test_every_file_gets_a_verified_answer_whatever_its_name(commands, tmp_path)
         *("--success", "10,20", "--verify", "cmp {} {answer}", "--timeout", 60, "--out", "out"),
         ".",
     )
-    found = answers(tmp_path)
+    found = stored_answers(tmp_path)
     assert sorted(found.values()) == [f"{number}\n" for number in range(10)]
     assert (found["a\nb"], found["'=1+1"]) == ("5\n", "4\n")
     assert {row["algorithm"] for row in results(tmp_path).values()} == {"right"}
@@ -70,7 +56,9 @@ def test_resuming_does_only_what_is_left_or_has_changed(commands, tmp_path, six_
     # As a shell's * would now expand, with the run's own folder.
     commands.run(*command, "--algo", COPY.replace("copy=", "added="), "in", "out")
     assert take_seen(tmp_path) == ["in/0.txt", "in/5.txt", "in/new.txt"]
-    assert answers(tmp_path) == {name: (tmp_path / name).read_text() for name in results(tmp_path)}
+    assert stored_answers(tmp_path) == {
+        name: (tmp_path / name).read_text() for name in results(tmp_path)
+    }
     assert len(results(tmp_path)) == 7
 
     before = snapshot(tmp_path / "out")
@@ -86,6 +74,7 @@ def test_resuming_after_everything_is_killed(commands, tmp_path, six_files):
     command = ("run", *QUICK, "--islands=1", "--algo", stalls, "--out=out", "in")
     launcher = commands.start(*command)
     recorded_pids(tmp_path / "pid", 1)
+    wait_until(lambda: commands.json("status")["episodes"])
     everyone = [launcher.pid, *descendants(launcher.pid)]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in everyone:
@@ -98,7 +87,7 @@ def test_resuming_after_everything_is_killed(commands, tmp_path, six_files):
     # One finished in the last instant before the kill may be done again, but is counted once.
     assert {"in/3.txt", "in/4.txt", "in/5.txt"} <= (seen := set(take_seen(tmp_path)))
     assert "in/0.txt" not in seen
-    assert answers(tmp_path) == {f"in/{n}.txt": f"answer {n}\n" for n in range(6)}
+    assert stored_answers(tmp_path) == {f"in/{n}.txt": f"answer {n}\n" for n in range(6)}
 
 
 def test_the_printed_toml_is_the_same_task_and_shards_split_it(commands, tmp_path, six_files):
@@ -108,7 +97,7 @@ def test_the_printed_toml_is_the_same_task_and_shards_split_it(commands, tmp_pat
     first = commands.json("run", *task, *shared, "--shard=1/2", "--files-from", os.devnull, "in")
     assert (first["episodes"], first["cost"]) == (3, 3)
     assert commands.json("up", "job.toml", *shared, "--shard=2/2")["episodes"] == 6
-    assert len(answers(tmp_path)) == 6
+    assert len(stored_answers(tmp_path)) == 6
 
 
 @pytest.mark.parametrize(

@@ -22,3 +22,24 @@ def results(folder):
 
 def output_of(script, folder):
     return subprocess.check_output([sys.executable, script], cwd=folder, text=True)
+
+
+def stored_answers(folder):
+    """The answer of each solved instance in `folder`/out."""
+    return {
+        name: (folder / "out" / row["answer_file"]).read_text()
+        for name, row in results(folder).items()
+        if row["status"] == "solved"
+    }
+
+
+def answer_files(folder):
+    return list(folder.glob("out/answers/*/*"))
+
+
+def take_seen(folder):
+    """The words that programs have added to `.seen` since the last call."""
+    (path := folder / ".seen").touch()
+    seen = sorted(path.read_text(errors="replace").split())
+    path.write_text("")
+    return seen

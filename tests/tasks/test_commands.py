@@ -1,6 +1,8 @@
 import os
 import shlex
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from strays import assert_all_end, recorded_pids
 
 from yielory.islands.run_folder import RunFolder
 from yielory.islands.tasks.commands import Settings, command_task
+from yielory.islands.tasks.external.command_line import CommandLine
 from yielory.islands.tasks.external.inputs import find_files
 from yielory.islands.tasks.external.printed import read_features
 from yielory.islands.tasks.toml_task import load_toml
@@ -18,6 +21,8 @@ from yielory.protocol.messages import TaskInfo
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 
 PYTHON = f"{shlex.quote(sys.executable)} -S"
+SHELL_PIECES = [" ", "a", "''", '""', r'"\$\`"', r'"\a\\\""', r"'\$'", r"\ ", r"\$", "'~/'", "'<'"]
+SHELL_PIECES += ["\\\n", '"\\\n"', "\t"]
 AWKWARD_NAMES = ["a b", "-n", "$(touch hit)", "x;touch hit", 'it\'s "so"', "a\nb", "{}", "é*"]
 
 
@@ -89,6 +94,7 @@ def test_braces_in_code(folder):
         ({"algorithms": {"a": "cat '{}"}}, "no closing quotation"),
         ({"algorithms": {"a": ""}}, "is empty"),
         ({"verify": "no-such-checker"}, "of verify was not found"),
+        ({"verify": "grep -q sat < {}"}, "never sees the answer"),
         ({"features": "no-such-probe"}, "of features was not found"),
         ({"memory": "lots"}, "500M"),
         ({"cost": "("}, "regular expression"),
@@ -147,6 +153,49 @@ def test_verify_sees_the_file_and_the_answer(folder, verify):
     assert "rejected" in run.cause
 
 
+@pytest.mark.parametrize("verify", ["grep -q hello", "grep -q hello {answer}"])
+def test_verify_is_not_given_the_input_to_check_in_place_of_the_answer(folder, verify):
+    assert answer(folder, "cat", verify=verify) == "hello\n"
+    assert "rejected" in attempt(folder, "echo unknown", verify=verify)[1].cause
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from(SHELL_PIECES), min_size=1, max_size=8).map("".join))
+def test_a_command_is_split_as_a_shell_splits_it(text):
+    printed = subprocess.check_output(["sh", "-c", f"printf '%s\\0' first {text}"]).decode()
+    line = CommandLine(f"cat {{}} {text}", Path(), "it")
+    assert line.fill("first")[1:] == printed.split("\0")[:-1]
+
+
+def test_a_script_in_double_quotes_sees_its_variable(folder, monkeypatch):
+    monkeypatch.setenv("HOME", "/my/home")
+    assert answer(folder, r'sh -c "echo \$HOME; cat {}"') == "/my/home\nhello\n"
+
+
+@pytest.mark.parametrize("link", ["ln -s", "ln -sr", "ln"])
+def test_an_answer_that_is_a_link_is_kept_as_a_copy(folder, monkeypatch, link):
+    monkeypatch.setenv("YIELORY_SCRATCH", str(folder))
+    assert answer(folder, link + " {} {answer}") == "hello\n"
+    (folder / "in.txt").write_text("changed")
+    assert (folder / "stored.out").read_text() == "hello\n"
+
+
+def test_pages_that_forks_share_count_once(folder):
+    script = "import os, time; a = bytes(1).ljust(100 << 20); os.fork(); os.fork(); time.sleep(1)"
+    assert answer(folder, [sys.executable, "-S", "-c", script], memory="300M") == ""
+
+
+@pytest.mark.parametrize("has_pidfd", [True, False])
+def test_the_end_of_a_program_is_awaited_and_not_polled_for(folder, monkeypatch, has_pidfd):
+    if not has_pidfd:
+        monkeypatch.delattr(os, "pidfd_open", raising=False)
+    naps, sleep = [], time.sleep
+    monkeypatch.setattr(time, "sleep", lambda seconds: (naps.append(seconds), sleep(seconds)))
+    _, run = attempt(folder, "sh -c 'sleep 0.035'")
+    assert (run.outcome, naps) == (OK, [])
+    assert run.seconds >= 0.035
+
+
 @pytest.mark.parametrize("pattern", [r"^o (\S+)", "^o"])
 def test_the_cost_is_the_last_match_in_output_of_any_size(folder, pattern):
     command = "sh -c 'echo o 9; yes c | head -c 3000000; echo o -2.5e1; yes c | head -c 3000000'"
@@ -191,17 +240,13 @@ def test_a_features_command_that_fails_costs_only_the_features(folder, caplog):
     assert "gone.txt has no features" in caplog.text
 
 
-def test_default_features_and_versions(tmp_path):
+def test_default_features(tmp_path):
     for name in ("x/1.cnf", "x/2.cnf", "y/1.cnf", "y/2.cnf"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("abc")
     task = command_task(Settings(algorithms={"a": "cat"}, files=["x", "y"]), tmp_path)
     assert task.features("y/1.cnf") == {"size": 3, "folder=x": 0, "folder=y": 1}
     assert task.group("y/1.cnf") == "y"
-    before = task.identify("x/1.cnf")
-    (tmp_path / "x/1.cnf").write_text("abcd")
-    assert task.identify("x/1.cnf")[0] == before[0]
-    assert task.identify("x/1.cnf")[1] != before[1]
 
 
 def test_each_file_is_found_once_and_runs_are_left_out(tmp_path):

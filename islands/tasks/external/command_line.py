@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from yielory.islands.tasks.external import shell_words
 from yielory.protocol.errors import InputError
 
 FILE, ANSWER = "{}", "{answer}"
@@ -27,15 +28,17 @@ class UnsafeNameError(Exception):
 class CommandLine:
     """`{}` is the instance's file, and `{answer}` a file for the answer.
 
-    Without `{}` the file is the last argument, and with `< {}` it is the standard input.
+    With `< {}` the file is the standard input. Without `{}` it is the last argument, unless this
+    command `checks_answer`: then it could check the file in place of the answer.
     """
 
-    def __init__(self, command: str | Sequence[str], folder: Path, role: str) -> None:
-        words = _split(command, role) if isinstance(command, str) else list(command)
-        self.text = shlex.join(words)
-        self.reads_input = isinstance(command, str) and words[-2:] == ["<", FILE]
-        if self.reads_input:
-            del words[-2:]
+    def __init__(
+        self, command: str | Sequence[str], folder: Path, role: str, checks_answer: bool = False
+    ) -> None:
+        words, self.reads_input = (
+            _split(command, role) if isinstance(command, str) else (list(command), False)
+        )
+        self.text = shlex.join(words + ["<", FILE] * self.reads_input)
         if not words or any("\0" in word for word in words):
             raise InputError(f"the command of {role} is empty or holds a zero byte")
         self.program = None if PLACEHOLDER.search(words[0]) else _find(words[0], folder, role)
@@ -53,7 +56,9 @@ class CommandLine:
         # Where the file is also an argument, braces in code are the code's own: `d = {}`.
         self._in_code = {mark for mark in VARIABLES if mark not in plain}
         self.has_answer = any(ANSWER in word for word in words)
-        if not self.reads_input and not any(FILE in word for word in words):
+        if checks_answer and self.reads_input and not self.has_answer:
+            raise InputError(f"the command of {role} never sees the answer; give it {ANSWER}")
+        if not (checks_answer or self.reads_input or any(FILE in word for word in words)):
             words.append(FILE)
         self._words = words
 
@@ -77,26 +82,26 @@ class CommandLine:
         return PLACEHOLDER.sub(lambda match: used.get(match[0], match[0]), word)
 
 
-def _split(command: str, role: str) -> list[str]:
+def _split(command: str, role: str) -> tuple[list[str], bool]:
+    """The words, and whether they end in `< {}`."""
     try:
-        words = shlex.split(command)
+        words = shell_words.split(command)
     except ValueError as error:
-        raise InputError(f"cannot read the command of {role}: {str(error).lower()}") from error
-    if words[-1:] == [f"<{FILE}"]:
-        words[-1:] = ["<", FILE]
-    # What was quoted is an ordinary argument, whatever it looks like.
-    bare = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "x", command)
-    if words[-2:] == ["<", FILE]:
-        bare = bare.rpartition("<")[0]
-    for word in bare.split():
-        if OPERATOR.fullmatch(word):
+        raise InputError(f"cannot read the command of {role}: {error}") from error
+    reads_input = False
+    for ending in (["<", FILE], [f"<{FILE}"]):
+        last = words[-len(ending) :]
+        if [word.text for word in last] == ending and last[0].bare[0] == "<":
+            words, reads_input = words[: -len(ending)], True
+    for word in words:
+        if OPERATOR.fullmatch(word.bare):
             raise InputError(
-                f"the command of {role} has {word!r}, but no shell runs it. What it prints is kept "
-                """as the answer; for a pipeline, write sh -c "first {} | second\""""
+                f"the command of {role} has {word.text!r}, but no shell runs it. What it prints is "
+                """kept as the answer; for a pipeline, write sh -c "first {} | second\""""
             )
-    if words and re.match(r"[A-Za-z_]\w*=", words[0]):
-        words.insert(0, "env")
-    return [os.path.expanduser(word) if word.startswith("~/") else word for word in words]  # noqa: PTH111
+    texts = [os.path.expanduser(text) if bare[:2] == "~/" else text for text, bare in words]  # noqa: PTH111
+    sets_variable = words and re.match(r"[A-Za-z_]\w*=", words[0].text)
+    return ["env", *texts] if sets_variable else texts, reads_input
 
 
 def _find(program: str, folder: Path, role: str) -> str:

@@ -1,7 +1,7 @@
 """The files that are a task's instances, and what can be said of them without reading them."""
 
 # os.path, since pathlib takes five times as long over 100,000 files.
-# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH113, PTH116, PTH118, PTH120, PTH207
+# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH113, PTH114, PTH116, PTH118, PTH120, PTH207
 
 import glob
 import os
@@ -65,10 +65,10 @@ def _expand(place: str, base: str) -> Iterator[str]:
         if not (matches := sorted(glob.glob(place, root_dir=base, recursive=True))):
             raise InputError(f"no file matches {place!r}") from None
         for match in matches:
-            if os.path.isfile(os.path.join(base, match)):
+            if os.path.isfile(path := os.path.join(base, match)) or _is_broken_link(path):
                 if not _is_in_run(match, base):
                     yield match
-            elif "**" not in place and os.path.isdir(os.path.join(base, match)):
+            elif "**" not in place and os.path.isdir(path):
                 yield from _walk(match, base, set())
         return
     if stat.S_ISDIR(mode):
@@ -77,6 +77,11 @@ def _expand(place: str, base: str) -> Iterator[str]:
         yield place
     else:
         raise InputError(f"the input {place!r} is not a regular file, so it cannot be read twice")
+
+
+def _is_broken_link(path: str) -> bool:
+    """It is an instance, so that it is listed as unsolved and not dropped in silence."""
+    return os.path.islink(path) and not os.path.exists(path)
 
 
 def _is_run(path: str) -> bool:
@@ -100,7 +105,7 @@ def _walk(name: str, base: str, visited: set[str]) -> Iterator[str]:
         with os.scandir(path) as entries:
             for entry in entries:
                 if entry.name[0] != ".":
-                    if entry.is_file():
+                    if (entry.is_symlink() and _is_broken_link(entry.path)) or entry.is_file():
                         files.append(entry.name)
                     elif entry.is_dir():
                         folders.append(entry.name)
@@ -115,12 +120,6 @@ def _walk(name: str, base: str, visited: set[str]) -> Iterator[str]:
 class Inputs:
     def __init__(self, files: list[str], folder: Path) -> None:
         self._files, self._base = files, os.path.abspath(folder)
-
-    def identify(self, file: str) -> tuple[str, str]:
-        if (status := self._status(file)) is None:
-            return file, "missing"
-        # The change time also shows an edit that kept the size and had its date put back.
-        return file, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
     def features(self, file: str) -> dict[str, float | None]:
         status = self._status(file)

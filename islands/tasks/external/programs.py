@@ -1,6 +1,7 @@
-"""Running a program on a file, with its output going straight to disk."""
+"""Running a program on a file, within limits of time and memory."""
 
 import contextlib
+import errno
 import itertools
 import math
 import os
@@ -15,42 +16,20 @@ from pathlib import Path
 from typing import Any
 
 from yielory.islands.isolation.children import Child, Children, describe_exit
+from yielory.islands.isolation.stopwatch import Stopwatch
 from yielory.islands.run import Run, Runner
 from yielory.islands.tasks.external.command_line import CommandLine, UnsafeNameError
+from yielory.islands.tasks.external.output import Output, OutputCopier
 from yielory.islands.tasks.external.printed import last_line, last_number
+from yielory.protocol.errors import StoreError
+from yielory.protocol.files import cannot_write
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 from yielory.protocol.security import SECRET_VARIABLE
 
 SCRATCH_VARIABLE = "YIELORY_SCRATCH"
-MEMORY_CHECK_SECONDS = 0.01
-
-
-class Output:
-    """The files of one attempt. They are deleted with it, unless they were stored."""
-
-    def __init__(self, stem: str, empty_logs: list[str]) -> None:
-        self.answer, self.cost = f"{stem}.out", math.nan
-        # Creating a file is a tenth of a short run, so one that stayed empty is used again.
-        self._empty_logs = empty_logs
-        try:
-            self.log = empty_logs.pop()
-        except IndexError:
-            self.log = f"{stem}.log"
-
-    def store(self, stem: Path) -> Path:
-        if Path(self.log).stat().st_size:
-            shutil.move(self.log, f"{stem}.log")
-        else:
-            Path(f"{stem}.log").unlink(missing_ok=True)  # from before the file changed
-        return Path(shutil.move(self.answer, f"{stem}.out"))
-
-    def __del__(self) -> None:
-        with contextlib.suppress(OSError):
-            Path(self.answer).unlink(missing_ok=True)
-            if (log := Path(self.log)).stat().st_size:
-                log.unlink()
-            else:
-                self._empty_logs.append(self.log)
+CHECK_SECONDS = 0.01
+# These say that the machine is short of something, and nothing about the program or the file.
+_SHORTAGES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Bench:
@@ -84,37 +63,51 @@ class Bench:
     ) -> tuple[int, float, str]:
         """Return the outcome, the seconds taken, and the cause if it did not succeed."""
         with contextlib.ExitStack() as stack:
-            streams: dict[str, Any] = {}
-            streams["stdout"] = streams["stderr"] = _opened(stack, output.log, "wb")
-            if checking is not None or not command.has_answer:
-                streams["stdout"] = _opened(stack, output.answer, "wb")
+            try:
+                log = _opened(stack, output.log, "wb")
+                streams = {"stdout": log, "stderr": log}
+                copier = None
+                if checking is not None or not command.has_answer:
+                    copier = stack.enter_context(contextlib.closing(OutputCopier(output.answer)))
+                    streams["stdout"] = copier.write_end
+            except OSError as error:
+                raise cannot_write(output.answer, error) from error
             try:
                 if command.reads_input:
                     streams["stdin"] = _opened(stack, self.folder / file, "rb")
                 elif checking is not None:
                     streams["stdin"] = _opened(stack, checking.answer, "rb")
                 arguments = command.fill(file, (checking or output).answer)
+                stopwatch = Stopwatch()
                 child = self._children.start(
                     arguments, executable=command.program, cwd=self.folder, **streams
                 )
             except (OSError, UnsafeNameError) as error:
+                if getattr(error, "errno", None) in _SHORTAGES:
+                    raise StoreError(f"cannot start {command.text}: {error}") from error
                 return FAILED, 0.0, f"could not start: {error}"
             outcome = FAILED
             try:
-                outcome = _watch(child, limit, memory)
-                seconds = time.monotonic() - child.started
+                outcome = _watch(child, stopwatch, output, copier, limit, memory)
             finally:
                 status = child.end(search=outcome != OK)
+            if copier:
+                copier.copy()
+            succeeded = outcome == OK and status in success
+            if not (succeeded and copier):
+                output.require_space()
+            if succeeded:
+                return OK, stopwatch.seconds, ""
             if outcome == TIMED_OUT:
                 assert limit is not None
                 return TIMED_OUT, limit, f"stopped after {limit:.3g} s"
             if outcome == FAILED:
                 assert memory is not None
-                return FAILED, seconds, f"went over the memory limit of {memory / 2**20:,.0f} MiB"
-            if status in success:
-                return OK, seconds, ""
-            said = last_line(output.log) or last_line(output.answer)
-            return FAILED, seconds, describe_exit(status) + (f": {said}" if said else "")
+                cause = f"went over the memory limit of {memory / 2**20:,.0f} MiB"
+            else:
+                said = last_line(output.log) or last_line(output.answer)
+                cause = describe_exit(status) + (f": {said}" if said else "")
+            return FAILED, stopwatch.seconds, cause
 
     def close(self) -> None:
         self._children.close()
@@ -124,19 +117,33 @@ def _opened(stack: contextlib.ExitStack, path: str | Path, mode: str) -> Any:
     return stack.enter_context(open(path, mode, buffering=0))  # noqa: PTH123
 
 
-def _watch(child: Child, limit: float | None, memory: int | None) -> int:
+def _watch(
+    child: Child,
+    stopwatch: Stopwatch,
+    output: Output,
+    copier: OutputCopier | None,
+    limit: float | None,
+    memory: int | None,
+) -> int:
     """OK if it ended by itself, FAILED if it took too much memory."""
-    deadline = child.started + (math.inf if limit is None else limit)
-    # Measured, not capped with a resource limit, which would count address space that Java and Go
-    # reserve but never use, and would count each process of a pipeline apart.
-    pause = math.inf if memory is None else MEMORY_CHECK_SECONDS
-    while not child.wait(min(pause, deadline - time.monotonic())):
-        if time.monotonic() >= deadline:
+    deadline, check_at = math.inf if limit is None else limit, CHECK_SECONDS
+    events = [child.exit_event, copier.read_end] if copier else [child.exit_event]
+    while child.exit_event not in (
+        ready := stopwatch.wait(events, min(check_at, deadline) - stopwatch.seconds)
+    ):
+        if copier and ready:
+            copier.copy()
+        if stopwatch.seconds >= deadline:
             return TIMED_OUT
-        began = time.thread_time()
-        if memory is not None and child.memory() > memory:
-            return FAILED
-        pause = max(MEMORY_CHECK_SECONDS, min(20 * (time.thread_time() - began), 0.1))
+        if stopwatch.seconds >= check_at:
+            began = time.thread_time()
+            output.check_space()
+            # Measured, not capped with a resource limit, which would count address space that Java
+            # and Go reserve but never use, and would count each process of a pipeline apart.
+            if memory is not None and child.holds_more_than(memory):
+                return FAILED
+            pause = min(100 * (time.thread_time() - began), 10 * CHECK_SECONDS)
+            check_at = stopwatch.seconds + max(CHECK_SECONDS, pause)
     return OK
 
 
@@ -162,6 +169,10 @@ class Program(Runner):
     def run(
         self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None
     ) -> Run:
+        try:
+            (self.bench.folder / args[0]).stat()
+        except OSError as error:
+            return Run(name, args, None, 0.0, FAILED, f"the file cannot be read: {error.strerror}")
         output = self.bench.new_output()
         outcome, seconds, cause = self.bench.execute(
             self.command, args[0], output, limit, success=self.success, memory=self.memory
@@ -171,11 +182,14 @@ class Program(Runner):
         return Run(name, args, output if outcome == OK else None, seconds, outcome, cause)
 
     def _objection(self, file: str, output: Output) -> str:
-        if self.command.has_answer and not Path(output.answer).is_file():
+        if self.command.has_answer and not output.make_regular(self.bench.folder):
             return "it wrote no file at {answer}"
         if (pattern := self.judge.cost) is not None:
             cost = last_number(pattern, output.answer)
-            if cost is None and (cost := last_number(pattern, output.log)) is None:
+            if cost is None:
+                output.require_space()
+                cost = last_number(pattern, output.log)
+            if cost is None:
                 return f"its output has no number that matches {pattern.pattern.decode()!r}"
             output.cost = cost
         if (verify := self.judge.verify) is not None:
