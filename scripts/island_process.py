@@ -126,6 +126,7 @@ class IslandProcess:
                 task, name, folder, spool, [seed, key, 0, progress.episodes]
             )
             agent = Agent(task, selector, folder, plan.pace)
+            patience = _STOPPING_PATIENCE_SECONDS
             try:
                 if self._await_start(selector) and plan.gate is None:
                     # Those that shared this folder may never be started again.
@@ -133,10 +134,11 @@ class IslandProcess:
                 self._agent = agent
                 agent.stopping |= self._stopping
                 self._work(Workplace(task, folder, ledger, spool, selector, agent, seed, progress))
+                patience = patience if self._stopping else plan.patience
             except Interrupted:
                 pass
             finally:
-                selector.close(_STOPPING_PATIENCE_SECONDS if self._stopping else plan.patience)
+                selector.close(patience)
                 if ledger and plan.gate is None:
                     answers.write_index(folder, ledger.results())
             agent.raise_link_error()
