@@ -97,7 +97,7 @@ class Spool:
             database.execute("INSERT INTO batches VALUES (?, ?, ?)", (hello.stream, number, frame))
             database.execute(
                 """INSERT INTO progress VALUES (?, ?, 0)
-                ON CONFLICT DO UPDATE SET episodes = episodes + excluded.episodes""",
+                ON CONFLICT (island) DO UPDATE SET episodes = episodes + excluded.episodes""",
                 (hello.island, episodes),
             )
             if results:
