@@ -1,38 +1,45 @@
 """Handing an array to a process on the same Linux host, as a sealed memory file.
 
 The seals matter: a mapped file that shrinks kills its reader, and kernels that write through raw
-pointers must not see their input change.
+pointers must not see their input change. Without such files, arrays are sent in pieces.
 """
 
 import contextlib
 import fcntl
 import mmap
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-if sys.platform == "linux":
+# Linux alone is not enough: a Python built against old headers, as conda-forge's is, lacks these.
+IS_AVAILABLE = (
+    hasattr(os, "memfd_create") and hasattr(fcntl, "F_ADD_SEALS") and hasattr(mmap, "MAP_POPULATE")
+)
+if IS_AVAILABLE:
     _SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
 
 
 @contextlib.contextmanager
 def offer(key: str, data: memoryview) -> Iterator[tuple[int, int] | None]:
     """Where a sealed copy of `data` is to be found meanwhile, on systems that have such files."""
-    if sys.platform != "linux" or not hasattr(os, "memfd_create"):
-        yield None
-        return
-    descriptor = os.memfd_create(f"yielory-{key}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(data)
-        file.flush()
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, _SEALS)
-        yield os.getpid(), descriptor
+    with contextlib.ExitStack() as stack:
+        place = None
+        if IS_AVAILABLE:
+            with contextlib.suppress(OSError):  # a sandbox or a limit on file size may forbid it
+                descriptor = os.memfd_create(
+                    f"yielory-{key}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING
+                )
+                stack.callback(os.close, descriptor)
+                with os.fdopen(descriptor, "wb", closefd=False) as file:
+                    file.write(data)
+                fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, _SEALS)
+                place = os.getpid(), descriptor
+        yield place
 
 
 def accept(key: str, process: int, descriptor: int, size: int) -> mmap.mmap | None:
     """Map what was offered. None if it is out of reach: another host, container or user."""
-    if sys.platform != "linux":
+    if not IS_AVAILABLE:
         return None
     path, name = f"/proc/{process}/fd/{descriptor}", f"/memfd:yielory-{key} (deleted)"
     try:

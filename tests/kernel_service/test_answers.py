@@ -1,5 +1,7 @@
 """The client gives what the library gives: values, types, shapes and errors."""
 
+import fcntl
+import os
 import pickle
 import subprocess
 import sys
@@ -32,7 +34,10 @@ RNG = np.random.default_rng(0)
 SMALL, LARGE, GRID = RNG.random(101), RNG.random(300_000), RNG.random((6, 5, 40))
 GAPS = np.where(SMALL < 0.2, np.nan, SMALL)
 TOKEN = "a" * 32
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has sealed memory files")
+with_seals = pytest.mark.skipif(
+    not (hasattr(os, "memfd_create") and hasattr(fcntl, "F_ADD_SEALS")),
+    reason="this Python has no sealed memory files",
+)
 
 
 def assert_same(remote, local):
@@ -113,7 +118,7 @@ def test_an_argument_that_cannot_travel_is_named(client, k):
         client.select(SMALL, k)
 
 
-@on_linux
+@with_seals
 def test_a_large_array_is_mapped_as_it_was_when_put(client):
     a = LARGE.copy()
     handle = client.put(a)
@@ -133,6 +138,38 @@ def test_an_array_is_sent_where_it_cannot_be_mapped(client, monkeypatch):
     handle = client.put(LARGE)
     assert not handle.mapped
     assert_same(client.select(handle, np.arange(LARGE.size)), np.sort(LARGE))
+
+
+@pytest.mark.parametrize(
+    "restriction",
+    [
+        "[delattr(fcntl, name) for name in dir(fcntl) if 'SEAL' in name]",
+        "vars(os).pop('memfd_create', None)",
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))",
+    ],
+    ids=["no seals", "no memory files", "a limit on file size"],
+)
+def test_a_client_that_cannot_share_memory_sends_its_arrays(service, restriction):
+    program = f"""
+import fcntl, os, resource
+{restriction}
+from yielory.kernels import KernelClient
+with KernelClient({service.address!r}, timeout=60) as client:
+    handle = client.put([float(n) for n in range(300_000)])
+    assert not handle.mapped and client.select(handle, 1234) == 1234
+"""
+    subprocess.run([sys.executable, "-P", "-c", program], check=True, timeout=120)
+
+
+def test_a_service_without_seals_has_arrays_sent(serve, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import fcntl\n[delattr(fcntl, name) for name in dir(fcntl) if 'SEAL' in name]"
+    )
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    with KernelClient(serve(env={"PYTHONPATH": path}).address, timeout=60) as client:
+        handle = client.put(LARGE)
+        assert not handle.mapped
+        assert client.select(handle, -1) == LARGE.max()
 
 
 def test_the_memory_cap_refuses_until_something_is_released(client):
