@@ -9,8 +9,11 @@ from types import FunctionType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from numba.core.ccallback import CFunc
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, register_jitable
+
+from yielory.kernels.native.cache import CheckedCache
 
 log = logging.getLogger(__name__)
 
@@ -52,33 +55,35 @@ def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(prefer_literal=False)(typer))
 
 
-def _compile(
-    decorator: Callable[..., Any], function: Any, signature: Any, variant: str, nogil: bool
-) -> Any:
+def _compile(wrap: Callable[[Any], Any], function: Any, variant: str, *signature: Any) -> Any:
     # Each variant gets cache files of its own. Processes that compile different variants into
     # one index at the same moment can leave it pointing at each other's code.
     copy = FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{variant}_{_FINGERPRINT}"
     try:
-        return decorator(signature, cache=True, nogil=nogil, **_OPTIONS)(copy)
+        compiled = wrap(copy)
+        compiled._cache = CheckedCache(copy)  # what `cache=True` does, with numba's own class
+        compiled.compile(*signature)
     except (RuntimeError, OSError) as error:
         log.warning("Compiled kernels cannot be cached (%s). Set NUMBA_CACHE_DIR.", error)
-        return decorator(signature, nogil=nogil, **_OPTIONS)(copy)
+        compiled = wrap(copy)
+        compiled.compile(*signature)
+    _loaded.append(compiled)
+    return compiled
 
 
 def compile_entry(
     function: Any, arguments: tuple[NumbaType, ...], variant: str, nogil: bool = True
 ) -> Any:
     """Compile for calls from Python. The result skips numba's dispatch and checks no types."""
-    dispatcher = _compile(numba.njit, function, arguments, variant, nogil)
-    _loaded.append(dispatcher)
+    dispatcher = _compile(numba.njit(nogil=nogil, **_OPTIONS), function, variant, arguments)
     return dispatcher.get_overload(arguments)
 
 
 def compile_callee(function: Any, signature: Any, variant: str) -> int:
     """Compile for calls by address, which spare each caller compiling a copy of its own."""
-    callee = _compile(numba.cfunc, function, signature, variant, True)
-    _loaded.append(callee)
+    types, options = (signature.args, signature.return_type), {"nogil": True, **_OPTIONS}
+    callee = _compile(lambda copy: CFunc(copy, types, {}, options), function, variant)
     return int(callee.address)
 
 
