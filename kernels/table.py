@@ -12,6 +12,7 @@ from yielory.kernels.learner import Entry, Learner
 from yielory.kernels.native.compiler import MACHINE, VECTOR_BITS
 from yielory.kernels.plan import ACTIONS, STATE_COUNT, Plan, fixed_plan
 from yielory.protocol.errors import InputError, StoreError
+from yielory.protocol.files import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -36,30 +37,28 @@ def tuned_path() -> Path:
 
 def save_table(learner: Learner, path: Path) -> None:
     entries = [(s, a, float(f"{cost:.4g}"), round(n, 2)) for s, a, cost, n in learner.entries()]
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(msgspec.json.encode(_Table(1, MACHINE, entries)) + b"\n")
-        draft.replace(path)
+        with atomic_write(path) as file:
+            file.write(msgspec.json.encode(_Table(1, MACHINE, entries)) + b"\n")
     except OSError as error:
         raise StoreError(f"cannot write the table to {path}: {error.strerror}") from None
 
 
-def load_entries(path: Path | None = None) -> list[Entry]:
-    """The table at `path` (by default the tuned one) if it is usable, or else the shipped one."""
-    path = path or tuned_path()
-    try:
-        table = msgspec.json.decode(path.read_bytes(), type=_Table)
-        if table.machine == MACHINE or path == SHIPPED:
-            return table.entries
-        fault = f"was learned on {table.machine!r}, and this is {MACHINE!r}"
-    except FileNotFoundError:
-        fault = ""
-    except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-        fault = f"cannot be read ({error})"
-    if fault:
-        log.warning("The table %s %s. Using the shipped one; run `yielory tune`.", path, fault)
-    return msgspec.json.decode(SHIPPED.read_bytes(), type=_Table).entries
+def load_entries(*paths: Path) -> list[Entry]:
+    """The first usable table of `paths` (by default the tuned one), or else the shipped one."""
+    for path in (*(paths or [tuned_path()]), SHIPPED):
+        try:
+            table = msgspec.json.decode(path.read_bytes(), type=_Table)
+            if table.machine == MACHINE or path == SHIPPED:
+                return table.entries
+            fault = f"was learned on {table.machine!r}, and this is {MACHINE!r}"
+        except FileNotFoundError:
+            continue
+        except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+            fault = f"cannot be read ({error})"
+        log.warning("The table %s %s, so it is not used. `yielory tune` learns one.", path, fault)
+    return []  # an empty table costs time, never correctness
 
 
 class _Addresses(dict[str | Plan, int]):

@@ -100,7 +100,9 @@ class Tutor:
                 own = self._path or tuned.with_name(f"service-{tuned.name}")
                 # After `yielory tune`, the service starts again from that table.
                 is_current = own.exists() and (self._path or _modified(own) >= _modified(tuned))
-                learner = Learner(entries=load_entries(own if is_current else tuned))
+                learner = Learner(
+                    entries=load_entries(own, tuned) if is_current else load_entries()
+                )
                 self._path, self._explorer, self._learner = own, learner.explorer(), learner
             return self._learner
 

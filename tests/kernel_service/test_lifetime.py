@@ -15,9 +15,10 @@ import pytest
 from strays import wait_until
 
 from yielory.kernels import KernelClient
+from yielory.kernels.learner import Learner
 from yielory.kernels.service import server
 from yielory.kernels.service.tutor import Tutor
-from yielory.kernels.table import load_entries
+from yielory.kernels.table import load_entries, save_table, tuned_path
 from yielory.protocol.errors import RefusedError, SecretError, UnreachableError
 from yielory.protocol.kernel_messages import REPLIES, REQUESTS, Accepted, Layout, Put
 from yielory.protocol.security import Secret
@@ -149,6 +150,14 @@ def test_it_learns_into_its_own_table(serve, tmp_path):
     visits = sum(entry[3] for entry in json.loads(table.read_text())["entries"])
     assert visits > sum(entry[3] for entry in load_entries(tuned))
     assert not tuned.exists()
+
+
+def test_a_truncated_table_of_its_own_gives_way_to_the_tuned_one(tmp_path):
+    tuned, own = Learner(entries=load_entries()[::7]), tmp_path / "own.json"
+    save_table(tuned, tuned_path())
+    own.write_bytes(tuned_path().read_bytes()[:100])
+    with Tutor(own).watch("learned") as plan:
+        assert plan.greedy.tobytes() == tuned.plan.greedy.tobytes()
 
 
 def test_a_timing_beside_another_query_is_discounted(tmp_path):

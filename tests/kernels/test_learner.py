@@ -104,6 +104,14 @@ def test_a_damaged_or_foreign_table_is_reported_and_replaced(change, complaint, 
     assert complaint in caplog.text
 
 
+def test_selection_works_even_if_the_shipped_table_is_truncated(tmp_path, monkeypatch, caplog):
+    (shipped := tmp_path / "shipped.json").write_bytes(SHIPPED.read_bytes()[:100])
+    monkeypatch.setattr("yielory.kernels.table.SHIPPED", shipped)
+    plan = Learner(entries=load_entries()).plan
+    assert "shipped.json cannot be read" in caplog.text
+    assert select(rng.permutation(50_000).astype(float), 123, algorithm=plan) == 123
+
+
 def run_python(code):
     return subprocess.check_output([sys.executable, "-P", "-c", code], text=True).strip()
 
