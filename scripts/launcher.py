@@ -1,7 +1,6 @@
 """Runs a local archipelago from start to summary."""
 
 import contextlib
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from yielory.islands.policies import make_policy
 from yielory.islands.run_folder import RESULTS, SUMMARY, RunFolder
 from yielory.islands.task import Task
 from yielory.protocol.client import CIAClient
+from yielory.protocol.cores import usable_cores
 from yielory.protocol.errors import InputError, UnreachableError, YieloryError
 from yielory.protocol.locks import try_lock
 from yielory.protocol.messages import Event, Feed, Lesson, Status, StatusQuery
@@ -235,7 +235,7 @@ def _default_islands(task: Task) -> int:
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores()
 
 
 def _lesson_from(path: Path, task: Task) -> Lesson:

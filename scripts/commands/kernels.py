@@ -54,11 +54,12 @@ def command(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it does no linear algebra
 
     from yielory.kernels.service.server import Server
+    from yielory.protocol.cores import usable_cores
     from yielory.protocol.security import find_secret
     from yielory.scripts.lifeline import on_stop
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    server = Server(bind, find_secret(secret_file), memory, threads or max(2, cores or 1), table)
+    threads = threads or max(2, usable_cores())
+    server = Server(bind, find_secret(secret_file), memory, threads, table)
     on_stop(server.stop)
     click.echo(f"listening on {server.address}")
     server.serve()
