@@ -31,6 +31,7 @@ class IslandRecord(msgspec.Struct):
     fading_episodes: float = 0.0
     counted_at: float = 0.0
     timeline: Timeline = msgspec.field(default_factory=Timeline)
+    first_seen: float = 0.0
 
     def count(self, episodes: int, cost: float, now: float) -> None:
         self.episodes += episodes

@@ -149,7 +149,8 @@ class State:
         # The task's definition is kept once, not once per island.
         brief = replace(hello, task=TaskInfo(hello.task.name), repertoire=())
         if island is None:
-            island = islands[hello.island] = IslandRecord(brief, [], "finished", now)
+            island = IslandRecord(brief, [], "finished", now, first_seen=now)
+            islands[hello.island] = island
         events = []
         if not hello.leftover:
             island.hello, island.last_seen = brief, now

@@ -17,7 +17,7 @@ import msgspec
 from prometheus_client.exposition import choose_encoder
 
 from yielory.cia.advice import Advice, advise
-from yielory.cia.dashboard.metrics import registry_of
+from yielory.cia.dashboard.metrics import Reading, registry_of
 from yielory.cia.dashboard.page import render
 from yielory.cia.dashboard.picture import compose
 from yielory.cia.snapshot import Snapshot
@@ -143,8 +143,8 @@ class Site:
         return advice
 
     def _metrics(self, accept: str) -> Response:
-        summaries = self._read(
-            lambda state: [task.summary(time.time()) for task in state.tasks.values()]
+        readings = self._read(
+            lambda state: [Reading.of(task, time.time()) for task in state.tasks.values()]
         )
         encode, content_type = choose_encoder(accept)
-        return Response(encode(registry_of(summaries)), content_type)
+        return Response(encode(registry_of(readings)), content_type)
