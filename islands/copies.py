@@ -7,9 +7,11 @@ import os
 import secrets
 import threading
 import weakref
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from yielory.protocol import forking
 from yielory.protocol.messages import View
 
 if TYPE_CHECKING:
@@ -27,7 +29,6 @@ _arrived: "dict[str, Island]" = {}
 _arriving = threading.RLock()
 _MAX_ARRIVED = 64
 _TERMINATION_PATIENCE_SECONDS = 1.0
-_forking: "list[Island]" = []
 # The parent's sockets and files: closing them here could disturb it, so they are never collected.
 _inherited: list[object] = []
 
@@ -99,28 +100,20 @@ def _arrive(kind: "type[Island]", token: str, origin: str, recipe: bytes) -> "Is
     return island
 
 
-def _before_fork() -> None:
-    # A policy caught in mid-update by another thread would be inherited broken.
-    _arriving.acquire()
-    _forking.extend(_tokens)
-    for island in _forking:
-        island._lock.acquire()
+def _islands() -> "list[Island]":
+    # Iterating over the dictionary itself would fail if another thread added to it.
+    return [island for reference in _tokens.keyrefs() if (island := reference()) is not None]
+
+
+def _island_locks() -> Iterator[threading.RLock]:
+    for island in _islands():
+        yield island._lock
         island.policy.setting.rng.spawn(1)  # so that no two children draw the same seed
 
 
-def _after_fork_in_parent() -> None:
-    while _forking:
-        _forking.pop()._lock.release()
-    _arriving.release()
-
-
 def _after_fork_in_child() -> None:
-    global _arriving
-    _arriving = threading.RLock()
     _memberships.clear()
-    while _forking:
-        island = _forking.pop()
-        island._lock = threading.RLock()
+    for island in _islands():
         _inherited.append(island._membership)
         if island._membership.memory:
             island._membership.memory.close()  # or this process would hold the parent's file
@@ -129,6 +122,6 @@ def _after_fork_in_child() -> None:
 
 
 _PROGRAM, _FIRST_PID = secrets.token_hex(8), os.getpid()
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
-)
+forking.hold(forking.Rank.COPIES, lambda: [_arriving])
+forking.hold(forking.Rank.SELECTORS, _island_locks)
+forking.in_child(_after_fork_in_child)

@@ -5,8 +5,7 @@ import itertools
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -45,7 +44,6 @@ class Courier:
         self.has_heard = False
         self.setbacks = 0  # after each, what was sent before may never be answered
         self.progressed_at = self._discarded_at = time.monotonic()
-        self.while_waiting: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
         self._spool = spool
         self._silence, self._silence_allowed = 0.0, _SILENCE_SECONDS
         self._reconnections = 0
@@ -59,8 +57,7 @@ class Courier:
                 self.connection.send(frame)
         self._discard_acknowledged(started)
 
-        with self.while_waiting():
-            answer = self.connection.receive(wait)
+        answer = self.connection.receive(wait)
         now = time.monotonic()
         if self._reconnections != self.connection.reconnections:
             self._reconnections = self.connection.reconnections

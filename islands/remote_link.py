@@ -6,7 +6,6 @@ import threading
 import time
 from collections import deque
 
-from yielory.islands import briskness
 from yielory.islands.courier import Courier
 from yielory.islands.delivery import STALL_SECONDS, Delivery
 from yielory.islands.link import Drain, Link
@@ -59,7 +58,6 @@ class RemoteLink(Link):
         Address.parse(address)  # before the spool holds a stream that goes nowhere
         spool.open_stream(hello)
         self._courier = Courier(address, secret, spool, leftovers)
-        self._courier.while_waiting = briskness.resting
         self._delivery = Delivery(hello)
         self._courier.deliveries.append(self._delivery)
 
@@ -142,7 +140,7 @@ class RemoteLink(Link):
 
     def _work(self) -> None:
         try:
-            with self._courier.connection, briskness.working():
+            with self._courier.connection:
                 while not self._closing.is_set():
                     self._turn()
                 self._courier.finish(self._patience)

@@ -6,7 +6,6 @@ instance's result and the batch that reports it. That is why each is recorded ex
 
 import contextlib
 import fcntl
-import os
 import secrets
 import sqlite3
 import threading
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from yielory.islands.result import Result
+from yielory.protocol import forking
 from yielory.protocol.database import open_database, translated
 from yielory.protocol.messages import REQUESTS, Hello
 
@@ -172,28 +172,14 @@ class Spool:
 
 
 _spools: "weakref.WeakSet[Spool]" = weakref.WeakSet()
-_forking: list[Spool] = []
-
-
-def _before_fork() -> None:
-    # A thread caught inside SQLite would leave the library's own mutexes locked in the child.
-    for spool in list(_spools):
-        spool._mutex.acquire()
-        _forking.append(spool)
-
-
-def _after_fork_in_parent() -> None:
-    while _forking:
-        _forking.pop()._mutex.release()
 
 
 def _after_fork_in_child() -> None:
-    _spools.clear()
-    while _forking:
-        if turn := _forking.pop()._turn:
+    while _spools:
+        if turn := _spools.pop()._turn:
             turn.close()  # or the parent's lock could outlive the parent
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
-)
+# A thread caught inside SQLite would leave the library's own mutexes locked in the child.
+forking.hold(forking.Rank.SPOOLS, lambda: [spool._mutex for spool in _spools])
+forking.in_child(_after_fork_in_child)

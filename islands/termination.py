@@ -13,6 +13,8 @@ import signal
 import threading
 from collections.abc import Callable
 
+from yielory.protocol import forking
+
 _LAST_WORDS_SECONDS = 2.0
 
 _libc = ctypes.CDLL(None)
@@ -53,4 +55,4 @@ def _after_fork_in_child() -> None:
         os.close(_pipe.pop())
 
 
-os.register_at_fork(after_in_child=_after_fork_in_child)
+forking.in_child(_after_fork_in_child)

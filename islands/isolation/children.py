@@ -14,6 +14,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from yielory.islands.isolation import reaper
+from yielory.protocol import forking
 
 # A process's creation time is known only to the second.
 CLOCK_SLACK_SECONDS = 5.0
@@ -65,7 +66,7 @@ def _disown_all() -> None:
 
 
 _everyone: weakref.WeakSet[Children] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_disown_all)
+forking.in_child(_disown_all)
 
 
 class _Brood:

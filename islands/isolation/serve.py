@@ -13,6 +13,7 @@ from importlib.util import spec_from_file_location
 from typing import Any
 
 from yielory.islands.isolation.channel import PROGRESS, Parts, pack, receive, send, unpack
+from yielory.protocol import forking
 
 
 class KnownFiles:
@@ -81,7 +82,7 @@ def main(link_number: int, progress_number: int) -> None:
     link = socket.socket(fileno=link_number)
     # The owner learns of a crash when this closes, so no descendant may keep it open.
     link.set_inheritable(False)
-    os.register_at_fork(after_in_child=link.close)
+    forking.in_child(link.close)
     server = Server(mmap.mmap(progress_number, PROGRESS.size))
     os.close(progress_number)
     with contextlib.suppress(EOFError, OSError):

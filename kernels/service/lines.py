@@ -2,13 +2,13 @@
 
 import contextlib
 import itertools
-import os
 import secrets
 import time
 import weakref
 from typing import Any, TypeVar
 
 from yielory.kernels.service.parcels import error_of
+from yielory.protocol import forking
 from yielory.protocol.errors import InputError, ProtocolError, SecretError, UnreachableError
 from yielory.protocol.kernel_messages import (
     EAGER_SECONDS,
@@ -118,4 +118,4 @@ def _after_fork() -> None:
 
 _everyone: weakref.WeakSet[Lines] = weakref.WeakSet()
 _inherited: list[list[Connection]] = []  # the parent's: neither to be used nor to be closed
-os.register_at_fork(after_in_child=_after_fork)
+forking.in_child(_after_fork)

@@ -1,8 +1,5 @@
 """The sending side and the CIA's logic, joined in memory by a line that does its worst."""
 
-import subprocess
-import sys
-
 from batches import batch, hello, runs
 from hypothesis import given
 from hypothesis import strategies as st
@@ -70,19 +67,3 @@ def test_relayed_runs_go_to_the_other_islands_and_not_back_to_their_own():
         assert isinstance(state.handle(message, 0.0).reply, Ack)
     views = [state.handle(Poll(f"{name}-stream", cursor=0), 0.0).reply for name in ("one", "two")]
     assert [view.shared.runs.size for view in views] == [0, 2]
-
-
-def test_a_link_leaves_the_switch_interval_as_it_found_it():
-    program = """if True:
-        import sys
-        from yielory.islands import briskness
-        usual = sys.getswitchinterval()
-        with briskness.working():
-            for _ in range(1000):
-                assert sys.getswitchinterval() < usual / 10
-                with briskness.resting():
-                    assert sys.getswitchinterval() == usual
-            sys.setswitchinterval(0.25)
-        assert sys.getswitchinterval() == 0.25
-    """
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

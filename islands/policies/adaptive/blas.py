@@ -1,6 +1,5 @@
 """Keeps the model's small matrices on one thread. Waking more takes longer than the work."""
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +8,11 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from yielory.protocol import forking
+
 # The setting is the whole process's, so two selectors must not restore each other's.
 _lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+forking.hold(forking.Rank.BLAS, lambda: [_lock])
 
 
 @cache
