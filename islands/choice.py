@@ -8,7 +8,9 @@ from yielory.islands.policies import Attempt
 class Choice:
     """Run `algorithm` for at most `limit` seconds (None: no limit), then `tell` the selector."""
 
-    __slots__ = ("algorithm", "earlier", "features", "limit", "owner", "reason", "switched")
+    __slots__ = (
+        "__weakref__", "algorithm", "earlier", "features", "limit", "owner", "reason", "switched",
+    )  # fmt: skip
 
     def __init__(
         self,

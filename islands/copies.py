@@ -8,6 +8,7 @@ import secrets
 import threading
 import weakref
 from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ from yielory.protocol.messages import View
 if TYPE_CHECKING:
     from yielory.islands.island import Island
     from yielory.islands.membership import Membership
+    from yielory.islands.options import Options
+    from yielory.islands.repertoire import Repertoire
 
 # Put in the inbox of a copy, which then joins only if it is ever used. Dask's scheduler, for one,
 # unpickles what it never runs.
@@ -27,6 +30,8 @@ _memberships: "weakref.WeakSet[Membership]" = weakref.WeakSet()
 # A pool pickles its function for every chunk of work. All those copies are one island here.
 _arrived: "dict[str, Island]" = {}
 _arriving = threading.RLock()
+_packing = ContextVar("packing", default=frozenset[str]())
+_unpacking: "dict[str, Island]" = {}
 _MAX_ARRIVED = 64
 _TERMINATION_PATIENCE_SECONDS = 1.0
 # The parent's sockets and files: closing them here could disturb it, so they are never collected.
@@ -67,15 +72,44 @@ def _close(membership: "Membership") -> None:
 def reduce(island: "Island") -> tuple[Any, ...]:
     import cloudpickle
 
-    with island._lock:
-        repertoire, options, carried = island._copy_recipe()
-        recipe = cloudpickle.dumps((repertoire, options, carried))
-        token = f"{_tokens[island]} {list(repertoire.catalogue)}"
+    token = f"{_tokens[island]} {list(island._repertoire.catalogue)}"
+    if token in (packing := _packing.get()):  # its own functions refer to it
+        return _being_unpacked, (token,)
+    outer = _packing.set(packing | {token})
+    try:
+        recipe = cloudpickle.dumps(recipe_of(island))
+    finally:
+        _packing.reset(outer)
     return _arrive, (type(island), token, _process(), recipe)
+
+
+def recipe_of(island: "Island") -> "tuple[Repertoire, Options, bytes]":
+    with island._lock:
+        return island._copy_recipe()
+
+
+def blank(kind: "type[Island]") -> "Island":
+    island = kind.__new__(kind)
+    island._create()
+    return island
+
+
+def fill(island: "Island", recipe: "tuple[Repertoire, Options, bytes]") -> None:
+    repertoire, options, carried = recipe
+    island._become_copy(repertoire, replace(options, cia=None, state=None), carried)
+    if options.cia is not None or options.state is not None:
+        island._options = replace(
+            island._options, name=options.name, cia=options.cia, state=options.state
+        )
+        island._inbox.append(FORKED)
 
 
 def _process() -> str:
     return f"{_PROGRAM}-{os.getpid()}"
+
+
+def _being_unpacked(token: str) -> "Island":
+    return _unpacking[token]
 
 
 def _arrive(kind: "type[Island]", token: str, origin: str, recipe: bytes) -> "Island":
@@ -84,15 +118,11 @@ def _arrive(kind: "type[Island]", token: str, origin: str, recipe: bytes) -> "Is
     with _arriving:
         island = _arrived.get(token)
         if island is None or island._membership.is_closed:
-            island = kind.__new__(kind)
-            island._lock = threading.RLock()
-            repertoire, options, carried = cloudpickle.loads(recipe)
-            island._become_copy(repertoire, replace(options, cia=None, state=None), carried)
-            if options.cia is not None or options.state is not None:
-                island._options = replace(
-                    island._options, name=options.name, cia=options.cia, state=options.state
-                )
-                island._inbox.append(FORKED)
+            island = _unpacking[token] = blank(kind)
+            try:
+                fill(island, cloudpickle.loads(recipe))
+            finally:
+                del _unpacking[token]
             if origin != _process():
                 _arrived[token] = island
                 for old in list(itertools.islice(_arrived, max(0, len(_arrived) - _MAX_ARRIVED))):
@@ -117,6 +147,7 @@ def _after_fork_in_child() -> None:
         _inherited.append(island._membership)
         if island._membership.memory:
             island._membership.memory.close()  # or this process would hold the parent's file
+        island._chores.clear()
         island._inbox.clear()
         island._inbox.append(FORKED)
 

@@ -66,18 +66,28 @@ class Executor:
         self._algorithms: dict[str, Algorithm] = {}
         self._runners: dict[str, Runner] = {}
 
+    def check(self, algorithm: Algorithm) -> None:
+        """Refuses now what would fail in the middle of a run."""
+        if self._isolate and not isinstance(algorithm, Runner):
+            self._started_workers().check(algorithm)
+
     def add(self, name: str, algorithm: Algorithm) -> None:
         """An algorithm is never dropped: a choice of it may still be open."""
+        if self._algorithms.get(name) is algorithm:
+            return
         self._runners.pop(name, None)
         if isinstance(algorithm, Runner):
             self._runners[name] = algorithm
         elif self._isolate:
-            if self._workers is None:
-                from yielory.islands.worker import Workers
-
-                self._workers = Workers()
-            self._runners[name] = self._workers.runner(algorithm)
+            self._runners[name] = self._started_workers().runner(algorithm)
         self._algorithms[name] = algorithm
+
+    def _started_workers(self) -> "Workers":
+        if self._workers is None:
+            from yielory.islands.worker import Workers
+
+            self._workers = Workers()
+        return self._workers
 
     def run(
         self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None

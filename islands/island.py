@@ -5,6 +5,7 @@
 
 import copy
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -17,14 +18,16 @@ import numpy as np
 from yielory.islands import copies
 from yielory.islands.executor import Executor
 from yielory.islands.features import FeatureColumns
+from yielory.islands.handovers import Handovers
 from yielory.islands.link import INBOX_LENGTH, InMemoryCIA
 from yielory.islands.membership import CLOSE_PATIENCE_SECONDS, Membership, Papers, unique_name
-from yielory.islands.memory import FORMAT, Learned, pack, unpack
+from yielory.islands.memory import FORMAT, UNCHECKED_FORMAT, Learned, damaged, pack, unpack
 from yielory.islands.options import Options
 from yielory.islands.policies import Policy, Setting, make_policy
 from yielory.islands.recorder import Recorder
 from yielory.islands.repertoire import Algorithm, Repertoire
 from yielory.islands.run import Runner
+from yielory.islands.shield import shielded
 from yielory.islands.spool import Spool
 from yielory.islands.task import task_info
 from yielory.protocol.errors import InputError, StoreError
@@ -36,11 +39,17 @@ SYNC_SECONDS = 10.0
 
 
 class Island:
-    _lock: threading.RLock
     policy: Policy
     name: str
     # Asked for the code of an algorithm that the operator added and this island lacks.
     find_algorithm: Callable[[str], Algorithm | None] | None = None
+
+    def _create(self) -> None:
+        """What lasts even if this becomes a copy."""
+        self._lock = threading.RLock()
+        # Done before the next choice. Each can be repeated, and stays here until it has been done
+        # to its end, so a KeyboardInterrupt cannot leave the island's parts out of step.
+        self._chores: deque[Callable[[], object]] = deque()
 
     def _set_up(
         self,
@@ -79,11 +88,14 @@ class Island:
             # Copies start from the object as it is now, before it is tied to this island.
             self._options = replace(options, policy=copy.deepcopy(policy))
 
-        self._membership = Membership(self._lock, partial(_snapshot, self.policy, self._columns))
+        self._handovers = Handovers(self.policy, self._recorder, self._chores)
+        snapshot = partial(_snapshot, self.policy, self._columns)
+        self._membership = Membership(self._lock, snapshot, self._handovers.close)
         self._membership.resources.callback(self._executor.close)
         try:
-            for name, function in functions.items():
-                self._executor.add(name, function)
+            if carried is None:
+                for function in functions.values():
+                    self._executor.check(function)
             self._start_policy(carried)
             if cia and self._recorder:
                 self._join(cia, self._recorder, spool)
@@ -108,19 +120,29 @@ class Island:
         )
         self._repertoire_changed()
         memory = None if options.state is None else self._membership.remember_in(options.state)
-        learned = memory.load(inherit=carried is None) if memory else None
-        if learned is None and carried is not None:
-            learned = unpack(carried, "a copied selector")
-        if learned is not None:
-            if learned.policy != self.policy.name:
-                raise StoreError(
-                    f"{options.state} holds what the {learned.policy} policy learned, which the "
-                    f"{self.policy.name} policy cannot use; give it a state file of its own"
-                )
-            self._columns.names = learned.feature_names
-            self.policy.restore(learned.knowledge)
+        if stored := memory and memory.load(inherit=carried is None):
+            self._restore(*stored)
+        elif carried is not None:
+            self._restore(carried, "a copied selector")
         if memory:
             self._membership.start_saving()
+
+    def _restore(self, packed: bytes, origin: object) -> None:
+        learned = unpack(packed, origin)
+        if learned.policy != self.policy.name:
+            raise StoreError(
+                f"{origin} holds what the {learned.policy} policy learned, which the "
+                f"{self.policy.name} policy cannot use; give it a state file of its own"
+            )
+        self._columns.names = learned.feature_names
+        if learned.yielory_state != UNCHECKED_FORMAT:
+            return self.policy.restore(learned.knowledge)
+        try:  # without a checksum, damage shows only in use
+            with np.errstate(over="raise", invalid="raise"):
+                self.policy.restore(learned.knowledge)
+                self.policy.explain([math.nan] * len(learned.feature_names))
+        except Exception as error:
+            raise damaged(origin) from error
 
     def _join(self, cia: str | InMemoryCIA, recorder: Recorder, spool: Spool | None) -> None:
         options = self._options
@@ -146,23 +168,24 @@ class Island:
     def remove(self, name: str) -> None:
         """Never choose it again. Open choices of it can still be told."""
         with self._lock:
-            self._repertoire.remove(name)
-            self._repertoire_changed()
+            self._amend(partial(self._repertoire.remove, name))
             self._notify("removed", name, "")
 
     def explain(self, features: Any = None) -> dict[str, Any]:
         """What the policy believes about an instance with these features. Changes nothing."""
         with self._lock:
+            self._do_chores()
             values = () if features is None else self._columns.read(features)
             return dict(self.policy.explain(values))
 
     def sync(self, timeout: float = SYNC_SECONDS) -> bool:
         """Send what is pending and take in the CIA's current view. False if it did not answer."""
         with self._lock:
-            self._read_inbox()
-        answered = self._membership.sync(timeout)
+            self._catch_up()
+        sync = partial(self._membership.sync, timeout)
+        answered = self._shielded(sync) if isinstance(self._options.cia, str) else sync()
         with self._lock:
-            self._read_inbox()
+            self._catch_up()
         return answered
 
     def close(self, patience: float = CLOSE_PATIENCE_SECONDS) -> bool:
@@ -170,11 +193,16 @@ class Island:
         with self._lock:
             if self._inbox and self._inbox[0] is copies.FORKED:
                 return True
-        delivered = self._membership.close(patience)
+        delivered = self._shielded(partial(self._membership.close, patience))
         with self._lock:
             self._recorder = None
+            self._handovers.stop_recording()
             self._inbox.clear()
         return delivered
+
+    def _shielded(self, step: Callable[[], bool]) -> bool:
+        # A signal handler may call while its own thread holds the lock, which no other could get.
+        return step() if self._lock._is_owned() else shielded(step)  # type: ignore[attr-defined]
 
     def __enter__(self) -> Self:
         return self
@@ -199,14 +227,20 @@ class Island:
         cia = options.cia if isinstance(options.cia, str) else None
         self._set_up(repertoire, replace(options, name=name, cia=cia), None, carried)
 
-    def _read_inbox(self) -> None:
+    def _do_chores(self) -> None:
+        while self._chores:
+            self._chores[0]()
+            self._chores.popleft()
+
+    def _catch_up(self) -> None:
+        self._do_chores()
         while self._inbox:
             try:
+                if self._inbox[0] is copies.FORKED:
+                    self._chores.append(partial(self._become_copy, *self._copy_recipe()))
+                    return self._do_chores()
                 view = self._inbox.popleft()
             except IndexError:  # the link is replacing a stale one
-                return
-            if view is copies.FORKED:
-                self._become_copy(*self._copy_recipe())
                 return
             self._follow_amendments(view.added, view.retired)
             self.policy.share(view, self._columns.experience(view.shared))
@@ -214,8 +248,7 @@ class Island:
     def _follow_amendments(self, added: Iterable[str], retired: Iterable[str]) -> None:
         repertoire = self._repertoire
         if repertoire.retired != frozenset(retired):
-            repertoire.retired = frozenset(retired)
-            self._repertoire_changed()
+            self._amend(partial(setattr, repertoire, "retired", frozenset(retired)))
         for name in added:
             if name in self._added_on_request:
                 continue
@@ -233,17 +266,22 @@ class Island:
             self._added_on_request.add(name)
 
     def _take_up(self, name: str, function: Algorithm | None, kind: NoticeKind, why: str) -> None:
-        self._repertoire.add(name, function)
         if function is not None:
-            try:
-                self._executor.add(name, function)
-            except BaseException:
-                self._repertoire.remove(name)
-                raise
-        self._repertoire_changed()
+            self._executor.check(function)
+        self._amend(partial(self._repertoire.add, name, function))
         self._notify(kind, name, why)
 
+    def _amend(self, change: Callable[[], None]) -> None:
+        self._chores.append(self._repertoire_changed)
+        try:
+            change()
+        finally:
+            self._do_chores()
+
     def _repertoire_changed(self) -> None:
+        for name, function in self._repertoire.catalogue.items():
+            if function is not None:
+                self._executor.add(name, function)
         held = self._repertoire.held
         self._held = frozenset(held)
         self.policy.set_repertoire(held, self._repertoire.importable)

@@ -66,15 +66,17 @@ class LocalLink(Link):
         super().__init__(hello, drain, inbox, pools)
         self._cia = cia
         self._sent = 0
+        self._unsent: list[Draft] = []
         cia.request(hello)
 
     def hurry(self) -> None:
         self.flush()
 
     def flush(self) -> None:
-        for draft in self._drain():
-            self._cia.request(draft.batch(self.hello.stream, self._sent + 1, time.time()))
-            self._sent += 1
+        self._unsent += self._drain()
+        while self._unsent:  # if this is interrupted, the CIA knows a repeat by its number
+            self._cia.request(self._unsent[0].batch(self.hello.stream, self._sent + 1, time.time()))
+            self._sent, self._unsent = self._sent + 1, self._unsent[1:]
 
     def sync(self, timeout: float) -> bool:
         self.flush()

@@ -65,14 +65,20 @@ class Papers:
 class Membership:
     """It holds no reference to the selector, so that dropping the selector can close it."""
 
-    def __init__(self, lock: AbstractContextManager[object], snapshot: Callable[[], bytes]) -> None:
+    def __init__(
+        self,
+        lock: AbstractContextManager[object],
+        snapshot: Callable[[], bytes],
+        end_episodes: Callable[[], None],
+    ) -> None:
         self.link: Link | None = None
         self.memory: Memory | None = None
-        self._lock, self._snapshot = lock, snapshot
+        self._lock, self._snapshot, self._end_episodes = lock, snapshot, end_episodes
         self._pid = os.getpid()
         self._closing = threading.Event()
         self.closed = threading.Event()
         self._saving = threading.Lock()
+        self._one_closer = threading.RLock()
         self._saved = b""
         self._may_save = False
         self._spool: Spool | None = None
@@ -144,14 +150,20 @@ class Membership:
 
     def close(self, patience: float = CLOSE_PATIENCE_SECONDS) -> bool:
         """False if the CIA has not got everything."""
-        if self._closing.is_set() or os.getpid() != self._pid:
+        if os.getpid() != self._pid:
             return True
+        with self._one_closer:  # a second call waits for the first, whose caller may have left
+            return self._closing.is_set() or self._close(patience)
+
+    def _close(self, patience: float) -> bool:
         self._closing.set()
         delivered = True
         with ExitStack() as stack:
             stack.callback(self.closed.set)
             stack.enter_context(self.resources)
             try:
+                with self._lock:
+                    self._end_episodes()
                 self.save()
             finally:
                 self._may_save = False

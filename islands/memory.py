@@ -1,5 +1,6 @@
 """What a selector has learned, kept in a file across runs."""
 
+import hashlib
 import itertools
 import logging
 import os
@@ -11,14 +12,17 @@ import msgpack
 import msgspec
 
 from yielory.protocol.errors import StoreError
+from yielory.protocol.files import atomic_write
 from yielory.protocol.locks import try_lock
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
+UNCHECKED_FORMAT = 1  # the same without the checksum
+_DIGEST_BYTES = 32
 
 
-class Learned(msgspec.Struct, frozen=True):
+class Learned(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     yielory_state: int  # the format
     policy: str
     feature_names: tuple[str, ...]
@@ -26,20 +30,32 @@ class Learned(msgspec.Struct, frozen=True):
 
 
 def pack(learned: Learned) -> bytes:
-    packed: bytes = msgpack.packb(msgspec.structs.asdict(learned))
-    return packed
+    # The checksum is the map's last value, and covers every byte before it.
+    fields = {**msgspec.structs.asdict(learned), "checksum": bytes(_DIGEST_BYTES)}
+    body: bytes = msgpack.packb(fields)[:-_DIGEST_BYTES]
+    return body + hashlib.sha256(body).digest()
 
 
 def unpack(packed: bytes, origin: object) -> Learned:
     try:
         fields = msgpack.unpackb(packed)
-        if (found := fields["yielory_state"]) != FORMAT:
-            raise StoreError(f"{origin} is in format {found}; this release reads format {FORMAT}")
+        found = fields["yielory_state"]
+        if found != UNCHECKED_FORMAT:
+            if fields.pop("checksum") != hashlib.sha256(packed[:-_DIGEST_BYTES]).digest():
+                raise damaged(origin)
+            if found != FORMAT:
+                raise StoreError(
+                    f"{origin} is in format {found}; this release reads formats up to {FORMAT}"
+                )
         return msgspec.convert(fields, Learned)
     except (ValueError, TypeError, KeyError, msgpack.UnpackException, msgspec.ValidationError):
-        raise StoreError(
-            f"{origin} is damaged or is not a Yielory state; move it away to start afresh"
-        ) from None
+        raise damaged(origin) from None
+
+
+def damaged(origin: object) -> StoreError:
+    return StoreError(
+        f"{origin} is damaged or is not a Yielory state; move it away to start afresh"
+    )
 
 
 class Memory:
@@ -59,21 +75,21 @@ class Memory:
         except OSError as error:
             raise StoreError(f"cannot keep state at {path}: {error.strerror}") from None
 
-    def load(self, inherit: bool) -> Learned | None:
-        """This slot's own state. A new slot may inherit the first one's."""
+    def load(self, inherit: bool) -> tuple[bytes, Path] | None:
+        """This slot's own state, and its file. A new slot may inherit the first one's."""
         for path in (self.path, self._first)[: 1 + inherit]:
-            if path.exists() and (packed := path.read_bytes()):
-                return unpack(packed, path)
+            try:
+                return path.read_bytes(), path
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise StoreError(f"cannot read state from {path}: {error.strerror}") from None
         return None
 
     def save(self, packed: bytes) -> None:
-        draft = Path(f"{self.path}.new")
         try:
-            with draft.open("wb") as file:
+            with atomic_write(self.path) as file:
                 file.write(packed)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path)
         except OSError as error:
             raise StoreError(f"cannot save state to {self.path}: {error.strerror}") from None
 

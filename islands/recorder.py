@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -56,16 +57,16 @@ class Draft:
 
 
 class Recorder:
-    """Not thread-safe: the selector's lock guards it."""
+    """Not thread-safe: the selector's lock guards it.
 
-    _name: str
-    _reason: str
+    An episode is added, and a buffer is replaced, in one step, so an interrupt cannot split either.
+    """
 
     def __init__(self, columns: FeatureColumns) -> None:
         self.on_full: Callable[[], object] = lambda: None
         self._columns = columns
         self._drafts: list[Draft] = []
-        self._begin()
+        self._buffer = _Buffer(columns.names)
 
     def record(
         self,
@@ -76,25 +77,68 @@ class Recorder:
         credit: float,
         note: Note | None,
     ) -> None:
-        if len(features) != self._width:
+        if len(features) != self._buffer.width:
             features = self._fit(features)
+        buffer = self._buffer
         name, outcome, cost, seconds, reason = attempts[0]
         if outcome or note:
-            self._record_attempts(features, attempts, switched, yielons, credit, note)
+            buffer.add(features, attempts, switched, yielons, credit, note)
         else:
             # A first attempt that succeeded is the whole episode.
-            if name is not self._name or reason is not self._reason:
-                self._name, self._reason = name, reason
-                self._label = self._codes.get((name, reason)) or self._code(name, reason)
-            label = self._label | _SWITCHED if switched else self._label
-            self._rows.append(_pack(label, cost, seconds, yielons, credit))
-            if features:
-                self._features += features
-        if len(self._rows) >= self._full_at:
+            if name is not buffer.name or reason is not buffer.reason:
+                buffer.name, buffer.reason, buffer.label = name, reason, buffer.code(name, reason)
+            label = buffer.label | _SWITCHED if switched else buffer.label
+            buffer.cells += [_pack(label, cost, seconds, yielons, credit), *features]
+        if len(buffer.cells) >= buffer.full_at:
             self._cut()
             self.on_full()
 
-    def _record_attempts(
+    def notify(self, kind: NoticeKind, algorithm: str, text: str) -> None:
+        """Repeats are counted. Past the limit, so are failures with new causes."""
+        key, notices = (kind, algorithm, clip(text)), self._buffer.notices
+        if key not in notices and len(notices) >= MAX_NOTICES // 2:
+            key = (kind, algorithm, "other causes" if kind == "failure" else "")
+        # Moved to the end, so that the last word on an algorithm stays the last.
+        notices[key] = notices.pop(key, 0) + 1
+        if len(notices) >= MAX_NOTICES + MAX_ALGORITHMS:
+            self._cut()
+
+    def drain(self) -> list[Draft]:
+        self._cut()
+        drafts, self._drafts = self._drafts, []
+        return drafts
+
+    def _fit(self, features: Sequence[float]) -> Sequence[float]:
+        if len(features) > self._buffer.width:
+            self._cut()
+        return [*features, *[math.nan] * (self._buffer.width - len(features))]
+
+    def _cut(self) -> None:
+        full = [self._buffer.draft()] if self._buffer.cells or self._buffer.notices else []
+        self._drafts, self._buffer = self._drafts + full, _Buffer(self._columns.names)
+
+
+class _Buffer:
+    """What will be one batch."""
+
+    def __init__(self, feature_names: tuple[str, ...]) -> None:
+        self.cells: list[Any] = []  # each packed row, followed by its features
+        self.notices: dict[tuple[NoticeKind, str, str], int] = {}
+        self.width = len(feature_names)
+        row_bytes = ROW.itemsize + FEATURE.itemsize * self.width
+        self.full_at = min(_MAX_ROWS, MAX_RUNS_BYTES // row_bytes) * (1 + self.width)
+        # The last plain episode's, since the next is usually alike.
+        self.name, self.reason, self.label = "", "", 0
+        self._feature_names = feature_names
+        self._codes: dict[tuple[str, str], int] = {}
+        self._algorithms: dict[str, int] = {}
+        self._reasons: dict[str, int] = {}
+        self._groups: dict[str, int] = {}
+        self._results: list[Result] = []
+        self._fixed_costs: dict[str, float] = {}
+        self._oracle_cost = 0.0
+
+    def add(
         self,
         features: Sequence[float],
         attempts: Sequence[Attempt],
@@ -104,60 +148,40 @@ class Recorder:
         note: Note | None,
     ) -> None:
         group = 0 if note is None else self._annotate(note)
+        cells: list[Any] = []
         for place, (name, outcome, cost, seconds, reason) in enumerate(attempts, 1):
             flags = (place == 1) * (FIRST | SWITCH * switched) | (place == len(attempts)) * LAST
-            code = (self._codes.get((name, reason)) or self._code(name, reason)) & ~_WHOLE
+            code = self.code(name, reason) & ~_WHOLE
             label = code | group << _GROUP | outcome << _OUTCOME | flags << _FLAGS
-            self._rows.append(_pack(label, cost, seconds, yielons, credit))
-            self._features += features
+            cells += [_pack(label, cost, seconds, yielons, credit), *features]
+        self.cells += cells
 
-    def notify(self, kind: NoticeKind, algorithm: str, text: str) -> None:
-        """Repeats are counted. Past the limit, so are failures with new causes."""
-        key = (kind, algorithm, clip(text))
-        if key not in self._notices and len(self._notices) >= MAX_NOTICES // 2:
-            key = (kind, algorithm, "other causes" if kind == "failure" else "")
-        # Moved to the end, so that the last word on an algorithm stays the last.
-        self._notices[key] = self._notices.pop(key, 0) + 1
-        if len(self._notices) >= MAX_NOTICES + MAX_ALGORITHMS:
-            self._cut()
-
-    def drain(self) -> list[Draft]:
-        self._cut()
-        drafts, self._drafts = self._drafts, []
-        return drafts
-
-    def _begin(self) -> None:
-        self._rows: list[bytes] = []
-        self._features: list[float] = []
-        self._feature_names = self._columns.names
-        self._width = len(self._feature_names)
-        row_bytes = ROW.itemsize + FEATURE.itemsize * self._width
-        self._full_at = min(_MAX_ROWS, MAX_RUNS_BYTES // row_bytes)
-        # The last plain episode's, since the next is usually alike.
-        self._name, self._reason, self._label = "", "", 0
-        self._codes: dict[tuple[str, str], int] = {}
-        self._algorithms: dict[str, int] = {}
-        self._reasons: dict[str, int] = {}
-        self._groups: dict[str, int] = {}
-        self._notices: dict[tuple[NoticeKind, str, str], int] = {}
-        self._results: list[Result] = []
-        self._fixed_costs: dict[str, float] = {}
-        self._oracle_cost = 0.0
-
-    def _fit(self, features: Sequence[float]) -> Sequence[float]:
-        if len(features) > self._width:
-            self._cut()
-            self._begin()
-        return [*features, *[math.nan] * (self._width - len(features))]
-
-    def _code(self, name: str, reason: str) -> int:
+    def code(self, name: str, reason: str) -> int:
         """The label of a whole episode that this algorithm solved, chosen for this reason."""
+        if code := self._codes.get((name, reason)):
+            return code
         algorithm = self._algorithms.setdefault(name, len(self._algorithms))
         why = self._reasons.setdefault(clip(reason), len(self._reasons))
         code = self._codes[name, reason] = algorithm | why << _REASON | _WHOLE
         if len(self._reasons) >= _MAX_TEXTS or len(self._algorithms) >= MAX_ALGORITHMS:
-            self._full_at = 0
+            self.full_at = 0
         return code
+
+    def draft(self) -> Draft:
+        features = self.cells.copy()
+        del features[:: 1 + self.width]
+        runs = Runs(
+            tuple(self._algorithms),
+            tuple(self._reasons),
+            tuple(self._groups),
+            self._feature_names,
+            b"".join(self.cells[:: 1 + self.width]),
+            struct.pack(f"<{len(features)}f", *features),
+        )
+        notices = tuple(Notice(*key, count) for key, count in self.notices.items())
+        hindsight = Hindsight(self._fixed_costs, self._oracle_cost) if self._fixed_costs else None
+        episodes = int(np.count_nonzero(runs.rows["flags"] & FIRST))
+        return Draft(runs, episodes, notices, hindsight, self._results)
 
     def _annotate(self, note: Note) -> int:
         if note.result:
@@ -172,22 +196,5 @@ class Recorder:
                 clip(note.group, MAX_NAME_LENGTH), len(self._groups) + 1
             )
         if len(self._results) >= _MAX_TEXTS or len(self._groups) >= MAX_GROUPS:
-            self._full_at = 0
+            self.full_at = 0
         return group
-
-    def _cut(self) -> None:
-        if not self._rows and not self._notices:
-            return
-        runs = Runs(
-            tuple(self._algorithms),
-            tuple(self._reasons),
-            tuple(self._groups),
-            self._feature_names,
-            b"".join(self._rows),
-            struct.pack(f"<{len(self._features)}f", *self._features),
-        )
-        notices = tuple(Notice(*key, count) for key, count in self._notices.items())
-        hindsight = Hindsight(self._fixed_costs, self._oracle_cost) if self._fixed_costs else None
-        episodes = int(np.count_nonzero(runs.rows["flags"] & FIRST))
-        self._drafts.append(Draft(runs, episodes, notices, hindsight, self._results))
-        self._begin()

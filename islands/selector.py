@@ -1,7 +1,6 @@
 """The one decision path: programs, island processes and simulations all choose through this."""
 
 import math
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
@@ -90,7 +89,7 @@ class Selector(Island):
             features, cost, verify, credit, timeout, handover, isolate, policy, switch_cost,
             g_island, cia, task, name, secret_file, state, seed,
         )  # fmt: skip
-        self._lock = threading.RLock()
+        self._create()
         self._set_up(Repertoire(algorithms, repertoire), options, spool)
 
     @classmethod
@@ -107,7 +106,7 @@ class Selector(Island):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Pick, run, time, learn, and return the algorithm's value."""
-        solution = self.solve(args, kwargs)
+        solution = self._solve(args, kwargs, None, True)
         run = solution.runs[-1]
         if run.outcome == OK:
             return run.value
@@ -121,38 +120,59 @@ class Selector(Island):
         kwargs: Mapping[str, Any] = {},
         annotate: Callable[[Solution], Note] | None = None,
     ) -> Solution:
-        """One whole episode. An algorithm's failure is in the result, not raised."""
+        """One whole episode. An algorithm's failure is in the result, not raised.
+
+        The arguments are left as they were by isolated functions. If anything else raises, the
+        episode is neither learned nor reported.
+        """
+        return self._solve(args, kwargs, annotate, False)
+
+    def _solve(
+        self,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        annotate: Callable[[Solution], Note] | None,
+        is_call: bool,
+    ) -> Solution:
         if not self._repertoire.runnable:
             raise InputError("this selector was given names, not functions; use ask and tell")
         options = self._options
         choice = self.ask(options.features(*args, **kwargs) if options.features else None)
         solution = Solution([], 0.0)
-        while True:
-            run, cost = self._executor.run(choice.algorithm, args, kwargs, choice.limit)
-            solution.runs.append(run)
-            if cost == cost:
-                solution.cost += cost
-            attempt = _new(
-                Attempt, (choice.algorithm, run.outcome, cost, run.seconds, choice.reason)
-            )
-            if run.outcome == OK:
-                break
-            with self._lock:
-                following = self._hand_over(choice, attempt, run.cause)
-            if following is None:
-                break
-            choice = following
-        credit = float(options.credit(run)) if options.credit and run.outcome == OK else None
+        attempts: tuple[Attempt, ...] = ()
+        try:
+            while True:
+                run, cost = self._executor.run(choice.algorithm, args, kwargs, choice.limit)
+                solution.runs.append(run)
+                if cost == cost:
+                    solution.cost += cost
+                attempt = _new(
+                    Attempt, (choice.algorithm, run.outcome, cost, run.seconds, choice.reason)
+                )
+                attempts += (attempt,)
+                if run.outcome == OK:
+                    break
+                with self._lock:
+                    following = self._hand_over(choice, attempt, run.cause)
+                if following is None:
+                    break
+                choice = following
+            credit = float(options.credit(run)) if options.credit and run.outcome == OK else None
+        except BaseException:
+            if is_call and (failures := [a for a in attempts if a.outcome != OK]):
+                with self._lock:
+                    self._handovers.finish(choice, failures)
+            raise
         note = annotate(solution) if annotate else None
         with self._lock:
-            self._finish(choice, attempt, credit, note)
+            self._handovers.finish(choice, attempts, 0, credit, note)
         return solution
 
     def ask(self, features: Any = None) -> Choice:
         """The first attempt on an instance with these features."""
         with self._lock:
-            if self._inbox:
-                self._read_inbox()
+            if self._inbox or self._chores:
+                self._catch_up()
             values = () if features is None else self._columns.read(features)
             algorithm, limit, reason = self.policy.choose(values)
             if algorithm not in self._held:
@@ -203,9 +223,14 @@ class Selector(Island):
                 told = choice.owner is None
                 raise InputError(f"{choice} {'was told already' if told else 'is from elsewhere'}")
             following = None if outcome == OK else self._hand_over(choice, attempt, cause)
-            if following is None and (choice.earlier or self._recorder is not None):
-                self._finish(choice, attempt, credit, None)
-            elif following is None:  # nothing to join or record, and a call saved
+            if following is not None:
+                self._handovers.open(choice, following)
+            elif choice.earlier:
+                learned = self._handovers.take(choice)
+                self._handovers.finish(choice, (*choice.earlier, attempt), learned, credit)
+            elif self._recorder is not None:
+                self._handovers.finish(choice, (attempt,), 0, credit)
+            else:  # nothing to join or record, and a call saved
                 self.policy.observe(choice.features, (attempt,), credit)
             choice.owner = None
         return following
@@ -242,17 +267,10 @@ class Selector(Island):
         limit = remaining if limit is None or remaining is None else min(limit, remaining)
         return Choice(algorithm, limit, reason, self, choice.features, choice.switched, attempts)
 
-    def _finish(
-        self, choice: Choice, attempt: Attempt, credit: float | None, note: Note | None
-    ) -> None:
-        attempts, policy = (*choice.earlier, attempt) if choice.earlier else (attempt,), self.policy
-        policy.observe(choice.features, attempts, credit)
-        if self._recorder is not None:
-            self._recorder.record(
-                choice.features, attempts, choice.switched, policy.yielons, policy.credit, note
-            )
-
     def _import(self, algorithm: str, reason: str) -> None:
+        self._do_chores()
+        if algorithm in self._held:
+            return
         if algorithm not in self._repertoire.importable:
             raise InputError(f"the policy chose {algorithm!r}, which this island cannot run")
         self._take_up(algorithm, None, "imported", reason)

@@ -52,8 +52,10 @@ class Workers:
     def __reduce__(self) -> tuple[Any, ...]:
         return Workers, ()
 
+    def check(self, function: Callable[..., Any]) -> None:
+        _packed_function(function)
+
     def runner(self, function: Callable[..., Any]) -> Runner:
-        _packed_function(function)  # to refuse it now, not in the middle of a run
         return Isolated(self, function)
 
     def close(self) -> None:

@@ -97,6 +97,21 @@ class Policy(ABC):
     ) -> None:
         """Learn from a whole episode. `credit` is the task's own reward for it, if it has one."""
 
+    def observe_part(
+        self,
+        features: Sequence[float],
+        attempts: Sequence[Attempt],
+        start: int,
+        ended: bool,
+        credit: float | None,
+    ) -> None:
+        """Learn from `attempts[start:]`. The earlier ones have been shown already.
+
+        Called in place of `observe` when a choice is needed while an episode waits for its next
+        attempt, which may never be told. By default each part counts as an episode.
+        """
+        self.observe(features, attempts[start:], credit)
+
     def hand_over(
         self, features: Sequence[float], attempts: Sequence[Attempt], remaining: float | None
     ) -> Decision | None:

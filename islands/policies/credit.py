@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from yielory.islands.policies.base import Attempt, Experience, Policy
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import check_name
@@ -42,6 +44,19 @@ class CreditPolicy(Policy):
             raise InputError(f"first must be one of {known}, not {self.first!r}")
         super().set_repertoire(held, importable)
 
+    def observe_part(
+        self,
+        features: Sequence[float],
+        attempts: Sequence[Attempt],
+        start: int,
+        ended: bool,
+        credit: float | None,
+    ) -> None:
+        if start:  # the first choice has had its credit of zero
+            self.score(attempts, credit)
+        else:
+            self.observe(features, attempts, credit)
+
     def share(self, view: View, experience: Experience | None) -> None:
         self.view = view
 
@@ -49,8 +64,8 @@ class CreditPolicy(Policy):
         return {"current": self.current, "records": dict(self.records), "credit": self.credit}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.current, self.credit = state["current"], state["credit"]
-        self.records = dict(state["records"])
+        self.current, self.credit = state["current"], float(state["credit"])
+        self.records = msgspec.convert(state["records"], dict[str, float])
 
     def can_run(self, algorithm: str | None) -> bool:
         return algorithm in self.held or algorithm in self.importable

@@ -109,7 +109,7 @@ class Paper(CreditPolicy):
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
         self.yielory.reset()
-        self.yielory.credits.extend(state["window"])
+        self.yielory.credits.extend(map(float, state["window"]))
         self.yielons = self.yielory.level = min(state["yielons"], self.yielory.y_max)
         self.urge = state["urge"]
 

@@ -107,7 +107,7 @@ def test_a_failure_has_a_cause_and_the_next_call_works(workers, function, cause)
 def test_what_cannot_be_pickled_is_named(workers):
     lock = threading.Lock()
     with pytest.raises(InputError, match=r"cannot be sent to a worker.*lock"):
-        workers.runner(lambda: lock.locked())
+        workers.check(lambda: lock.locked())
     assert "input cannot be sent" in call(workers, id, lock).cause
 
 

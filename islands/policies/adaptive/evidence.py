@@ -47,7 +47,7 @@ def widened(features: NDArray[Any], width: int) -> NDArray[Any]:
 
 
 class Evidence:
-    """Rows, oldest first, and their raw features."""
+    """Rows, oldest first, and their raw features. Each change takes effect in its last line."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -68,6 +68,7 @@ class Evidence:
         width, end = self._features.shape[1], self.size + len(rows)
         if end > len(self._rows):
             self._rows = np.resize(self._rows, end * 3 // 2)
+        if end > len(self._features):
             self._features = np.resize(self._features, (len(self._rows), width))
         self._rows[self.size : end] = rows
         self._features[self.size : end] = widened(given, width)
@@ -75,8 +76,7 @@ class Evidence:
 
     def keep(self, positions: Indices) -> None:
         rows, features = self.rows[positions], self.features[positions]
-        self.size = 0
-        self.append(rows, features)
+        self._rows, self._features, self.size = rows, features, len(rows)
 
     def foremost(self, total: int, importance: Floats | float = 1.0) -> Indices:
         """Neither a busy algorithm nor busy neighbours can push the others' rows out."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yielory.islands.policies.adaptive import slices
-from yielory.islands.policies.adaptive.blas import one_thread
+from yielory.islands.policies.adaptive.blas import on_one_thread
 from yielory.islands.policies.adaptive.evidence import Floats, Indices
 from yielory.islands.policies.adaptive.model import Belief, CostModel
 from yielory.islands.policies.adaptive.posterior import normal_cdf
@@ -67,8 +67,7 @@ class Judge:
 
     def assess(self, features: Sequence[float]) -> Outlook:
         model = self._model
-        with one_thread():
-            belief = model.believe(features, self.indices, self.practice())
+        belief = on_one_thread(model.believe, features, self.indices, self.practice())
         expected, spread = belief.mean + model.tails(self.indices), np.sqrt(belief.variance)
         best = int(expected[: self.held].argmin())
         worth = model.scale.slope(float(expected[best]))

@@ -145,10 +145,20 @@ class CostModel:
             "harsh": self.harsh,
         }
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def restore(self, state: Mapping[str, Any], algorithms: int) -> None:
         self.evidence.restore(state)
+        rows, weights = self.evidence.rows, np.array(state["weights"], float)
+        possible = (
+            (rows["algorithm"] >= 0) & (rows["algorithm"] < algorithms),
+            (rows["outcome"] >= OK) & (rows["outcome"] <= FAILED),
+            np.isfinite(rows["cost"]) | (rows["outcome"] != OK),
+            (rows["count"] >= 1) & (rows["doubt"] >= 0) & (rows["uses"] >= 0),
+            (weights >= 0) & (weights.shape == self._weights.shape),
+        )
+        if not all(map(np.all, possible)):
+            raise ValueError("the model holds impossible values")
         self.harsh = state["harsh"]
-        self.tick, self._weights, self._fit_after = state["tick"], np.array(state["weights"]), 0
+        self.tick, self._weights, self._fit_after = float(state["tick"]), weights, 0
 
     def _cost_scale(self) -> CostScale:
         detail = _DETAIL_IN_SLICES if self._handover else _DETAIL

@@ -1,11 +1,12 @@
 """The adaptive policy's decisions, from the first attempt on an instance to the last."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-from yielory.islands.policies.adaptive.blas import one_thread
+from yielory.islands.policies.adaptive.blas import on_one_thread
 from yielory.islands.policies.adaptive.evidence import Floats
 from yielory.islands.policies.adaptive.habit import CHECK_EVERY, ROUTINE, Habit
 from yielory.islands.policies.adaptive.judge import Judge, Outlook
@@ -35,6 +36,27 @@ _CAPACITY, _CAPACITY_WITHOUT_FEATURES, _CAPACITY_IN_SLICES = 0.5, 2.0, 0.05
 _OPEN_OUTLOOKS = 64
 _G_BOLDNESS = 1.5
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _recovering(method: Method) -> Method:
+    """For a method that an exception, such as KeyboardInterrupt, could leave half done.
+
+    What `save` returns is valid at every moment, and all the rest can be derived from it. So the
+    next such method rebuilds the rest. Habit's short path needs no guard, and pays for none.
+    """
+
+    @wraps(method)
+    def guarded(self: "Adaptive", *args: Any, **kwargs: Any) -> Any:
+        if self._is_changing:
+            self._rebuild()
+        self._is_changing = True
+        result = method(self, *args, **kwargs)
+        self._is_changing = False
+        return result
+
+    return cast(Method, guarded)
+
 
 class Adaptive(Policy):
     """Predicts each algorithm's cost from the instance's features. It has nothing to tune."""
@@ -47,17 +69,31 @@ class Adaptive(Policy):
         super().start(setting)
         self._model = CostModel(setting)
         self._roster = Roster(setting.notify)
-        self._judge = Judge(setting, self._model, self._roster)
-        self._learner = Learner(setting, self._model, self._roster)
-        self._habit = Habit(self._model, self._judge)
         self._limits = Limits(setting.timeout) if setting.handover and setting.timeout else None
         self._yielory = Yielory()
         self._incumbent: Standing | None = None
+        self._is_changing = False
+        self._assemble()
+        if setting.g_island:
+            self._roster.patience = 1 / _G_BOLDNESS
+
+    def _assemble(self) -> None:
+        self._judge = Judge(self.setting, self._model, self._roster)
+        self._learner = Learner(self.setting, self._model, self._roster)
+        self._habit = Habit(self._model, self._judge)
         self._outlooks: dict[tuple[float, ...], Outlook] = {}
         self._reuses = 0  # decisions for which the last outlook without features still holds
-        if setting.g_island:
-            self._judge.boldness, self._roster.patience = _G_BOLDNESS, 1 / _G_BOLDNESS
+        if self.setting.g_island:
+            self._judge.boldness = _G_BOLDNESS
 
+    def _rebuild(self) -> None:
+        model = CostModel(self.setting)
+        model.restore(self._model.save(), len(self._roster))
+        self._model = model
+        self._assemble()
+        self._list_candidates()
+
+    @_recovering
     def set_repertoire(self, held: Sequence[str], importable: Sequence[str]) -> None:
         super().set_repertoire(held, importable)
         self._settle()
@@ -85,6 +121,17 @@ class Adaptive(Policy):
             if not len(habit.costs) % CHECK_EVERY and habit.has_risen():
                 habit.left = 0
 
+    def observe_part(
+        self,
+        features: Sequence[float],
+        attempts: Sequence[Attempt],
+        start: int,
+        ended: bool,
+        credit: float | None,
+    ) -> None:
+        self._learn(features, attempts[start:], not start, ended)
+
+    @_recovering
     def hand_over(
         self, features: Sequence[float], attempts: Sequence[Attempt], remaining: float | None
     ) -> Decision | None:
@@ -101,6 +148,7 @@ class Adaptive(Policy):
         tried = {attempt.algorithm for attempt in attempts}
         return next(((s.name, None, NEXT) for s in ranked if s.name not in tried), None)
 
+    @_recovering
     def share(self, view: View, experience: Experience | None) -> None:
         roster = self._roster
         roster.position, roster.islands = view.position, max(view.islands, 1)
@@ -112,6 +160,7 @@ class Adaptive(Policy):
             if self.importable:
                 self._list_candidates()
 
+    @_recovering
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
         # On a copy, because the model's fits depend on when they happen.
         judge = Judge(self.setting, deepcopy(self._model), self._roster)
@@ -138,9 +187,9 @@ class Adaptive(Policy):
     def restore(self, state: Mapping[str, Any]) -> None:
         if state.get("format") != FORMAT:
             raise StoreError(f"this state is in format {state.get('format')}, not {FORMAT}")
-        self._model.restore(state["model"])
         self._roster.restore(state["roster"])
-        self._roster.episodes = state["episodes"]
+        self._model.restore(state["model"], len(self._roster))
+        self._roster.episodes = int(state["episodes"])
         self._list_candidates()
 
     def _list_candidates(self) -> None:
@@ -158,6 +207,7 @@ class Adaptive(Policy):
             self._outlooks[key] = self._judge.assess(features)
         return self._outlooks[key]
 
+    @_recovering
     def _deliberate(self, features: Sequence[float]) -> Decision:
         self._settle()
         judge, habit, limits = self._judge, self._habit, self._limits
@@ -191,12 +241,12 @@ class Adaptive(Policy):
         if not features:
             habit.repeat(standing, self._trusted(standing), outlook.belief.mean[place], quiet)
         elif habit.is_ready(self._roster.episodes):
-            with one_thread():
-                habit.follow(
-                    self._roster.episodes,
-                    [self._trusted(candidate) for candidate in outlook.candidates],
-                    standing if self.setting.switch_cost else None,
-                )
+            on_one_thread(
+                habit.follow,
+                self._roster.episodes,
+                [self._trusted(candidate) for candidate in outlook.candidates],
+                standing if self.setting.switch_cost else None,
+            )
         return standing.name, self._limit(outlook, place), reason
 
     def _weigh(self, outlook: Outlook, scores: Floats, capacity: float) -> tuple[int, str]:
@@ -249,10 +299,17 @@ class Adaptive(Policy):
         self._habit.unsettle()
         self._reuses = 0
 
-    def _learn(self, features: Sequence[float], attempts: Sequence[Attempt]) -> None:
+    @_recovering
+    def _learn(
+        self,
+        features: Sequence[float],
+        attempts: Sequence[Attempt],
+        began: bool = True,
+        ended: bool = True,
+    ) -> None:
         self._settle()
         roster, outlook = self._roster, self._outlook(features)
-        roster.episodes += 1
+        roster.episodes += began
         self._habit.timed = self.setting.cost_is_time and attempts[-1].seconds >= 0
         if features:
             del self._outlooks[tuple(features)]
@@ -265,5 +322,5 @@ class Adaptive(Policy):
             if attempt.reason == RETRIAL and standing.alarm >= 0:
                 roster.lost(standing)
             roster.put_off(standing)
-        if self._limits:
+        if self._limits and ended:
             self._limits.review(attempts[-1])

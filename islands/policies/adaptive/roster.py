@@ -6,8 +6,10 @@ changed. So one that has not run for a while gets a retrial, ever more rarely as
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields
 from typing import Any
+
+import msgspec
 
 from yielory.islands.policies.base import Attempt
 from yielory.protocol.messages import NoticeKind
@@ -114,7 +116,15 @@ class Roster:
         return [list(astuple(standing))[:-2] for standing in self._standings.values()]
 
     def restore(self, saved: Sequence[Sequence[Any]]) -> None:
-        self._standings = {fields[0]: Standing(*fields) for fields in saved}
+        names = [field.name for field in fields(Standing)][:-2]
+        standings = [msgspec.convert(dict(zip(names, s, strict=True)), Standing) for s in saved]
+        self._standings = {standing.name: standing for standing in standings}
+        for index, standing in enumerate(self._standings.values()):
+            if standing.index != index or min(standing.uses, standing.losses) < 0:
+                raise ValueError(f"the standing of {standing.name!r} is impossible")
+
+    def __len__(self) -> int:
+        return len(self._standings)
 
     @property
     def _stretch(self) -> float:
