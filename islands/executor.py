@@ -90,11 +90,12 @@ class Executor:
         return self._workers
 
     def run(
-        self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None
+        self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None, is_call: bool = False
     ) -> tuple[Run, float]:
         """The run, and its cost: NaN if it did not succeed and the cost is not time."""
         if name in self._runners:
-            run = self._runners[name].run(name, args, kwargs, limit)
+            runner = self._runners[name]
+            run = (runner.call if is_call else runner.run)(name, args, kwargs, limit)
         else:
             function: Any = self._algorithms[name]
             started = perf_counter()
@@ -134,4 +135,4 @@ class Executor:
 
 
 def _reject(run: Run, cause: str) -> None:
-    run.outcome, run.cause, run.value = FAILED, cause, None
+    run.outcome, run.cause, run.value, run.commit = FAILED, cause, None, None

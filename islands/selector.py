@@ -142,7 +142,7 @@ class Selector(Island):
         attempts: tuple[Attempt, ...] = ()
         try:
             while True:
-                run, cost = self._executor.run(choice.algorithm, args, kwargs, choice.limit)
+                run, cost = self._executor.run(choice.algorithm, args, kwargs, choice.limit, is_call)
                 solution.runs.append(run)
                 if cost == cost:
                     solution.cost += cost
@@ -166,6 +166,8 @@ class Selector(Island):
         note = annotate(solution) if annotate else None
         with self._lock:
             self._handovers.finish(choice, attempts, 0, credit, note)
+        if run.commit and run.outcome == OK:  # only now, since `verify` needs the original input
+            run.value, run.commit = run.commit(run.value), None
         return solution
 
     def ask(self, features: Any = None) -> Choice:

@@ -4,10 +4,10 @@ import contextlib
 import itertools
 import mmap
 import os
+import pickle
 import socket
 import sys
 import tempfile
-import threading
 import time
 import weakref
 from collections import defaultdict
@@ -15,10 +15,11 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
-
 from yielory.islands.isolation.channel import PROGRESS, Parts, pack, receive, send, unpack
 from yielory.islands.isolation.children import Children, await_input, describe_exit
+from yielory.islands.isolation.contents import UnwritableError
+from yielory.islands.isolation.mirror import Original
+from yielory.islands.isolation.reach import Data
 from yielory.islands.run import Run, Runner
 from yielory.protocol.errors import InputError
 from yielory.protocol.runs import FAILED, TIMED_OUT
@@ -36,9 +37,6 @@ BOOT = (
     "from yielory.islands.isolation.serve import main; main(int(link), int(progress))"
 )
 
-_numbers = itertools.count()
-_by_value_lock = threading.Lock()
-
 
 class Workers:
     """The worker processes of a set of functions. Each thread that is calling has its own."""
@@ -53,7 +51,7 @@ class Workers:
         return Workers, ()
 
     def check(self, function: Callable[..., Any]) -> None:
-        _packed_function(function)
+        _update(Original(lambda _: True), function, [])
 
     def runner(self, function: Callable[..., Any]) -> Runner:
         return Isolated(self, function)
@@ -72,7 +70,8 @@ class Workers:
         try:
             return self._idle[lane].pop()
         except IndexError:
-            return Worker(self._children)
+            ours = weakref.ref(self)
+            return Worker(self._children, Original(lambda it: it._executor._workers is ours()))
 
     def give_back(self, lane: int, worker: "Worker") -> None:
         self._idle[lane].append(worker)
@@ -84,8 +83,7 @@ class Workers:
 class Isolated(Runner):
     def __init__(self, workers: Workers, function: Callable[..., Any]) -> None:
         self.function, self._workers = function, workers
-        self._number, self._lane = next(_numbers), 0
-        self._packed: Parts | None = None
+        self._lane = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Isolated, (self._workers, self.function)
@@ -93,16 +91,29 @@ class Isolated(Runner):
     def run(
         self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None
     ) -> Run:
-        try:
-            request = pack((self._number, os.getcwd(), args, dict(kwargs)))  # noqa: PTH109
-        except Exception as error:
-            cause = f"the input cannot be sent to a worker process: {error}"
-            return Run(name, args, None, 0.0, FAILED, cause)
+        return self._run(name, args, kwargs, limit, False)
+
+    def call(
+        self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None
+    ) -> Run:
+        return self._run(name, args, kwargs, limit, True)
+
+    def _run(
+        self,
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        limit: float | None,
+        is_call: bool,
+    ) -> Run:
         while True:
             lane = self._lane
             worker = self._workers.take(lane)
             try:
-                run = self._attempt(worker, Run(name, args, None, 0.0), request, limit)
+                run = self._attempt(worker, Run(name, args, None, 0.0), kwargs, limit, is_call)
+            except UnwritableError:  # its copy of some object cannot follow: start afresh
+                worker.end(search=False)
+                continue
             except (EOFError, OSError) as error:
                 lost_at = time.monotonic()
                 began, ended = worker.progress()
@@ -121,33 +132,59 @@ class Isolated(Runner):
             except BaseException:
                 worker.end()
                 raise
-            self._workers.give_back(lane, worker)
+            if worker.is_sound:
+                self._workers.give_back(lane, worker)
+            else:
+                worker.end()
             return run
 
-    def _attempt(self, worker: "Worker", run: Run, request: Parts, limit: float | None) -> Run:
-        if self._number not in worker.loaded:
-            # Packed at the first call, by when the globals that it uses have all been defined.
-            self._packed = self._packed or _packed_function(self.function)
-            setting = (sys.path, _module_files(), self._packed)
-            loading = pack((self._number, os.getcwd(), setting, None))  # noqa: PTH109
-            if _with_reply(run, worker.exchange(loading, LOADING_SECONDS)).cause:
-                self._lane = self._lane or self._workers.side_lane()
+    def _attempt(
+        self,
+        worker: "Worker",
+        run: Run,
+        kwargs: Mapping[str, Any],
+        limit: float | None,
+        is_call: bool,
+    ) -> Run:
+        mirror, data = worker.mirror, Data()
+        try:
+            folder = os.getcwd()  # noqa: PTH109
+            data.visit((*run.args, *kwargs.values()))
+        except Exception as error:
+            return _unsendable(run, error)
+        try:
+            update = _update(mirror, self.function, data.code)
+        except InputError as error:
+            _update(Original(lambda _: True), self.function, [])  # raises if it is to blame
+            return _unsendable(run, error.__cause__)
+        if update:
+            files = _module_files() if worker.modules != len(sys.modules) else None
+            setting = (sys.path, files, [update[0], *map(pickle.PickleBuffer, update[1:])])
+            reply = worker.exchange(pack((0, folder, setting, None, ())), LOADING_SECONDS)
+            if _with_reply(run, reply, mirror, None).cause:
+                self._lane, worker.is_sound = self._lane or self._workers.side_lane(), False
                 if worker.has_answered:
                     raise EOFError  # its module may have been edited since: ask a new worker
                 return run
-            worker.loaded.add(self._number)
+            worker.modules = len(sys.modules)
+        lent = data if is_call else None
+        try:
+            request = mirror.request((id(self.function), folder, run.args, dict(kwargs)), lent)
+        except Exception as error:
+            return _unsendable(run, error)
         reply = worker.exchange(request, limit)
         worker.has_answered = True
-        return _with_reply(run, reply)
+        return _with_reply(run, reply, mirror, lent)
 
     def close(self) -> None:
         self._workers.close()
 
 
 class Worker:
-    def __init__(self, children: Children) -> None:
-        self.loaded: set[int] = set()
-        self.has_answered = False
+    def __init__(self, children: Children, mirror: Original) -> None:
+        self.mirror = mirror
+        self.modules = 0  # how many we had when it was last told of their files
+        self.has_answered, self.is_sound = False, True
         self._link, theirs = socket.socketpair()
         weakref.finalize(self, self._link.close)
         with theirs, tempfile.TemporaryFile() as shared:
@@ -188,31 +225,32 @@ class Worker:
         return status
 
 
-def _with_reply(run: Run, reply: Parts) -> Run:
+def _with_reply(run: Run, reply: Parts, mirror: Original, lent: Data | None) -> Run:
     try:
-        run.seconds, run.value, run.cause, error = unpack(reply)
+        if isinstance(answer := unpack(reply, mirror.objects), int):
+            run.commit = mirror.writes(reply[1 + answer :], lent)
+            answer = unpack(reply[1 : 1 + answer], mirror.objects)
+        run.seconds, run.value, run.cause, error = answer
     except Exception as problem:
         run.cause, error = f"its result cannot be loaded from the worker: {problem}", None
     if run.cause:
         run.outcome = FAILED
         if error is not None:
             with contextlib.suppress(Exception):  # the cause still says what it was
-                run.error = unpack(error)
+                run.error = unpack(error, mirror.objects)
     return run
 
 
-def _packed_function(function: Callable[..., Any]) -> Parts:
-    module = sys.modules.get(getattr(function, "__module__", None) or "")
-    spec = getattr(module, "__spec__", None)
-    # A worker cannot import a module that has no file, nor one whose import is making this call.
-    by_value = module is not None and (spec is None or getattr(spec, "_initializing", False))
+def _unsendable(run: Run, error: BaseException | None) -> Run:
+    run.outcome, run.cause = FAILED, f"the input cannot be sent to a worker process: {error}"
+    return run
+
+
+def _update(mirror: Original, function: Callable[..., Any], code: list[Any]) -> Parts | None:
     try:
-        with _by_value_lock, contextlib.ExitStack() as stack:
-            registered = cloudpickle.list_registry_pickle_by_value()
-            if by_value and function.__module__ not in registered:
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            return [cloudpickle.dumps(function, 5)]
+        return mirror.update(function, code)
+    except UnwritableError:
+        raise
     except Exception as error:
         name = getattr(function, "__qualname__", type(function).__name__)
         raise InputError(

@@ -1,8 +1,11 @@
 """Pickles over a private socket pair. Large buffers, such as arrays, go without being copied."""
 
+import io
 import pickle
 import socket
 import struct
+from collections.abc import Callable, Mapping
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -11,26 +14,83 @@ Parts = list[Any]  # a pickle, then the buffers that it refers to
 
 COUNTS = struct.Struct("QQ")  # the pickle's length, and how many buffers follow it
 SMALL_BYTES = 1 << 16
+CODE = (type, FunctionType, ModuleType)
 
 # Shared by a worker and its owner: when the function began (0 before) and ended (0 before).
 # The owner reads it only when a limit seems to be over, so a call needs no message but the reply.
 PROGRESS = struct.Struct("dd")
 
 
+class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles one value. Code that the other side has, by `id` in `numbers`, goes as its number.
+
+    `reduce` may give an object's reduction, or its number.
+    """
+
+    def __init__(
+        self,
+        numbers: Mapping[int, int],
+        reduce: Callable[[Any], Any] | None = None,
+        inline_below: float = SMALL_BYTES,
+    ) -> None:
+        buffers: Parts = []
+
+        def keep_inline(buffer: pickle.PickleBuffer) -> bool:
+            if (view := buffer.raw()).nbytes < inline_below:
+                return True
+            buffers.append(view)
+            return False
+
+        self._numbers, self._reduce = numbers, reduce
+        self._file, self._buffers = io.BytesIO(), buffers
+        super().__init__(self._file, 5, keep_inline)
+
+    def pack(self, value: object) -> Parts:
+        self.dump(value)
+        return [self._file.getvalue(), *self._buffers]
+
+    def reducer_override(self, it: Any) -> Any:
+        if it is _numbered:
+            return NotImplemented
+        reduction = self._numbers.get(id(it)) if isinstance(it, CODE) else None
+        if reduction is None and self._reduce:
+            reduction = self._reduce(it)
+        if isinstance(reduction, int):
+            return _numbered, (reduction,)
+        return reduction or super().reducer_override(it)
+
+
+class SharingPacker(Packer):
+    """Sends data in `numbers` as its number too, at the price of a call for each object."""
+
+    def persistent_id(self, it: object) -> int | None:
+        return self._numbers.get(id(it))
+
+
+class _Unpacker(pickle.Unpickler):
+    objects: Mapping[int, Any]
+
+    def persistent_load(self, number: int) -> Any:
+        return self.objects[number]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _numbered.__name__):
+            return self.objects.__getitem__
+        return super().find_class(module, name)
+
+
+def _numbered(number: int) -> Any:
+    """Stands in a pickle for a look-up among the receiver's objects."""
+
+
 def pack(value: object) -> Parts:
-    buffers: Parts = []
-
-    def keep_inline(buffer: pickle.PickleBuffer) -> bool:
-        if (view := buffer.raw()).nbytes < SMALL_BYTES:
-            return True
-        buffers.append(view)
-        return False
-
-    return [cloudpickle.dumps(value, 5, keep_inline), *buffers]
+    return Packer({}).pack(value)
 
 
-def unpack(parts: Parts) -> Any:
-    return pickle.loads(parts[0], buffers=parts[1:])
+def unpack(parts: Parts, objects: Mapping[int, Any] = {}) -> Any:
+    unpacker = _Unpacker(io.BytesIO(parts[0]), buffers=parts[1:])
+    unpacker.objects = objects
+    return unpacker.load()
 
 
 def send(link: socket.socket, parts: Parts) -> None:

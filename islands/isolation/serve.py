@@ -7,12 +7,11 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
-from typing import Any
 
-from yielory.islands.isolation.channel import PROGRESS, Parts, pack, receive, send, unpack
+from yielory.islands.isolation.channel import PROGRESS, Packer, Parts, pack, receive, send, unpack
+from yielory.islands.isolation.mirror import OWN_SELECTOR, Copy
 from yielory.protocol import forking
 
 
@@ -33,7 +32,7 @@ class KnownFiles:
 class Server:
     def __init__(self, progress: mmap.mmap) -> None:
         self._progress = progress
-        self._functions: dict[int, Callable[..., Any]] = {}
+        self._mirror = Copy()
         self._folder = ""
         self._known = KnownFiles()
         sys.meta_path.append(self._known)
@@ -42,17 +41,19 @@ class Server:
         """The reply is (seconds, value, cause of failure, packed exception)."""
         seconds, stage = 0.0, "the worker could not load the input: "
         try:
-            number, folder, args, kwargs = unpack(request)
+            number, folder, args, kwargs, lent = unpack(request, self._mirror.objects)
             request.clear()
             if folder != self._folder:
                 os.chdir(folder)
                 self._folder = folder
             if kwargs is None:
                 stage = "the worker could not load the function: "
-                sys.path[:], self._known.files, packed = args
-                self._functions[number] = unpack(packed)
+                sys.path[:], files, packed = args
+                self._known.files = files or self._known.files
+                self._mirror.update(packed)
                 return pack((0.0, None, "", None))
-            function, stage = self._functions[number], ""
+            function = OWN_SELECTOR.function = self._mirror.objects[number]
+            watches, stage = self._mirror.watch(lent), ""
             PROGRESS.pack_into(self._progress, 0, began := time.monotonic(), 0.0)
             try:
                 value = function(*args, **kwargs)
@@ -61,19 +62,21 @@ class Server:
                 PROGRESS.pack_into(self._progress, 0, began, ended)
                 seconds = ended - began
             stage = "its result cannot be sent back from the worker: "
-            return pack((seconds, value, "", None))
+            return self._mirror.reply(seconds, value, lent, watches)
         except BaseException as error:
             cause = "".join(traceback.format_exception_only(error)).strip()
-            return pack((seconds, None, stage + cause, None if stage else _packed_error(error)))
+            packed = None if stage else _packed_error(error, self._mirror.packer())
+            self._mirror.undo()
+            return pack((seconds, None, stage + cause, packed))
 
 
-def _packed_error(error: BaseException) -> Parts | None:
+def _packed_error(error: BaseException, packer: Packer) -> Parts | None:
     if not isinstance(error, Exception):
         return None  # SystemExit and the like must not end the owner
     try:
         frames = traceback.format_tb(error.__traceback__)[1:]
         error.add_note("In the worker process:\n" + "".join(frames).rstrip())
-        return [bytes(part) for part in pack(error)]
+        return [bytes(part) for part in packer.pack(error)]
     except Exception:
         return None
 
