@@ -90,7 +90,12 @@ class Executor:
         return self._workers
 
     def run(
-        self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None, is_call: bool = False
+        self,
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        limit: float | None,
+        is_call: bool = False,
     ) -> tuple[Run, float]:
         """The run, and its cost: NaN if it did not succeed and the cost is not time."""
         if name in self._runners:

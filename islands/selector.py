@@ -142,7 +142,9 @@ class Selector(Island):
         attempts: tuple[Attempt, ...] = ()
         try:
             while True:
-                run, cost = self._executor.run(choice.algorithm, args, kwargs, choice.limit, is_call)
+                run, cost = self._executor.run(
+                    choice.algorithm, args, kwargs, choice.limit, is_call
+                )
                 solution.runs.append(run)
                 if cost == cost:
                     solution.cost += cost
@@ -165,7 +167,10 @@ class Selector(Island):
             raise
         note = annotate(solution) if annotate else None
         with self._lock:
-            self._handovers.finish(choice, attempts, 0, credit, note)
+            if self._recorder is None:  # nothing to record, and a call saved
+                self.policy.observe(choice.features, attempts, credit)
+            else:
+                self._handovers.finish(choice, attempts, 0, credit, note)
         if run.commit and run.outcome == OK:  # only now, since `verify` needs the original input
             run.value, run.commit = run.commit(run.value), None
         return solution

@@ -18,7 +18,8 @@ from typing import Any
 from yielory.islands.isolation.channel import PROGRESS, Parts, pack, receive, send, unpack
 from yielory.islands.isolation.children import Children, await_input, describe_exit
 from yielory.islands.isolation.contents import UnwritableError
-from yielory.islands.isolation.mirror import Original
+from yielory.islands.isolation.mirror import Mirror
+from yielory.islands.isolation.origins import note_caller
 from yielory.islands.isolation.reach import Data
 from yielory.islands.run import Run, Runner
 from yielory.protocol.errors import InputError
@@ -51,7 +52,8 @@ class Workers:
         return Workers, ()
 
     def check(self, function: Callable[..., Any]) -> None:
-        _update(Original(lambda _: True), function, [])
+        note_caller()
+        _update(Mirror(lambda _: True), function, [])
 
     def runner(self, function: Callable[..., Any]) -> Runner:
         return Isolated(self, function)
@@ -71,7 +73,7 @@ class Workers:
             return self._idle[lane].pop()
         except IndexError:
             ours = weakref.ref(self)
-            return Worker(self._children, Original(lambda it: it._executor._workers is ours()))
+            return Worker(self._children, Mirror(lambda it: it._executor._workers is ours()))
 
     def give_back(self, lane: int, worker: "Worker") -> None:
         self._idle[lane].append(worker)
@@ -146,16 +148,16 @@ class Isolated(Runner):
         limit: float | None,
         is_call: bool,
     ) -> Run:
-        mirror, data = worker.mirror, Data()
+        mirror = worker.mirror
         try:
             folder = os.getcwd()  # noqa: PTH109
-            data.visit((*run.args, *kwargs.values()))
+            data = Data([*run.args, *kwargs.values()])
         except Exception as error:
             return _unsendable(run, error)
         try:
-            update = _update(mirror, self.function, data.code)
+            update = _update(mirror, self.function, [*data.code.values()])
         except InputError as error:
-            _update(Original(lambda _: True), self.function, [])  # raises if it is to blame
+            _update(Mirror(lambda _: True), self.function, [])  # raises if it is to blame
             return _unsendable(run, error.__cause__)
         if update:
             files = _module_files() if worker.modules != len(sys.modules) else None
@@ -181,7 +183,7 @@ class Isolated(Runner):
 
 
 class Worker:
-    def __init__(self, children: Children, mirror: Original) -> None:
+    def __init__(self, children: Children, mirror: Mirror) -> None:
         self.mirror = mirror
         self.modules = 0  # how many we had when it was last told of their files
         self.has_answered, self.is_sound = False, True
@@ -225,7 +227,7 @@ class Worker:
         return status
 
 
-def _with_reply(run: Run, reply: Parts, mirror: Original, lent: Data | None) -> Run:
+def _with_reply(run: Run, reply: Parts, mirror: Mirror, lent: Data | None) -> Run:
     try:
         if isinstance(answer := unpack(reply, mirror.objects), int):
             run.commit = mirror.writes(reply[1 + answer :], lent)
@@ -246,7 +248,7 @@ def _unsendable(run: Run, error: BaseException | None) -> Run:
     return run
 
 
-def _update(mirror: Original, function: Callable[..., Any], code: list[Any]) -> Parts | None:
+def _update(mirror: Mirror, function: Callable[..., Any], code: list[Any]) -> Parts | None:
     try:
         return mirror.update(function, code)
     except UnwritableError:

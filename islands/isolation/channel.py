@@ -14,6 +14,7 @@ Parts = list[Any]  # a pickle, then the buffers that it refers to
 
 COUNTS = struct.Struct("QQ")  # the pickle's length, and how many buffers follow it
 SMALL_BYTES = 1 << 16
+PLAIN = frozenset({int, float, str, bytes, bool, complex, type(None)})
 CODE = (type, FunctionType, ModuleType)
 
 # Shared by a worker and its owner: when the function began (0 before) and ended (0 before).

@@ -6,23 +6,33 @@ An edit names only what changed, so it leaves alone what another thread wrote me
 import array
 import contextlib
 import ctypes
+import io
 import math
 import operator
 import os
+import sys
+import weakref
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial, partialmethod
+from itertools import repeat
 from types import CellType, FunctionType, MemberDescriptorType, ModuleType
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeVar
 
 from yielory.islands.isolation.channel import CODE, SMALL_BYTES, Packer, SharingPacker, unpack
+
+T = TypeVar("T")
+Edit = tuple[int, Any, Any]  # which of KINDS, the object, and how to change it
 
 METHODS = (FunctionType, classmethod, staticmethod, property, cached_property, partialmethod)
 
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+
+
+def per_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    return lru_cache(1024)(function)
 
 
 class UnwritableError(Exception):
@@ -37,7 +47,7 @@ class Contents:
 
     def is_same(self, it: Any, seen: Any) -> bool:
         now = self.read(it)
-        return _identical(now.values(), seen.values()) and list(now) == list(seen)
+        return _identical(now.values(), seen.values()) and now.keys() == seen.keys()
 
     def children(self, it: Any) -> Iterable[Any]:
         now = self.read(it)
@@ -63,6 +73,13 @@ class Contents:
 
 class Entries(Contents):
     """Of a dictionary, whose order matters."""
+
+    def is_same(self, it: Any, seen: Any) -> bool:
+        return (
+            _identical(it.values(), seen.values()) and _identical(it, seen)
+            if type(it) is dict
+            else super().is_same(it, seen) and list(it) == list(seen)
+        )
 
     def edit(self, old: Any, new: Any) -> Any:
         kept = [key for key in old if key in new]
@@ -123,6 +140,10 @@ class Globals(Contents):
     def read(self, it: Scope) -> Any:
         return {name: it.namespace.get(name, Undefined) for name in it.names}
 
+    def is_same(self, it: Scope, seen: Any) -> bool:
+        now = map(it.namespace.get, seen, repeat(Undefined))
+        return all(map(operator.is_, now, seen.values())) and it.names.keys() == seen.keys()
+
     def put(self, it: Scope, key: Any, value: Any) -> None:
         it.names[key] = None
         if value is Undefined:
@@ -172,7 +193,7 @@ class Items(Contents):
     """Of a list, a deque or an array of objects."""
 
     def read(self, it: Any) -> Any:
-        return list(it.flat if isinstance(it, np.ndarray) else it)
+        return list(it.flat if _is_numpy(it, "ndarray") else it)
 
     children = read
 
@@ -185,9 +206,9 @@ class Items(Contents):
         return changed, len(old) - len(new), new[len(old) :]
 
     def apply(self, it: Any, edit: Any) -> None:
-        changed, fewer, appended = edit
+        (changed, fewer, appended), is_array = edit, _is_numpy(it, "ndarray")
         for place, value in changed.items():
-            it[np.unravel_index(place, it.shape) if isinstance(it, np.ndarray) else place] = value
+            it[_numpy().unravel_index(place, it.shape) if is_array else place] = value
         for _ in range(fewer):
             it.pop()
         if appended:
@@ -225,7 +246,7 @@ class Elements(Contents):
         where, values = edit
         if where is not None:
             _elements(it)[where] = values
-        elif isinstance(it, np.ndarray):
+        elif _is_numpy(it, "ndarray"):
             raise UnwritableError("an array's shape or type was changed")
         else:
             raw = values.tobytes()
@@ -239,7 +260,7 @@ class Pickled(Contents):
         self._has_parts = has_parts  # whether its attributes are followed as objects of their own
 
     def read(self, it: Any) -> Any:
-        _, arguments, state, *_ = (*reduced(it), None)
+        arguments, state = _recipe(it)
         parts = {id(part): part for part in self.children(it)}
         numbers = {number: number for number in parts}
 
@@ -259,8 +280,8 @@ class Pickled(Contents):
             return False
 
     def children(self, it: Any) -> Iterable[Any]:
-        _, arguments, state, *_ = (*reduced(it), None)
-        parts = [part for part in arguments if isinstance(part, np.random.BitGenerator)]
+        arguments, state = _recipe(it)
+        parts = [part for part in arguments if hasattr(type(part), "random_raw")]
         if self._has_parts:
             values = state.values() if isinstance(state, dict) else state
             saved = {id(state), *map(id, values if isinstance(state, dict | list | tuple) else ())}
@@ -273,7 +294,7 @@ class Pickled(Contents):
         return unpack([new[1]], new[2])
 
     def apply(self, it: Any, edit: Any) -> None:
-        if isinstance(it, np.ndarray):  # its `__setstate__` would free memory that views still use
+        if _is_numpy(it, "ndarray"):  # its `__setstate__` would free memory that views still use
             raise UnwritableError(f"a {type(it).__name__} cannot be changed in place")
         if hasattr(it, "__setstate__"):
             return it.__setstate__(edit)  # type: ignore[no-any-return]
@@ -286,8 +307,30 @@ def reduced(it: Any) -> Any:
     return reducer(it) if reducer else it.__reduce_ex__(4)
 
 
+def _recipe(it: Any) -> tuple[Any, Any]:
+    reduction = reduced(it)
+    return reduction[1], reduction[2] if len(reduction) > 2 else None
+
+
 def is_selector(it: Any) -> bool:
     return hasattr(type(it), "_copy_recipe")
+
+
+def is_resource(it: Any) -> bool:
+    """Whether it stands for something in its process, so that a copy would not be the same."""
+    if isinstance(it, ctypes.CDLL | weakref.finalize) or _is_numpy(it, "memmap"):
+        return True
+    return hasattr(type(it), "__del__") and not isinstance(it, io.StringIO | io.BytesIO)
+
+
+def _is_numpy(it: Any, name: str) -> bool:
+    return isinstance(it, getattr(sys.modules.get("numpy"), name, ()))
+
+
+def _numpy() -> Any:
+    import numpy  # only when needed: it would triple the time that a new worker takes to start
+
+    return numpy
 
 
 def _identical(now: Any, seen: Any) -> bool:
@@ -295,14 +338,14 @@ def _identical(now: Any, seen: Any) -> bool:
 
 
 def _elements(it: Any) -> Any:
-    return np.asarray(it) if isinstance(it, np.ndarray) else np.frombuffer(it, np.uint8)
+    return _numpy().asarray(it) if _is_numpy(it, "ndarray") else _numpy().frombuffer(it, "u1")
 
 
 def _bytes(elements: Any) -> Any:
-    return elements.ravel("A").view(np.uint8)
+    return elements.ravel("A").view("u1")
 
 
-@lru_cache(1024)
+@per_class
 def _slots(kind: type) -> tuple[str, ...]:
     if kind is FunctionType:
         return "__defaults__", "__kwdefaults__"
@@ -314,7 +357,23 @@ def _slots(kind: type) -> tuple[str, ...]:
     )
 
 
-KINDS = (
+@dataclass(slots=True)
+class Watch:
+    it: Any
+    kind: Contents
+    seen: Any  # what `kind.read` gave
+
+
+def changed_among(watches: Iterable[Watch]) -> list[Watch]:
+    return [watch for watch in watches if not watch.kind.is_same(watch.it, watch.seen)]
+
+
+def apply_all(edits: Iterable[Edit]) -> None:
+    for index, it, edit in edits:
+        KINDS[index].apply(it, edit)
+
+
+KINDS: tuple[Contents, ...] = (
     ENTRIES := Entries(),
     ATTRIBUTES := Attributes(),
     CLASS_ATTRIBUTES := ClassAttributes(),

@@ -5,6 +5,7 @@ import importlib
 import site
 import sys
 import sysconfig
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
@@ -14,19 +15,33 @@ Route = tuple[str, str, Sequence[tuple[Callable[[Any, Any], Any], Any]]]
 
 _LIBRARIES = tuple(
     f"{folder}/"
-    for folder in (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    for folder in (
+        sysconfig.get_path("stdlib"),
+        site.getusersitepackages(),
+        *site.getsitepackages(),
+    )
 )
 _as_imported: dict[str, dict[str, Any]] = {}
+_own_packages = {"__main__"}
+
+
+def note_caller() -> None:
+    """The package that makes a selector is the user's own, even if it has been installed."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package != "yielory":
+            _own_packages.update({package} - sys.stdlib_module_names)
+            return
 
 
 def is_users(namespace: Mapping[str, Any]) -> bool:
-    name, file = namespace.get("__name__"), namespace.get("__file__")
-    if name == "__main__":
-        return True
-    if str(name).partition(".")[0] in ("yielory", *sys.builtin_module_names):
+    package, file = str(namespace.get("__name__")).partition(".")[0], namespace.get("__file__")
+    if package in _own_packages:
+        return not isinstance(file, str) or not file.endswith(".so")
+    if package == "yielory":
         return False
     if not isinstance(file, str):
-        return str(name).partition(".")[0] not in sys.stdlib_module_names
+        return bool(namespace) and package not in sys.stdlib_module_names
     return file.endswith(".py") and not file.startswith(_LIBRARIES) and "-packages/" not in file
 
 
@@ -62,7 +77,9 @@ def route_by_name(it: Any) -> Route | None:
     if found is not it or not is_importable(namespace):
         return None
     is_wrapper = isinstance(it, FunctionType) and it.__code__.co_qualname != it.__qualname__
-    if is_wrapper and is_users(it.__globals__):  # it may have been put there after the import
+    if is_wrapper and is_users(
+        getattr(it, "__globals__", {})
+    ):  # it may have been put there after the import
         return None
     return namespace["__name__"], first, [(getattr, name) for name in rest]
 

@@ -10,7 +10,6 @@ import os
 import re
 import sys
 import types
-import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from datetime import date, time, timedelta
@@ -26,12 +25,11 @@ from typing import Any
 import numpy as np
 
 from yielory.islands.isolation import contents, origins
-from yielory.islands.isolation.channel import CODE, unpack
+from yielory.islands.isolation.channel import CODE, PLAIN, unpack
 from yielory.islands.isolation.contents import ATTRIBUTES, GLOBALS, PICKLED, Contents, Scope
 
 Kinds = tuple[Contents, ...]
 
-PLAIN = frozenset({int, float, str, bytes, bool, complex, type(None)})
 _CONSTANT = (
     Enum, Decimal, Fraction, PurePath, range, re.Pattern, date, time, timedelta, CodeType,
     np.number, np.bool_, np.dtype, np.ufunc, type(os.environ),
@@ -55,60 +53,57 @@ _CONTAINERS: tuple[tuple[Any, Contents], ...] = (
     (set, contents.MEMBERS),
     (bytearray | array.array, contents.ELEMENTS),
 )
-_RESOURCES = (ctypes.CDLL, io.TextIOWrapper, np.memmap, weakref.finalize)
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
 _NEUTRAL_BASES = ("abc", "typing", "collections.abc", "builtins")
 
 
 class Data:
-    """A walk through arguments. It stops at code, and lists that."""
+    """A walk through arguments, a level at a time. It stops at code, and lists that."""
 
-    def __init__(self) -> None:
-        self.found: dict[int, tuple[Any, Kinds]] = {}
-        self.code: list[Any] = []
-        self._parents: dict[int, Any] = {}
+    def __init__(self, level: list[Any]) -> None:
+        self.lists: dict[int, Any] = {}
+        self.dicts: dict[int, Any] = {}
+        self.found: dict[int, tuple[Any, Kinds]] = {}  # all the others
+        self.code: dict[int, Any] = {}
+        while not (met := set(map(type, level))) <= PLAIN:
+            following: list[Any] = []
+            for kind in met - PLAIN:
+                group = level if len(met) == 1 else [it for it in level if type(it) is kind]
+                following += self._enter(kind, group)
+            level = following
 
-    def visit(self, items: Iterable[Any], parent: Any = None) -> None:
-        pending = [(items, parent)]
-        while pending:
-            items, parent = pending.pop()
-            types_met = set(map(type, items))
-            if types_met <= PLAIN:
-                continue
-            if types_met == {tuple}:  # a table of rows, without a step in Python for each
-                pending.append((list(itertools.chain.from_iterable(items)), parent))
-                continue
-            for it in items:
-                kind = type(it)
-                if kind is tuple or kind is frozenset:
-                    pending.append((it, parent))
-                elif kind not in PLAIN and id(it) not in self._parents:
-                    self._parents[id(it)] = parent
-                    if kind is list:
-                        self.found[id(it)] = it, (contents.ITEMS,)
-                        pending.append((it, it))
-                    else:
-                        pending.append((self._enter(it), it))
+    def objects(self) -> list[Any]:
+        return [*self.lists.values(), *self.dicts.values(), *(it for it, _ in self.found.values())]
 
-    def _enter(self, it: Any) -> list[Any]:
-        if isinstance(it, CODE) or contents.is_selector(it):
-            self.code.append(it)
-            return []
-        kinds = _kinds(it)
-        if isinstance(it, np.ndarray) and not it.flags.writeable:
-            kinds = ()
-        return self._add(it, kinds)
+    def leave_out(self, known: dict[int, Any]) -> bool:
+        """Returns whether there were any."""
+        has_any = False
+        for table in (self.lists, self.dicts, self.found):
+            for number in table.keys() & known.keys() if table else ():
+                has_any = True
+                del table[number]
+        return has_any
 
-    def _add(self, it: Any, kinds: Kinds) -> list[Any]:
+    def _enter(self, kind: type, group: list[Any]) -> Iterable[Any]:
+        if kind is list or kind is dict:
+            table = self.lists if kind is list else self.dicts
+            new = {id(it): it for it in group if id(it) not in table}
+            table.update(new)
+            group = [*new.values(), *map(dict.values, new.values() if kind is dict else ())]
+        elif issubclass(kind, CODE) or contents.is_selector(group[0]):
+            self.code.update((id(it), it) for it in group)
+            return ()
+        elif kind is not tuple and kind is not frozenset:
+            group = [self._add(it) for it in group if id(it) not in self.found]
+        return itertools.chain.from_iterable(group)
+
+    def _add(self, it: Any) -> list[Any]:
+        kinds = () if isinstance(it, np.ndarray) and not it.flags.writeable else _kinds(it)
         self.found[id(it)] = it, kinds
-        children = [child for kind in kinds for child in kind.children(it)]
-        children += [getattr(it, name) for name in _links(it)]
-        if isinstance(it, tuple | frozenset):
-            children += it
-        return [*children, type(it)] if _is_users(type(it)) else children
+        return _children(it, kinds)
 
 
-class State(Data):
+class State:
     """A walk through functions, and the globals, closures and attributes that they use.
 
     It stays out of libraries. `routes` lead to what a worker must get from its own imports.
@@ -117,27 +112,45 @@ class State(Data):
     def __init__(
         self, roots: list[Any], is_own: Callable[[Any], bool], last: "State | None"
     ) -> None:
-        super().__init__()
+        self.found: dict[int, tuple[Any, Kinds]] = {}
+        self._parents: dict[int, Any] = {}
         self.scopes: dict[tuple[int, bool], Scope] = {}
         self.scope_of: dict[int, Scope] = {}  # for functions and modules
         self.routes: dict[int, origins.Route] = {}
         self._is_own, self._last = is_own, last or self
         self._names: set[str] = set()  # that any of the code mentions
         self._modules: list[ModuleType] = []
-        self.visit(roots)
+        self._visit(roots)
         size = -1
         while size != len(self._parents):  # a module's attribute may be code with more names
             size = len(self._parents)
             for module in self._modules:
                 self._look_into(module)
             for scope in list(self.scopes.values()):
-                self.visit(list(GLOBALS.read(scope).values()), scope)
+                self._visit(list(GLOBALS.read(scope).values()), scope)
         del self._last
 
     def is_imported(self, scope: Scope) -> bool:
         return self.scopes.get((id(scope.namespace), True)) is scope
 
+    def _visit(self, items: Iterable[Any], parent: Any = None) -> None:
+        pending = [(items, parent)]
+        while pending:
+            items, parent = pending.pop()
+            for it in () if set(map(type, items)) <= PLAIN else items:
+                if type(it) is tuple or type(it) is frozenset:
+                    pending.append((it, parent))
+                elif type(it) not in PLAIN and id(it) not in self._parents:
+                    self._parents[id(it)] = parent
+                    pending.append((self._enter(it), it))
+
+    def _add(self, it: Any, kinds: Kinds) -> list[Any]:
+        self.found[id(it)] = it, kinds
+        return _children(it, kinds)
+
     def _enter(self, it: Any) -> list[Any]:
+        if type(it) is list or type(it) is dict:
+            return self._add(it, _kinds(it))
         if contents.is_selector(it):
             self.found[id(it)] = it, ()
             if self._is_own(it):
@@ -156,8 +169,8 @@ class State(Data):
             return self._add(it, ())
         kinds = self._last.found[id(it)][1] if id(it) in self._last.found else _kinds(it)
         if id(it) not in self._last.found:
-            travels = not isinstance(it, _RESOURCES) and _travels(it, kinds)
-            if (not travels or is_resource(it)) and (route := self._route(it)):
+            travels = _travels(it, kinds)
+            if (not travels or contents.is_resource(it)) and (route := self._route(it)):
                 self.routes[id(it)] = route
             if not travels or id(it) in self.routes:
                 kinds = ()
@@ -202,7 +215,9 @@ class State(Data):
             children = [*ATTRIBUTES.children(it)]
         for level, name in imports:
             package = namespace.get("__package__")
-            module = sys.modules.get(resolve_name("." * level + name, package) if level and package else name)
+            module = sys.modules.get(
+                resolve_name("." * level + name, package) if level and package else name
+            )
             own = getattr(module, "__dict__", {})
             if origins.is_importable(own) and origins.is_users(own):
                 children.append(module)
@@ -223,7 +238,7 @@ class State(Data):
         namespace = vars(module)
         if "__path__" in namespace:  # a worker must import these too
             parts = (sys.modules.get(f"{module.__name__}.{name}") for name in self._names)
-            self.visit([part for part in parts if part])
+            self._visit([part for part in parts if part])
         if origins.is_users(namespace):
             is_dynamic = not self._names.isdisjoint(("getattr", "vars", "__dict__"))
             names = self._names.union(_public(namespace)) if is_dynamic else self._names
@@ -242,6 +257,14 @@ class State(Data):
             if route := self.routes.get(id(it)):
                 return route[0], route[1], [*route[2], *steps]
         return None
+
+
+def _children(it: Any, kinds: Kinds) -> list[Any]:
+    children = [child for kind in kinds for child in kind.children(it)]
+    children += [getattr(it, name) for name in _links(it)]
+    if isinstance(it, tuple | frozenset):
+        children += it
+    return [*children, type(it)] if _is_users(type(it)) else children
 
 
 def _steps(parent: Any, child: Any) -> list[Any] | None:
@@ -275,7 +298,7 @@ def _kinds(it: Any) -> Kinds:
     return kinds
 
 
-@lru_cache(1024)
+@contents.per_class
 def _kinds_of(kind: type) -> Kinds:
     attributes = (ATTRIBUTES,) if kind.__dictoffset__ or hasattr(kind, "__slots__") else ()
     if kind is CellType or kind is types.SimpleNamespace:
@@ -291,19 +314,16 @@ def _kinds_of(kind: type) -> Kinds:
     return (contents.PICKLED_PARTS if _is_users(kind) else PICKLED,)
 
 
-_is_users = lru_cache(1024)(origins.is_users_class)
-
-
-def is_resource(it: Any) -> bool:
-    """Whether it stands for something in its process, so that a copy would not be the same."""
-    is_released = hasattr(type(it), "__del__") and not isinstance(it, io.StringIO | io.BytesIO)
-    return is_released or isinstance(it, _RESOURCES)
+_is_users = contents.per_class(origins.is_users_class)
 
 
 def _links(it: Any) -> tuple[str, ...]:
-    if _is_wrapper(it):
-        return ("__wrapped__",)
-    return next((_LINKS[base] for base in type(it).__mro__ if base in _LINKS), ())
+    return ("__wrapped__",) if _is_wrapper(it) else _links_of(type(it))
+
+
+@contents.per_class
+def _links_of(kind: type) -> tuple[str, ...]:
+    return next((_LINKS[base] for base in kind.__mro__ if base in _LINKS), ())
 
 
 def _is_wrapper(it: Any) -> bool:
@@ -321,6 +341,8 @@ def _is_frozen(it: Any) -> bool:
 
 def _travels(it: Any, kinds: Kinds) -> bool:
     """Whether it survives pickling. Containers and the user's own objects go part by part."""
+    if isinstance(it, ctypes.CDLL | io.TextIOWrapper):  # they pickle, but not as themselves
+        return False
     if isinstance(it, (np.ndarray, dict, list, deque, set, CellType, *_CONSTANT, *_LINKS)):
         return True
     bases = type(it).__mro__[:-1]

@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 
 from yielory.islands.isolation.channel import PROGRESS, Packer, Parts, pack, receive, send, unpack
-from yielory.islands.isolation.mirror import OWN_SELECTOR, Copy
+from yielory.islands.isolation.replica import OWN_SELECTOR, Arguments, Replica
 from yielory.protocol import forking
 
 
@@ -32,7 +32,7 @@ class KnownFiles:
 class Server:
     def __init__(self, progress: mmap.mmap) -> None:
         self._progress = progress
-        self._mirror = Copy()
+        self._replica = Replica()
         self._folder = ""
         self._known = KnownFiles()
         sys.meta_path.append(self._known)
@@ -41,7 +41,7 @@ class Server:
         """The reply is (seconds, value, cause of failure, packed exception)."""
         seconds, stage = 0.0, "the worker could not load the input: "
         try:
-            number, folder, args, kwargs, lent = unpack(request, self._mirror.objects)
+            number, folder, args, kwargs, lent = unpack(request, self._replica.objects)
             request.clear()
             if folder != self._folder:
                 os.chdir(folder)
@@ -50,10 +50,10 @@ class Server:
                 stage = "the worker could not load the function: "
                 sys.path[:], files, packed = args
                 self._known.files = files or self._known.files
-                self._mirror.update(packed)
+                self._replica.update(packed)
                 return pack((0.0, None, "", None))
-            function = OWN_SELECTOR.function = self._mirror.objects[number]
-            watches, stage = self._mirror.watch(lent), ""
+            function = OWN_SELECTOR.function = self._replica.objects[number]
+            arguments, stage = Arguments(*lent), ""
             PROGRESS.pack_into(self._progress, 0, began := time.monotonic(), 0.0)
             try:
                 value = function(*args, **kwargs)
@@ -62,11 +62,11 @@ class Server:
                 PROGRESS.pack_into(self._progress, 0, began, ended)
                 seconds = ended - began
             stage = "its result cannot be sent back from the worker: "
-            return self._mirror.reply(seconds, value, lent, watches)
+            return self._replica.reply(seconds, value, arguments)
         except BaseException as error:
             cause = "".join(traceback.format_exception_only(error)).strip()
-            packed = None if stage else _packed_error(error, self._mirror.packer())
-            self._mirror.undo()
+            packed = None if stage else _packed_error(error, self._replica.packer())
+            self._replica.undo()
             return pack((seconds, None, stage + cause, packed))
 
 

@@ -1,5 +1,7 @@
 """An exception from a signal handler may arrive at any point inside a selector."""
 
+import gc
+import inspect
 import itertools
 import random
 import sys
@@ -20,10 +22,13 @@ def interrupted(step, point):
     points = itertools.count()
 
     def profile(frame, event, _):
-        finalizing = frame.f_code.co_flags & 0x20 or "weakref" in frame.f_code.co_filename
+        finalizing = (
+            frame.f_code.co_flags & inspect.CO_GENERATOR or "weakref" in frame.f_code.co_filename
+        )
         if event in ("call", "c_return") and not finalizing and next(points) == point:
             raise Interrupt
 
+    gc.disable()  # an exception in a finalizer would only be printed
     try:
         sys.setprofile(profile)
         step()
@@ -31,6 +36,7 @@ def interrupted(step, point):
         return error
     finally:
         sys.setprofile(None)
+        gc.enable()
 
 
 class CheckingCIA(LocalCIA):
@@ -58,7 +64,9 @@ def make(**keywords):
     )
 
 
-@pytest.mark.parametrize(("policy", "age"), [("adaptive", 0), ("adaptive", 400), ("paper", 0), ("greedy", 0)])
+@pytest.mark.parametrize(
+    ("policy", "age"), [("adaptive", 0), ("adaptive", 400), ("paper", 0), ("greedy", 0)]
+)
 def test_it_goes_on_working_and_saves_a_sound_state(tmp_path, policy, age):
     rng, kept = random.Random(age), []
     for seed in range(2 if age else 12):

@@ -135,6 +135,19 @@ def test_functions_see_the_state_of_the_moment(tmp_path, start):
     assert outputs[1] == outputs[0]
 
 
+def test_the_installed_package_that_makes_the_selector_is_followed(tmp_path):
+    package = """
+        from yielory import Selector
+        SCALE = 1
+        def scaled(): return SCALE
+        selector = Selector({"a": scaled}, timeout=60, policy="greedy")
+    """
+    write(tmp_path / "site-packages" / "app.py", package)
+    script = "import sys; sys.path.append('./site-packages'); import app; app.SCALE = 3"
+    write(tmp_path / "main.py", f"{script}; print(app.selector())")
+    assert output_of("main.py", tmp_path) == "3\n"
+
+
 def test_only_a_winners_writes_to_state_and_arguments_remain():
     log = []
 
@@ -267,7 +280,7 @@ def test_a_recursive_selector_works_in_a_script_and_in_a_pool(tmp_path, timeout)
         import multiprocessing
         from yielory import Selector
         def down(n): return n and n + total(n - 1)
-        total = Selector({{"down": down, "again": lambda n: down(n)}}, timeout={timeout}, policy="paper")
+        total = Selector({{"a": down, "b": lambda n: down(n)}}, timeout={timeout}, policy="paper")
         even = Selector({{"a": lambda n: n == 0 or odd(n - 1)}}, timeout={timeout}, policy="paper")
         odd = Selector({{"a": lambda n: n != 0 and even(n - 1)}}, policy="paper")
         if __name__ == "__main__":
