@@ -182,8 +182,7 @@ class Island:
         """Send what is pending and take in the CIA's current view. False if it did not answer."""
         with self._lock:
             self._catch_up()
-        sync = partial(self._membership.sync, timeout)
-        answered = self._shielded(sync) if isinstance(self._options.cia, str) else sync()
+        answered = self._shielded(partial(self._membership.sync, timeout))
         with self._lock:
             self._catch_up()
         return answered

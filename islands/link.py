@@ -4,9 +4,11 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from yielory.islands.recorder import Draft
+from yielory.islands.shield import shielded
 from yielory.protocol.errors import YieloryError
 from yielory.protocol.messages import Batch, Goodbye, Hello, Poll, Reply, View
 
@@ -67,7 +69,7 @@ class LocalLink(Link):
         self._cia = cia
         self._sent = 0
         self._unsent: list[Draft] = []
-        cia.request(hello)
+        shielded(partial(cia.request, hello))
 
     def hurry(self) -> None:
         self.flush()
@@ -75,7 +77,8 @@ class LocalLink(Link):
     def flush(self) -> None:
         self._unsent += self._drain()
         while self._unsent:  # if this is interrupted, the CIA knows a repeat by its number
-            self._cia.request(self._unsent[0].batch(self.hello.stream, self._sent + 1, time.time()))
+            batch = self._unsent[0].batch(self.hello.stream, self._sent + 1, time.time())
+            shielded(partial(self._cia.request, batch))
             self._sent, self._unsent = self._sent + 1, self._unsent[1:]
 
     def sync(self, timeout: float) -> bool:

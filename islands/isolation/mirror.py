@@ -100,6 +100,8 @@ class Mirror:
     def _reduce(self, walk: reach.State, it: Any) -> Any:
         if it is os.environ:
             return origins.follow, ("os", "environ", ())
+        if type(it) is functools.cached_property:  # it holds a lock before Python 3.12
+            return type(it), (it.func,), {"attrname": it.attrname}
         if id(it) not in walk.found:
             return None
         if route := walk.routes.get(id(it)):

@@ -164,6 +164,8 @@ class State:
             return []
         if isinstance(it, type | FunctionType) or _is_wrapper(it):
             return self._enter_code(it)
+        if isinstance(it, contents.METHODS):  # it stays in its class
+            return _children(it, ())
         if id(it) in self._last.routes:
             self.routes[id(it)] = self._last.routes[id(it)]
             return self._add(it, ())
@@ -191,14 +193,15 @@ class State:
             if not _is_users(it):
                 return []
             is_enum = isinstance(it, EnumType)
-            methods = [m for m in vars(it).values() if isinstance(m, contents.METHODS)]
+            methods = [m for m in vars(it).values() if _links(m)]
             kinds = () if is_enum else (contents.CLASS_ATTRIBUTES,)
             return [*self._add(it, kinds), *it.__bases__, *methods]
         if not isinstance(it, FunctionType) or not origins.is_users(it.__globals__):
             # A library's wrapper keeps its cache or its compiled code in the worker.
             self.found[id(it)] = it, ()
             cells = () if route else getattr(it, "__closure__", None)
-            return [getattr(it, "__wrapped__", None), cells]
+            overloads = getattr(it, "registry", {}).values()  # of `singledispatch`
+            return [getattr(it, "__wrapped__", None), cells, *overloads]
         namespace = it.__globals__
         used, names, imports = _names_in(it.__code__)
         if "globals" in used:
@@ -301,7 +304,7 @@ def _kinds(it: Any) -> Kinds:
 @contents.per_class
 def _kinds_of(kind: type) -> Kinds:
     attributes = (ATTRIBUTES,) if kind.__dictoffset__ or hasattr(kind, "__slots__") else ()
-    if kind is CellType or kind is types.SimpleNamespace:
+    if kind in (CellType, types.SimpleNamespace, partial):
         return (ATTRIBUTES,)
     for base, container in _CONTAINERS:
         if issubclass(kind, base):

@@ -40,14 +40,10 @@ def interrupted(step, point):
 
 
 class CheckingCIA(LocalCIA):
-    """Validates each message as a server would. Its own work is not interrupted."""
+    """Validates each message, as a server would."""
 
     def request(self, message):
-        profile = sys.getprofile()
-        sys.setprofile(None)
-        reply = super().request(REQUESTS.decode(REQUESTS.encode(message)))
-        sys.setprofile(profile)
-        return reply
+        return super().request(REQUESTS.decode(REQUESTS.encode(message)))
 
 
 def picky(n):

@@ -50,6 +50,8 @@ class Model(Base):
     def method(self): return super().of_class() + self.n + self.twice
     @property
     def twice(self): return 2 * N
+    @functools.cached_property
+    def once(self): return N
 
 def closure():
     n = 0
@@ -88,7 +90,7 @@ FUNCTIONS = [
     lambda: N, lambda: ITEMS[-1], lambda: TABLE["n"][0], lambda: ARRAY.sum() + LARGE.sum(), cell,
     default, model, model.method, bound, lambda: Model.shared, helped, lambda: config.SCALE,
     config.scaled, config.guarded, imports, lambda: getattr(config, "SC" + "ALE"), late,
-    lambda: os.environ.get("SETTING"), lambda: SPACE.n, lambda: Model(N), writes, constants,
+    lambda: os.environ.get("SETTING"), lambda: SPACE.n, lambda: Model(N).once, lambda: Model(N), writes, constants,
 ]
 
 def change(n):
