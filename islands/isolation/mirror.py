@@ -115,7 +115,10 @@ class Mirror:
             names = {name: getattr(it, name) for name in ("__qualname__", "__module__", "__doc__")}
             state = {**names, "__annotations__": it.__annotations__, **ATTRIBUTES.read(it)}
             made = it.__code__, scope, it.__name__, it.__closure__
-            return replica.make_function, made, state, None, None, replica.set_attributes
+            # Loading an object may call its methods, before the scope has been filled.
+            used = reach.names_in(it.__code__)[0]
+            values = {name: it.__globals__[name] for name in used if name in it.__globals__}
+            return replica.make_function, made, (state, values), None, None, replica.fill_function
         if isinstance(it, CellType):
             return replica.make_cell, (), ATTRIBUTES.read(it), None, None, replica.set_attributes
         if isinstance(it, _CACHED):

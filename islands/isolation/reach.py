@@ -203,7 +203,7 @@ class State:
             overloads = getattr(it, "registry", {}).values()  # of `singledispatch`
             return [getattr(it, "__wrapped__", None), cells, *overloads]
         namespace = it.__globals__
-        used, names, imports = _names_in(it.__code__)
+        used, names, imports = names_in(it.__code__)
         if "globals" in used:
             used = (*used, *_public(namespace))
         self._names.update(names)
@@ -367,7 +367,7 @@ def _public(names: Iterable[str]) -> list[str]:
 
 
 @lru_cache(4096)
-def _names_in(code: CodeType) -> tuple[tuple[str, ...], set[str], list[tuple[int, str]]]:
+def names_in(code: CodeType) -> tuple[tuple[str, ...], set[str], list[tuple[int, str]]]:
     """The globals that it uses, all the names that it mentions, and what it imports."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     used = [step.argval for step in steps if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))]
@@ -380,6 +380,6 @@ def _names_in(code: CodeType) -> tuple[tuple[str, ...], set[str], list[tuple[int
     ]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            inner = _names_in(constant)
+            inner = names_in(constant)
             used, names, imports = [*used, *inner[0]], names | inner[1], imports + inner[2]
     return tuple(used), names, imports

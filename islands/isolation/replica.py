@@ -191,6 +191,11 @@ def make_function(code: Any, scope: Scope, name: str, cells: Any) -> FunctionTyp
     return FunctionType(code, scope.namespace, name, None, cells)
 
 
+def fill_function(it: FunctionType, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+    set_attributes(it, state[0])
+    it.__globals__.update(state[1])
+
+
 def make_cell() -> CellType:
     return CellType()
 

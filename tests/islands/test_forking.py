@@ -40,11 +40,11 @@ def test_a_link_keeps_up_beside_a_busy_thread_at_the_usual_switch_interval(comma
         import sys
         from yielory import Selector
 
-        usual, intervals = sys.getswitchinterval(), set()
+        intervals = []
+        sys.setswitchinterval = intervals.append
         with Selector({"a": sum}, cia=sys.argv[1], task="t", policy="greedy") as selector:
             while selector.link._delivery.acknowledged < 5:
                 selector(range(10_000))
-                intervals.add(sys.getswitchinterval())
-        print(intervals == {usual})
+        print(not intervals)
     """
     assert run(tmp_path, program, cia.expect(r"listening on (\S+)\n")[1]) == "True\n"

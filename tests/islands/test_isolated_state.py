@@ -26,7 +26,7 @@ class InOrder(Policy):
 
 
 READERS = """
-import abc, dataclasses, enum, functools, logging, os, re, types
+import abc, collections, dataclasses, enum, functools, logging, os, re, types
 import xml.dom.minidom
 import numpy as np
 import config
@@ -34,6 +34,8 @@ import config
 N, ITEMS, TABLE, ARRAY, LARGE = 0, [0], {"n": [0]}, np.zeros(3), np.zeros(100_000)
 COUNT, LOG, RNG, UNSET = 0, [], np.random.default_rng(0), object()
 log, PATTERN, SPACE = logging.getLogger("it"), re.compile("a"), types.SimpleNamespace(n=0)
+
+PAIR = collections.namedtuple("Pair", "left right")(1, 2)
 
 class Colour(enum.Enum):
     RED = 1
@@ -90,7 +92,8 @@ FUNCTIONS = [
     lambda: N, lambda: ITEMS[-1], lambda: TABLE["n"][0], lambda: ARRAY.sum() + LARGE.sum(), cell,
     default, model, model.method, bound, lambda: Model.shared, helped, lambda: config.SCALE,
     config.scaled, config.guarded, imports, lambda: getattr(config, "SC" + "ALE"), late,
-    lambda: os.environ.get("SETTING"), lambda: SPACE.n, lambda: Model(N).once, lambda: Model(N), writes, constants,
+    lambda: os.environ.get("SETTING"), lambda: SPACE.n, lambda: Model(N), writes, constants,
+    lambda: Model(N).once, lambda: PAIR.left,
 ]
 
 def change(n):
