@@ -7,14 +7,19 @@ import os
 import secrets
 import threading
 import weakref
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from yielory.protocol import forking
 from yielory.protocol.messages import View
 
 if TYPE_CHECKING:
     from yielory.islands.island import Island
     from yielory.islands.membership import Membership
+    from yielory.islands.options import Options
+    from yielory.islands.repertoire import Repertoire
 
 # Put in the inbox of a copy, which then joins only if it is ever used. Dask's scheduler, for one,
 # unpickles what it never runs.
@@ -25,9 +30,10 @@ _memberships: "weakref.WeakSet[Membership]" = weakref.WeakSet()
 # A pool pickles its function for every chunk of work. All those copies are one island here.
 _arrived: "dict[str, Island]" = {}
 _arriving = threading.RLock()
+_packing = ContextVar("packing", default=frozenset[str]())
+_unpacking: "dict[str, Island]" = {}
 _MAX_ARRIVED = 64
 _TERMINATION_PATIENCE_SECONDS = 1.0
-_forking: "list[Island]" = []
 # The parent's sockets and files: closing them here could disturb it, so they are never collected.
 _inherited: list[object] = []
 
@@ -66,15 +72,44 @@ def _close(membership: "Membership") -> None:
 def reduce(island: "Island") -> tuple[Any, ...]:
     import cloudpickle
 
-    with island._lock:
-        repertoire, options, carried = island._copy_recipe()
-        recipe = cloudpickle.dumps((repertoire, options, carried))
-        token = f"{_tokens[island]} {list(repertoire.catalogue)}"
+    token = f"{_tokens[island]} {list(island._repertoire.catalogue)}"
+    if token in (packing := _packing.get()):  # its own functions refer to it
+        return _being_unpacked, (token,)
+    outer = _packing.set(packing | {token})
+    try:
+        recipe = cloudpickle.dumps(recipe_of(island))
+    finally:
+        _packing.reset(outer)
     return _arrive, (type(island), token, _process(), recipe)
+
+
+def recipe_of(island: "Island") -> "tuple[Repertoire, Options, bytes]":
+    with island._lock:
+        return island._copy_recipe()
+
+
+def blank(kind: "type[Island]") -> "Island":
+    island = kind.__new__(kind)
+    island._create()
+    return island
+
+
+def fill(island: "Island", recipe: "tuple[Repertoire, Options, bytes]") -> None:
+    repertoire, options, carried = recipe
+    island._become_copy(repertoire, replace(options, cia=None, state=None), carried)
+    if options.cia is not None or options.state is not None:
+        island._options = replace(
+            island._options, name=options.name, cia=options.cia, state=options.state
+        )
+        island._inbox.append(FORKED)
 
 
 def _process() -> str:
     return f"{_PROGRAM}-{os.getpid()}"
+
+
+def _being_unpacked(token: str) -> "Island":
+    return _unpacking[token]
 
 
 def _arrive(kind: "type[Island]", token: str, origin: str, recipe: bytes) -> "Island":
@@ -83,15 +118,11 @@ def _arrive(kind: "type[Island]", token: str, origin: str, recipe: bytes) -> "Is
     with _arriving:
         island = _arrived.get(token)
         if island is None or island._membership.is_closed:
-            island = kind.__new__(kind)
-            island._lock = threading.RLock()
-            repertoire, options, carried = cloudpickle.loads(recipe)
-            island._become_copy(repertoire, replace(options, cia=None, state=None), carried)
-            if options.cia is not None or options.state is not None:
-                island._options = replace(
-                    island._options, name=options.name, cia=options.cia, state=options.state
-                )
-                island._inbox.append(FORKED)
+            island = _unpacking[token] = blank(kind)
+            try:
+                fill(island, cloudpickle.loads(recipe))
+            finally:
+                del _unpacking[token]
             if origin != _process():
                 _arrived[token] = island
                 for old in list(itertools.islice(_arrived, max(0, len(_arrived) - _MAX_ARRIVED))):
@@ -99,36 +130,29 @@ def _arrive(kind: "type[Island]", token: str, origin: str, recipe: bytes) -> "Is
     return island
 
 
-def _before_fork() -> None:
-    # A policy caught in mid-update by another thread would be inherited broken.
-    _arriving.acquire()
-    _forking.extend(_tokens)
-    for island in _forking:
-        island._lock.acquire()
+def _islands() -> "list[Island]":
+    # Iterating over the dictionary itself would fail if another thread added to it.
+    return [island for reference in _tokens.keyrefs() if (island := reference()) is not None]
+
+
+def _island_locks() -> Iterator[threading.RLock]:
+    for island in _islands():
+        yield island._lock
         island.policy.setting.rng.spawn(1)  # so that no two children draw the same seed
 
 
-def _after_fork_in_parent() -> None:
-    while _forking:
-        _forking.pop()._lock.release()
-    _arriving.release()
-
-
 def _after_fork_in_child() -> None:
-    global _arriving
-    _arriving = threading.RLock()
     _memberships.clear()
-    while _forking:
-        island = _forking.pop()
-        island._lock = threading.RLock()
+    for island in _islands():
         _inherited.append(island._membership)
         if island._membership.memory:
             island._membership.memory.close()  # or this process would hold the parent's file
+        island._chores.clear()
         island._inbox.clear()
         island._inbox.append(FORKED)
 
 
 _PROGRAM, _FIRST_PID = secrets.token_hex(8), os.getpid()
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
-)
+forking.hold(forking.Rank.COPIES, lambda: [_arriving])
+forking.hold(forking.Rank.SELECTORS, _island_locks)
+forking.in_child(_after_fork_in_child)

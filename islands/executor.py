@@ -66,25 +66,41 @@ class Executor:
         self._algorithms: dict[str, Algorithm] = {}
         self._runners: dict[str, Runner] = {}
 
+    def check(self, algorithm: Algorithm) -> None:
+        """Refuses now what would fail in the middle of a run."""
+        if self._isolate and not isinstance(algorithm, Runner):
+            self._started_workers().check(algorithm)
+
     def add(self, name: str, algorithm: Algorithm) -> None:
         """An algorithm is never dropped: a choice of it may still be open."""
+        if self._algorithms.get(name) is algorithm:
+            return
         self._runners.pop(name, None)
         if isinstance(algorithm, Runner):
             self._runners[name] = algorithm
         elif self._isolate:
-            if self._workers is None:
-                from yielory.islands.worker import Workers
-
-                self._workers = Workers()
-            self._runners[name] = self._workers.runner(algorithm)
+            self._runners[name] = self._started_workers().runner(algorithm)
         self._algorithms[name] = algorithm
 
+    def _started_workers(self) -> "Workers":
+        if self._workers is None:
+            from yielory.islands.worker import Workers
+
+            self._workers = Workers()
+        return self._workers
+
     def run(
-        self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None
+        self,
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        limit: float | None,
+        is_call: bool = False,
     ) -> tuple[Run, float]:
         """The run, and its cost: NaN if it did not succeed and the cost is not time."""
         if name in self._runners:
-            run = self._runners[name].run(name, args, kwargs, limit)
+            runner = self._runners[name]
+            run = (runner.call if is_call else runner.run)(name, args, kwargs, limit)
         else:
             function: Any = self._algorithms[name]
             started = perf_counter()
@@ -124,4 +140,4 @@ class Executor:
 
 
 def _reject(run: Run, cause: str) -> None:
-    run.outcome, run.cause, run.value = FAILED, cause, None
+    run.outcome, run.cause, run.value, run.commit = FAILED, cause, None, None

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -16,10 +15,10 @@ from typing import Any
 
 from yielory.islands.isolation import reaper
 from yielory.islands.isolation.stopwatch import Stopwatch
+from yielory.protocol import forking
 
 # A process's creation time is known only to the second.
 CLOCK_SLACK_SECONDS = 5.0
-LONGEST_POLL_SECONDS = 3600.0
 
 
 class Children:
@@ -67,7 +66,7 @@ def _disown_all() -> None:
 
 
 _everyone: weakref.WeakSet[Children] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_disown_all)
+forking.in_child(_disown_all)
 
 
 class _Brood:
@@ -178,16 +177,6 @@ class Child:
             brood.leaders.discard(self.pid)
             brood.tell(-self.pid)
         return self._process.wait()
-
-
-def await_input(descriptor: int, seconds: float | None) -> bool:
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    while seconds is not None and seconds > LONGEST_POLL_SECONDS:
-        if poller.poll(LONGEST_POLL_SECONDS * 1e3):
-            return True
-        seconds -= LONGEST_POLL_SECONDS
-    return bool(poller.poll(None if seconds is None else max(seconds, 0.0) * 1e3))
 
 
 def describe_exit(status: int) -> str:
