@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from yielory import Selector
-from yielory.cia.advice import advise
-from yielory.cia.server import Server
-from yielory.cia.snapshot import Snapshot
-from yielory.cia.store import StoreReader
-from yielory.islands.tasks.aslib import read_aslib
+from yielory.cia.estimates.advice import advise
+from yielory.cia.history.snapshot import Snapshot
+from yielory.cia.serving.server import Server
+from yielory.cia.storage.store import StoreReader
+from yielory.islands.tasks.traces.aslib import read_aslib
 
 SEEDS = 3
 

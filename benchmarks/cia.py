@@ -21,15 +21,15 @@ import numpy as np
 import psutil
 
 from yielory import Policy, Selector
-from yielory.islands.delivery import Delivery
-from yielory.islands.remote_link import batch_period, experience_period
+from yielory.islands.link.delivery import Delivery
+from yielory.islands.link.remote import batch_period, experience_period
 from yielory.protocol.client import CIAClient
 from yielory.protocol.limits import HEARTBEAT_SECONDS
 from yielory.protocol.messages import REPLIES, REQUESTS, Ack, Batch, Hello, Poll, TaskInfo, View
 from yielory.protocol.runs import FIRST, LAST, ROW, SWITCH, Runs, positional_names
 from yielory.protocol.security import SECRET_VARIABLE, Secret, find_secret
 from yielory.protocol.transport import Connection
-from yielory.scripts.children import Child
+from yielory.scripts.launch.process import Child
 
 ALGORITHMS = ("a", "b", "c", "d")
 Row = tuple[str, str, str]

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import signal
 
 from yielory import Selector
-from yielory.islands.tasks.csv_trace import read_csv
+from yielory.islands.tasks.traces.csv_trace import read_csv
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "convolution.py"))
 SEEDS = 5

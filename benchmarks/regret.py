@@ -21,7 +21,7 @@ from platformdirs import user_cache_path
 from regret_peers import PEERS, Floats
 
 from yielory import LocalCIA, Selector
-from yielory.islands.tasks.aslib import read_aslib
+from yielory.islands.tasks.traces.aslib import read_aslib
 
 PENALTY = 10.0
 SYNC_EVERY = 16

@@ -12,7 +12,7 @@ from yielory.kernels.learner import Entry, Learner
 from yielory.kernels.native.compiler import MACHINE, VECTOR_BITS
 from yielory.kernels.plan import ACTIONS, STATE_COUNT, Plan, fixed_plan
 from yielory.protocol.errors import InputError, StoreError
-from yielory.protocol.files import atomic_write
+from yielory.protocol.system.files import atomic_write
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from yielory.protocol.errors import SecretError
-from yielory.protocol.files import atomic_write
+from yielory.protocol.system.files import atomic_write
 
 SECRET_VARIABLE = "YIELORY_SECRET"
 MIN_SECRET_LENGTH = 16

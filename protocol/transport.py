@@ -23,8 +23,8 @@ from yielory.protocol.addresses import Address
 from yielory.protocol.errors import AddressError, SecretError
 from yielory.protocol.handshake import explain_refusal
 from yielory.protocol.limits import MAX_FRAME_BYTES, MAX_UNACKNOWLEDGED
-from yielory.protocol.locks import try_lock
 from yielory.protocol.security import SECRET_VARIABLE, Secret
+from yielory.protocol.system.locks import try_lock
 
 Socket = zmq.Socket[bytes]
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from yielory.protocol.errors import YieloryError
-from yielory.scripts.lifeline import report_error
+from yielory.scripts.launch.lifeline import report_error
 from yielory.scripts.text import printable
 
 COMMANDS = (

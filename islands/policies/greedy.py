@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from yielory.islands.policies.base import Attempt, Decision
-from yielory.islands.policies.credit import CreditPolicy
 from yielory.islands.policies.paper import DIVERGENT, EXTRINSIC
+from yielory.islands.policies.paper.credit import CreditPolicy
 
 
 class Greedy(CreditPolicy):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-from yielory.islands.task import Task
+from yielory.islands.tasks.task import Task
 from yielory.protocol.errors import InputError, YieloryError
 from yielory.protocol.limits import MAX_NAME_LENGTH, clip
 
@@ -38,15 +38,15 @@ class TaskSource:
         path = Path(self.spec)
         suffix = path.suffix.lower()
         if path.is_dir():
-            from yielory.islands.tasks.aslib import load_aslib
+            from yielory.islands.tasks.traces.aslib import load_aslib
 
             return load_aslib(path, self.timeout), path.resolve().name
         if path.is_file() and suffix == ".toml":
-            from yielory.islands.tasks.toml_task import load_toml
+            from yielory.islands.tasks.programs.toml_file import load_toml
 
             return load_toml(path), path.stem
         if path.is_file() and suffix in (".csv", ".tsv"):
-            from yielory.islands.tasks.csv_trace import load_csv
+            from yielory.islands.tasks.traces.csv_trace import load_csv
 
             return load_csv(path, self.feature_columns, self.timeout), path.stem
         place, _, attribute = self.spec.rpartition(":")

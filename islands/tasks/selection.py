@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yielory import kernels
-from yielory.islands.run import Run
-from yielory.islands.task import Task
+from yielory.islands.execution.run import Run
+from yielory.islands.tasks.task import Task
 from yielory.kernels.service.client import ADDRESS_VARIABLE, KernelClient
 
 log = logging.getLogger(__name__)

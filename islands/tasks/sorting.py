@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yielory.islands.run import Run
-from yielory.islands.task import Task
+from yielory.islands.execution.run import Run
+from yielory.islands.tasks.task import Task
 
 LENGTH = 20
 PHASE_LENGTHS = (20, 100)  # the fewest and the most episodes of one kind in a row

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from yielory.kernels.inputs import as_array, as_ordered, into
 from yielory.kernels.service import sharing
-from yielory.kernels.service.lines import Lines
-from yielory.kernels.service.parcels import bytes_of, layout_of, pack, unpack
+from yielory.kernels.service.connection_pool import Lines
+from yielory.kernels.service.serialization import bytes_of, layout_of, pack, unpack
 from yielory.protocol.addresses import DEFAULT_KERNELS, Address
 from yielory.protocol.errors import InputError
 from yielory.protocol.kernel_messages import (

@@ -8,11 +8,11 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 
 from yielory.kernels.service import sharing
+from yielory.kernels.service.array_store import Shelf
 from yielory.kernels.service.desk import Desk
-from yielory.kernels.service.parcels import bytes_of, failure_of
-from yielory.kernels.service.shelf import Shelf
+from yielory.kernels.service.serialization import bytes_of, failure_of
 from yielory.kernels.service.solver import Solver
-from yielory.kernels.service.tutor import Tutor
+from yielory.kernels.service.trainer import Tutor
 from yielory.protocol.errors import RefusedError
 from yielory.protocol.kernel_messages import (
     EAGER_SECONDS,

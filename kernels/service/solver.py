@@ -10,9 +10,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
 from yielory import kernels
-from yielory.kernels.service.parcels import layout_of, pack, unpack
-from yielory.kernels.service.shelf import Shelf
-from yielory.kernels.service.tutor import Tutor
+from yielory.kernels.service.array_store import Shelf
+from yielory.kernels.service.serialization import layout_of, pack, unpack
+from yielory.kernels.service.trainer import Tutor
 from yielory.protocol.kernel_messages import (
     INLINE_BYTES,
     Answer,

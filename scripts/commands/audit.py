@@ -1,6 +1,6 @@
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 
 LEAST_SAMPLE = 10
 
@@ -40,9 +40,9 @@ def command(
     import msgspec
 
     from yielory.islands.tasks.loader import TaskSource
-    from yielory.scripts.audit import audit
-    from yielory.scripts.audit_sample import Budget, output_to_stderr, sample
-    from yielory.scripts.audit_text import render
+    from yielory.scripts.audit.sample import Budget, output_to_stderr, sample
+    from yielory.scripts.audit.text import render
+    from yielory.scripts.audit.verdict import audit
 
     if seconds is None and count is None:
         budget = Budget(None, 60.0, LEAST_SAMPLE)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 
 
 @click.command()
@@ -42,11 +42,11 @@ def command(
     """Run the CIA alone, for islands on any machine."""
     # Its matrices are small: threads make a ranking several times slower, and replies wait for it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from yielory.cia.dashboard.host import Dashboard
-    from yielory.cia.server import Server
+    from yielory.cia.serving.dashboard.host import Dashboard
+    from yielory.cia.serving.server import Server
     from yielory.protocol.security import find_secret
-    from yielory.scripts.lifeline import on_stop
-    from yielory.scripts.local_runs import announce
+    from yielory.scripts.launch.lifeline import on_stop
+    from yielory.scripts.watch.local_runs import announce
 
     secret = find_secret(secret_file)
     web = Dashboard(dashboard_bind, out, secret) if dashboard else None

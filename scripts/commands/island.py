@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 from yielory.scripts.text import counted, printable
 
 
@@ -60,13 +60,15 @@ def command(
     """
     from yielory.islands.tasks.loader import TaskSource
     from yielory.protocol.security import SECRET_VARIABLE, find_secret
-    from yielory.scripts.island_process import INTERRUPTED, IslandPlan, IslandProcess
+    from yielory.scripts.launch.island import INTERRUPTED, IslandConfig, IslandProcess
 
     if kernels:
         os.environ["YIELORY_KERNELS"] = kernels
     if secret := find_secret(settings["secret_file"]):
         os.environ[SECRET_VARIABLE] = secret.reveal()  # for the task's own KernelClient
-    report = IslandProcess(IslandPlan(TaskSource(task, feature_columns, timeout), **settings)).run()
+    report = IslandProcess(
+        IslandConfig(TaskSource(task, feature_columns, timeout), **settings)
+    ).run()
     unsolved = f", {report.unsolved:,} unsolved" if report.unsolved else ""
     click.echo(
         printable(

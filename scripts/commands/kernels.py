@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from yielory.protocol.addresses import DEFAULT_KERNELS
-from yielory.scripts import options
+from yielory.scripts.commands import options
 
 
 def _size(text: str) -> int:
@@ -54,9 +54,9 @@ def command(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it does no linear algebra
 
     from yielory.kernels.service.server import Server
-    from yielory.protocol.cores import usable_cores
     from yielory.protocol.security import find_secret
-    from yielory.scripts.lifeline import on_stop
+    from yielory.protocol.system.cores import usable_cores
+    from yielory.scripts.launch.lifeline import on_stop
 
     threads = threads or max(2, usable_cores())
     server = Server(bind, find_secret(secret_file), memory, threads, table)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 from yielory.scripts.text import printable
 
 
@@ -27,7 +27,7 @@ def command(
     from yielory.protocol.client import CIAClient
     from yielory.protocol.limits import check_name
     from yielory.protocol.messages import Amend, Status
-    from yielory.scripts.local_runs import find_cia
+    from yielory.scripts.watch.local_runs import find_cia
 
     check_name(algorithm, "an algorithm's name")
     with CIAClient(*find_cia(address, secret_file)) as client:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from yielory.protocol.errors import YieloryError
-from yielory.scripts import options
+from yielory.scripts.commands import options
 
 _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
@@ -22,8 +22,8 @@ def command(
 
     The run may still be going. With no DIR, it is the latest on this machine.
     """
-    from yielory.cia.dashboard.report import build_report
-    from yielory.cia.export import write_csv
+    from yielory.cia.serving.dashboard.report import build_report
+    from yielory.cia.storage.export import write_csv
     from yielory.scripts.text import counted, printable
 
     folder = folder or _latest_folder()
@@ -44,7 +44,7 @@ def command(
 
 
 def _latest_folder() -> Path:
-    from yielory.scripts.local_runs import latest_run
+    from yielory.scripts.watch.local_runs import latest_run
 
     if (run := latest_run()) is None:
         raise click.UsageError("there is no run on this machine yet; name a run's folder")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 
 
 @click.command()

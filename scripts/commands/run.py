@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 from yielory.scripts.commands.up import archipelago_options, launch
 
 
@@ -86,9 +86,9 @@ def command(
 
     The exit status is 3 if some files are left unsolved.
     """
-    from yielory.islands.tasks.commands import Settings
-    from yielory.islands.tasks.external.inputs import names_in
-    from yielory.scripts.staging import as_toml, staged
+    from yielory.islands.tasks.programs.inputs import names_in
+    from yielory.islands.tasks.programs.task import Settings
+    from yielory.scripts.launch.staging import as_toml, staged
 
     if not files and files_from is None:
         raise click.UsageError("name the files or folders to solve")

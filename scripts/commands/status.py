@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 
 
 @click.command()
@@ -17,9 +17,9 @@ def command(
 
     from yielory.protocol.client import CIAClient
     from yielory.protocol.summary import Summary
-    from yielory.scripts.local_runs import find_cia
     from yielory.scripts.text import printable
     from yielory.scripts.views.summary import print_summary, summary_json
+    from yielory.scripts.watch.local_runs import find_cia
 
     address, secret = find_cia(address, secret_file)
     with CIAClient(address, secret) as client:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 
 if TYPE_CHECKING:
     from yielory.islands.tasks.loader import TaskSource
@@ -63,10 +63,10 @@ archipelago_options = options.together(
 
 def launch(source: "TaskSource", **settings: Any) -> NoReturn:
     """Run an archipelago with the values of `archipelago_options`, and exit."""
-    from yielory.scripts import launcher
-    from yielory.scripts.plan import Plan
+    from yielory.scripts.launch import launcher
+    from yielory.scripts.launch.config import LaunchOptions
 
-    sys.exit(launcher.launch(Plan(source, **settings)))
+    sys.exit(launcher.launch(LaunchOptions(source, **settings)))
 
 
 @click.command()

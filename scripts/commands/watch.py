@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from yielory.scripts import options
+from yielory.scripts.commands import options
 
 
 @click.command()
@@ -49,10 +49,10 @@ def command(
     if table and as_json:
         raise click.UsageError("--table has no JSON form; use `yielory status --json`")
 
-    from yielory.scripts.sources import Recording, find_source
     from yielory.scripts.text import printable
     from yielory.scripts.views.log import Filters
-    from yielory.scripts.watch import watch_json, watch_log, watch_table
+    from yielory.scripts.watch.modes import watch_json, watch_log, watch_table
+    from yielory.scripts.watch.sources import Recording, find_source
 
     filters = Filters(frozenset(islands), frozenset(tasks), _kinds(kinds))
     with contextlib.suppress(KeyboardInterrupt):
@@ -67,7 +67,7 @@ def command(
 
 def _kinds(given: tuple[str, ...]) -> frozenset[str]:
     """A kind may also be named as the log prints it."""
-    from yielory.cia.narration import VERBS
+    from yielory.cia.serving.narration import VERBS
 
     known = {name: kind for kind, verb in VERBS.items() for name in (kind, verb)}
     names = [name for text in given for name in options.names(text.lower())]

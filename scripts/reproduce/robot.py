@@ -14,9 +14,9 @@ from yielory.islands.tasks.robot.driving import ACTIONS, Outing, drive
 from yielory.islands.tasks.robot.learners import LEARNERS, RandomDriver
 from yielory.scripts.reproduce import robot_figures
 from yielory.scripts.reproduce.results import Cell, Claim, Estimate, Results, Table
+from yielory.scripts.reproduce.simulate import History, simulate, streams
 from yielory.scripts.reproduce.study import Study
 from yielory.scripts.reproduce.timeline import G_ISLAND, extrinsic_explorations, g_island_claims
-from yielory.scripts.simulate import History, simulate, streams
 
 EPISODES, QUICK_EPISODES = 200, 100
 LATE = 50

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from yielory.islands.tasks.robot.arena import RADIUS, SIDE
 from yielory.islands.tasks.robot.learners import LEARNERS
 from yielory.scripts.reproduce.results import Estimate
+from yielory.scripts.reproduce.simulate import History
 from yielory.scripts.reproduce.timeline import add_legend, draw_timeline
-from yielory.scripts.simulate import History
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

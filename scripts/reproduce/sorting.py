@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from yielory.islands.execution.run import Run
 from yielory.islands.policies import make_policy
-from yielory.islands.policies.credit import normalise
-from yielory.islands.run import Run
+from yielory.islands.policies.paper.credit import normalise
 from yielory.islands.tasks import sorting
 from yielory.scripts.reproduce.results import Cell, Claim, Estimate, Results, Table
+from yielory.scripts.reproduce.simulate import History, simulate, streams
 from yielory.scripts.reproduce.study import Study
 from yielory.scripts.reproduce.timeline import (
     G_ISLAND,
@@ -22,7 +23,6 @@ from yielory.scripts.reproduce.timeline import (
     extrinsic_explorations,
     g_island_claims,
 )
-from yielory.scripts.simulate import History, simulate, streams
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from yielory.islands.policies.paper import EXTRINSIC
 from yielory.scripts.reproduce.results import Claim
-from yielory.scripts.simulate import History
+from yielory.scripts.reproduce.simulate import History
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from yielory.cia.narration import VERBS, narrate
+from yielory.cia.serving.narration import VERBS, narrate
 from yielory.protocol.limits import clip
 from yielory.protocol.messages import Event, EventKind
 from yielory.scripts.text import printable

@@ -7,7 +7,7 @@ from rich.console import Console, ConsoleOptions, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from yielory.cia.timeline import Mark
+from yielory.cia.history.timeline import Mark
 from yielory.protocol.summary import IslandSummary, Summary
 from yielory.scripts.text import amount, counted, printable
 from yielory.scripts.views.log import Filters

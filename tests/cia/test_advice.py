@@ -5,9 +5,9 @@ from batches import batch, hello, runs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yielory.cia.advice import advise
-from yielory.cia.snapshot import Snapshot
-from yielory.cia.state import State
+from yielory.cia.estimates.advice import advise
+from yielory.cia.history.snapshot import Snapshot
+from yielory.cia.state.state import State
 from yielory.protocol.messages import Amend, Batch, Hindsight, TaskInfo
 from yielory.protocol.runs import FIRST, LAST, OK, TIMED_OUT
 

@@ -5,8 +5,8 @@ from batches import batch, hello
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yielory.cia.snapshot import Snapshot
-from yielory.cia.state import SavedState, State
+from yielory.cia.history.snapshot import Snapshot
+from yielory.cia.state.state import SavedState, State
 from yielory.protocol.messages import Batch, Notice
 from yielory.protocol.runs import SWITCH, Runs
 

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from stores import crossover, serving
 
 import yielory
-from yielory.cia import episodes
-from yielory.cia.export import write_csv
+from yielory.cia.storage import episodes
+from yielory.cia.storage.export import write_csv
 from yielory.protocol.client import CIAClient
 from yielory.protocol.messages import Ack, TaskInfo
 from yielory.protocol.runs import OK, TIMED_OUT

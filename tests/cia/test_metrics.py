@@ -5,8 +5,8 @@ import time
 from batches import batch, hello
 from prometheus_client.parser import text_string_to_metric_families
 
-from yielory.cia.dashboard.site import Site
-from yielory.cia.state import State
+from yielory.cia.serving.dashboard.site import Site
+from yielory.cia.state.state import State
 from yielory.protocol.messages import Goodbye
 
 COUNTERS = ("yielory_episodes_total", "yielory_island_episodes_total")

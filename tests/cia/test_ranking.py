@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from batches import batch, hello
 
-from yielory.cia.state import State
+from yielory.cia.state.state import State
 from yielory.protocol.messages import StatusQuery, TaskInfo
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from batches import batch, hello
 
-from yielory.cia.pool import RUNS_PER_ALGORITHM
-from yielory.cia.state import SavedState, State
+from yielory.cia.state.pool import RUNS_PER_ALGORITHM
+from yielory.cia.state.state import SavedState, State
 from yielory.protocol.limits import LOST_AFTER_SECONDS, MAX_RUNS_BYTES
 from yielory.protocol.messages import Amend, Goodbye, Poll, StatusQuery, TaskInfo
 

@@ -4,8 +4,8 @@ import threading
 import pytest
 from batches import batch, hello
 
-from yielory.cia.server import Server
-from yielory.cia.store import STORE_NAME, Store, StoreReader
+from yielory.cia.serving.server import Server
+from yielory.cia.storage.store import STORE_NAME, Store, StoreReader
 from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import StoreError
 from yielory.protocol.messages import Ack, StatusQuery

@@ -16,7 +16,7 @@ from deployed import finish, stored, write_task
 from processes import Running
 from strays import wait_until
 
-from yielory.islands.spool import Spool
+from yielory.islands.link.spool import Spool
 
 ROOT = Path(__file__).parents[2]
 

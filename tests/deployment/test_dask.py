@@ -22,7 +22,7 @@ from processes import Running
 from strays import assert_all_end, descendants, wait_until
 
 from yielory.protocol.errors import InputError
-from yielory.scripts.cluster.scheduler import connect
+from yielory.scripts.launch.dask.scheduler import connect
 
 pytest.importorskip("distributed")
 

@@ -4,8 +4,8 @@ from batches import batch, hello, runs
 from hypothesis import given
 from hypothesis import strategies as st
 
-from yielory.cia.state import State
-from yielory.islands.delivery import Delivery
+from yielory.cia.state.state import State
+from yielory.islands.link.delivery import Delivery
 from yielory.protocol.messages import REQUESTS, Ack, Batch, Poll
 
 STEPS = ("record", "send", "send", "arrive", "arrive", "lose", "repeat", "lose reply", "restart")

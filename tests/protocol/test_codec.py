@@ -9,7 +9,7 @@ from batches import batch, hello, runs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yielory.cia.state import State
+from yielory.cia.state.state import State
 from yielory.protocol.codec import VERSION
 from yielory.protocol.errors import ProtocolError, VersionError
 from yielory.protocol.limits import MAX_FRAME_BYTES, MAX_TEXT_LENGTH, clip

@@ -6,8 +6,8 @@ import pytest
 from user_files import write
 
 from yielory import Task
-from yielory.protocol import cores
-from yielory.scripts.launcher import _default_islands
+from yielory.protocol.system import cores
+from yielory.scripts.launch.launcher import _default_islands
 
 V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw"
 

@@ -5,10 +5,10 @@ import pytest
 from user_files import write
 
 from yielory import Task
-from yielory.islands.tasks.recording import Recording
 from yielory.protocol.errors import InputError
-from yielory.scripts.audit import audit
-from yielory.scripts.audit_text import render
+from yielory.scripts.audit.recording import Recording
+from yielory.scripts.audit.text import render
+from yielory.scripts.audit.verdict import audit
 
 
 def audited(algorithms, count=200, **keywords):

@@ -9,7 +9,7 @@ from batches import batch, hello
 from playwright.sync_api import expect, sync_playwright
 from stores import HOSTILE, crossover, serving
 
-from yielory.cia.dashboard.report import build_report
+from yielory.cia.serving.dashboard.report import build_report
 from yielory.protocol.client import CIAClient
 from yielory.protocol.messages import Ack
 from yielory.protocol.security import Secret

@@ -4,7 +4,7 @@ from yielory import Task
 from yielory.islands.policies import make_policy
 from yielory.islands.policies.paper import DIVERGENT, EXTRINSIC
 from yielory.islands.tasks import sorting
-from yielory.scripts.simulate import simulate
+from yielory.scripts.reproduce.simulate import simulate
 
 
 def choices(history):

@@ -11,7 +11,7 @@ from stores import HOSTILE, crossover, serving
 from strays import wait_until
 from terminal import Terminal
 
-from yielory.cia.store import StoreReader
+from yielory.cia.storage.store import StoreReader
 from yielory.protocol.client import CIAClient
 from yielory.protocol.messages import Ack, Event
 from yielory.scripts.views.log import EventLog

@@ -6,7 +6,7 @@ from collections import Counter
 
 from strays import wait_until
 
-from yielory.cia.store import StoreReader
+from yielory.cia.storage.store import StoreReader
 from yielory.protocol.errors import StoreError
 
 SECRET = {"YIELORY_SECRET": "the secret of the deployment tests"}

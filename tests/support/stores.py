@@ -6,7 +6,7 @@ import threading
 import numpy as np
 
 from yielory import Selector
-from yielory.cia.server import Server
+from yielory.cia.serving.server import Server
 from yielory.islands.policies import Policy
 from yielory.protocol.messages import TaskInfo
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from yielory.protocol import forking
+from yielory.protocol.system import forking
 
 T = TypeVar("T")
 

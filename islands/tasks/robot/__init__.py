@@ -6,10 +6,10 @@ from itertools import repeat
 
 import numpy as np
 
-from yielory.islands.task import Task
 from yielory.islands.tasks.robot.driving import FULL_CREDIT, Robot
 from yielory.islands.tasks.robot.learners import LEARNERS
 from yielory.islands.tasks.robot.world import World
+from yielory.islands.tasks.task import Task
 
 __all__ = ["World", "build"]
 

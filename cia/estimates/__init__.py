@@ -1,0 +1,1 @@
+"""What each algorithm would cost, which to use when, and what selection saved."""

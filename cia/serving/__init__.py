@@ -1,0 +1,1 @@
+"""The CIA as a server, in memory, and as a web page."""

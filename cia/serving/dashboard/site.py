@@ -1,0 +1,150 @@
+"""The dashboard's three addresses, as a WSGI application: `/`, `/data` and `/metrics`."""
+
+import hmac
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from http import HTTPStatus
+from itertools import islice
+from pathlib import Path
+from typing import Protocol, TypeVar
+from urllib.parse import parse_qs
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import msgspec
+from prometheus_client.exposition import choose_encoder
+
+from yielory.cia.estimates.advice import Advice, advise
+from yielory.cia.history.snapshot import Snapshot
+from yielory.cia.serving.dashboard.metrics import Reading, registry_of
+from yielory.cia.serving.dashboard.page import render
+from yielory.cia.serving.dashboard.picture import compose
+from yielory.cia.state.state import State
+from yielory.cia.storage.store import StoreReader
+
+T = TypeVar("T")
+
+# However many pages are open, together they get this share of a core, after a first allowance.
+_SHARE_OF_A_CORE = 0.02
+_ALLOWANCE_SECONDS = 0.2
+# Advice takes longer, so it has a share of its own: old advice is served until that allows new.
+_SHARE_FOR_ADVICE = 0.01
+_EVENTS = 100
+_SEARCHED_EVENTS = 20_000
+_FIRST_TIMELINES = 8
+_MOST_TIMELINES = 32
+_HEADERS = [
+    ("Cache-Control", "no-store"),
+    ("Referrer-Policy", "no-referrer"),
+    ("X-Content-Type-Options", "nosniff"),
+    ("X-Frame-Options", "DENY"),
+]
+
+
+class Visit(Protocol):
+    def __call__(self, read: Callable[[State], T], /) -> tuple[T, float]: ...
+
+
+@dataclass(frozen=True)
+class Response:
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    status: HTTPStatus = HTTPStatus.OK
+
+
+class Site:
+    def __init__(self, visit: Visit, folder: Path, token: str) -> None:
+        self._visit, self._folder, self._token = visit, folder, token.encode()
+        self._turn = threading.Lock()
+        self._paid_off_at = 0.0
+        self._advice: dict[str, Advice | None] = {}
+        self._advice_due = 0.0
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        response = self._respond(environ)
+        headers = [*_HEADERS, ("Content-Type", response.content_type), ("Allow", "GET, HEAD")]
+        start_response(f"{response.status.value} {response.status.phrase}", headers)
+        return [b"" if environ["REQUEST_METHOD"] == "HEAD" else response.body]
+
+    def _respond(self, environ: WSGIEnvironment) -> Response:
+        query = parse_qs(environ["QUERY_STRING"])
+        bearer = environ.get("HTTP_AUTHORIZATION", "").removeprefix("Bearer ")
+        if not hmac.compare_digest(query.get("token", [bearer])[0].encode(), self._token):
+            advice = b"This needs its token. Open the whole address that the CIA printed.\n"
+            return Response(advice, status=HTTPStatus.FORBIDDEN)
+        if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
+            return Response(b"It is read-only.\n", status=HTTPStatus.METHOD_NOT_ALLOWED)
+        match environ["PATH_INFO"]:
+            case "/":
+                return self._page
+            case "/data":
+                task, islands = query.get("task", [""])[0], query.get("island", [])
+                return self._in_turn(lambda: self._data(task, islands[:_MOST_TIMELINES]))
+            case "/metrics":
+                return self._in_turn(lambda: self._metrics(environ.get("HTTP_ACCEPT", "")))
+        return Response(b"There is no such page.\n", status=HTTPStatus.NOT_FOUND)
+
+    @cached_property
+    def _page(self) -> Response:
+        return Response(render(), "text/html; charset=utf-8")
+
+    def _in_turn(self, work: Callable[[], Response]) -> Response:
+        with self._turn:
+            grace = _ALLOWANCE_SECONDS / _SHARE_OF_A_CORE
+            time.sleep(max(0.0, self._paid_off_at - grace - time.monotonic()))
+            started = time.thread_time()
+            try:
+                return work()
+            except TimeoutError:
+                return Response(b"The CIA is busy.\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
+            finally:
+                self._charge(time.thread_time() - started)
+
+    def _charge(self, seconds: float) -> None:
+        self._paid_off_at = max(self._paid_off_at, time.monotonic()) + seconds / _SHARE_OF_A_CORE
+
+    def _read(self, read: Callable[[State], T]) -> T:
+        found, seconds = self._visit(read)
+        self._charge(seconds)
+        return found
+
+    def _data(self, task: str, islands: Sequence[str]) -> Response:
+        def read(state: State) -> tuple[list[str], Snapshot | None]:
+            record = state.tasks.get(task) or next(iter(state.tasks.values()), None)
+            if record is None:
+                return [], None
+            # A page that has just opened does not know the islands' names yet.
+            shown = islands or list(islice(record.facts.islands, _FIRST_TIMELINES))
+            return list(state.tasks), Snapshot.of(record, time.time(), shown)
+
+        tasks, snapshot = self._read(read)
+        picture = None
+        if snapshot:
+            with StoreReader(self._folder) as store:
+                after = store.latest_event() - _SEARCHED_EVENTS
+                events = store.recent_events(snapshot.info.name, _EVENTS, after)
+            picture = compose(snapshot, self._advise(snapshot), events)
+        return Response(
+            msgspec.json.encode({"tasks": tasks, "picture": picture}), "application/json"
+        )
+
+    def _advise(self, snapshot: Snapshot) -> Advice | None:
+        advice = self._advice.get(snapshot.info.name)
+        if advice is None or (
+            advice.episodes != snapshot.summary.episodes and time.monotonic() >= self._advice_due
+        ):
+            started = time.thread_time()
+            advice = self._advice[snapshot.info.name] = advise(snapshot)
+            seconds = time.thread_time() - started
+            self._advice_due = time.monotonic() + seconds / _SHARE_FOR_ADVICE
+            self._charge(-seconds)
+        return advice
+
+    def _metrics(self, accept: str) -> Response:
+        readings = self._read(
+            lambda state: [Reading.of(task, time.time()) for task in state.tasks.values()]
+        )
+        encode, content_type = choose_encoder(accept)
+        return Response(encode(registry_of(readings)), content_type)

@@ -1,0 +1,1 @@
+"""What the CIA knows, and how each request changes it. Nothing here does I/O."""

@@ -1,0 +1,349 @@
+"""The CIA's logic: from a request and the time to a reply and events. It does no I/O."""
+
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Self
+
+import msgspec
+from msgspec.structs import replace
+
+from yielory.cia.state.island_record import IslandRecord
+from yielory.cia.state.streams import Stream, Streams
+from yielory.cia.state.task_record import SavedTask, TaskFacts, TaskRecord
+from yielory.cia.state.totals import batch_events
+from yielory.protocol.limits import (
+    LOST_AFTER_SECONDS,
+    MAX_ALGORITHMS,
+    MAX_ISLANDS,
+    MAX_TASKS,
+    clip,
+)
+from yielory.protocol.messages import (
+    Ack,
+    Amend,
+    Batch,
+    Event,
+    EventKind,
+    Goodbye,
+    Hello,
+    Lesson,
+    Poll,
+    Refusal,
+    RefusalCode,
+    Reply,
+    Status,
+    StatusQuery,
+    TaskInfo,
+)
+from yielory.protocol.summary import Presence
+
+Handled = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery
+
+_RANKING_SECONDS = 1.0
+
+
+class SavedState(msgspec.Struct):
+    tasks: list[SavedTask]
+    streams: Streams
+
+
+@dataclass
+class Outcome:
+    reply: Reply
+    events: list[Event] = field(default_factory=list)  # not yet numbered
+    stream: Stream | None = None  # that the request belongs to
+    # The request changed what is known. Replaying all such requests rebuilds the state.
+    changed: bool = False
+
+
+class _Refused(Exception):
+    def __init__(self, code: RefusalCode, text: str) -> None:
+        self.refusal = Refusal(code, clip(text))
+
+
+class State:
+    def __init__(self, store: str) -> None:
+        self.store = store
+        self.tasks: dict[str, TaskRecord] = {}
+        self._streams = Streams()
+        self._names: dict[str, set[str]] = {}  # of each task's algorithms
+        self._contested: dict[tuple[str, str], tuple[str, float]] = {}  # by whom, since when
+        self._ticked_at = 0.0
+
+    def save(self) -> SavedState:
+        tasks = [task.save() for task in self.tasks.values()]
+        return SavedState(tasks, self._streams)
+
+    @classmethod
+    def restore(cls, store: str, saved: SavedState) -> Self:
+        state = cls(store)
+        state.tasks = {task.facts.info.name: TaskRecord.restore(task) for task in saved.tasks}
+        state._streams = saved.streams
+        return state
+
+    def handle(self, request: Handled, now: float, replaying: bool = False) -> Outcome:
+        """A refused request changes nothing."""
+        try:
+            match request:
+                case Batch():
+                    return self._batch(request, now, replaying)
+                case Poll():
+                    return self._poll(request, now)
+                case Hello():
+                    return self._hello(request, now, replaying)
+                case Goodbye():
+                    return self._goodbye(request, now)
+                case Lesson():
+                    return self._lesson(request)
+                case Amend():
+                    return self._amend(request, now)
+                case StatusQuery():
+                    return self._status(request, now)
+        except _Refused as refused:
+            return Outcome(refused.refusal)
+
+    def tick(self, now: float) -> list[Event]:
+        """Notice silent islands and a new best. Call it a few times a second."""
+        # Silence while the CIA itself was away says nothing about the islands.
+        was_away = abs(now - self._ticked_at) > LOST_AFTER_SECONDS / 2
+        self._ticked_at = now
+        events = []
+        for task in self.tasks.values():
+            for island in task.facts.islands.values():
+                if was_away:
+                    island.last_seen = now
+                elif island.presence == "running" and now - island.last_seen > LOST_AFTER_SECONDS:
+                    text = f"silent for {LOST_AFTER_SECONDS:g} s"
+                    events.append(self._mark(island, "lost", "lost", text, now))
+        # One task per tick, so that many tasks cannot stall the replies.
+        due = [task for task in self.tasks.values() if task.needs_ranking]
+        if due and abs(now - (task := min(due, key=lambda t: t.ranked_at)).ranked_at) > (
+            _RANKING_SECONDS
+        ):
+            events += task.update_ranking(now)
+        return events
+
+    def _hello(self, hello: Hello, now: float, replaying: bool) -> Outcome:
+        if stream := self._streams.open.get(hello.stream):
+            # A store restored from an old copy lacks batches that the island no longer has.
+            changed = stream.cursor < hello.delivered or stream.leftover != hello.leftover
+            stream.cursor = max(stream.cursor, hello.delivered)
+            stream.leftover = hello.leftover
+            return Outcome(
+                Ack(hello.stream, stream.cursor), self._heard(stream, now), stream, changed
+            )
+        task = self._task_for(hello.task)
+        islands = task.facts.islands
+        island = islands.get(hello.island)
+        # Silence is not in the log, so a replay cannot tell who was running.
+        if not replaying:
+            if island and not hello.leftover:
+                self._check_name(hello, island, now)
+            self._admit_names(task, hello.repertoire)
+            if island is None:
+                self._make_room(task)
+            self._streams.make_room()
+        self._adopt(task, hello.task)
+
+        # The task's definition is kept once, not once per island.
+        brief = replace(hello, task=TaskInfo(hello.task.name), repertoire=())
+        if island is None:
+            island = IslandRecord(brief, [], "finished", now, first_seen=now)
+            islands[hello.island] = island
+        events = []
+        if not hello.leftover:
+            island.hello, island.last_seen = brief, now
+            island.repertoire = list(map(sys.intern, hello.repertoire))
+            role = ", G-Island" if hello.g_island else ""
+            text = f"{hello.policy} policy{role}, pid {hello.pid} on {hello.host}"
+            events.append(self._mark(island, "running", "joined", text, now))
+        stream = self._streams.begin(hello)
+        return Outcome(Ack(hello.stream, stream.cursor), events, stream, changed=True)
+
+    def _check_name(self, hello: Hello, holder: IslandRecord, now: float) -> None:
+        key = (hello.task.name, hello.island)
+        if holder.presence != "running" or holder.hello.owner == hello.owner:
+            self._contested.pop(key, None)
+            return
+        # The holder may have just been killed: it keeps its name only by speaking again.
+        rival, since = self._contested.setdefault(key, (hello.stream, now))
+        code: RefusalCode = "name_contested"
+        if holder.last_seen > since and rival == hello.stream:
+            code = "name_taken"
+            del self._contested[key]
+        elif holder.last_seen > since:
+            self._contested[key] = (hello.stream, now)
+        raise _Refused(
+            code,
+            f"an island called {hello.island!r} is already running this task (pid "
+            f"{holder.hello.pid} on {holder.hello.host}); choose another name with --name",
+        )
+
+    def _task_for(self, info: TaskInfo) -> TaskRecord:
+        """The task's record, or a new one that is not yet listed."""
+        task = self.tasks.get(info.name)
+        if task is None:
+            if len(self.tasks) >= MAX_TASKS:
+                raise _Refused("limit", f"this CIA already serves {MAX_TASKS} tasks, its limit")
+            return TaskRecord(TaskFacts(info))
+        self._check_same(info.name, task.facts.info.difference(info))
+        return task
+
+    def _adopt(self, task: TaskRecord, info: TaskInfo) -> None:
+        known = task.facts.info
+        definition = known.definition | info.definition
+        task.facts.info = replace(
+            known,
+            definition=definition if len(definition) <= MAX_ALGORITHMS else info.definition,
+            algorithms=info.algorithms or known.algorithms,
+        )
+        self.tasks[info.name] = task
+
+    def _check_same(self, name: str, difference: str | None) -> None:
+        if difference:
+            raise _Refused(
+                "task_differs",
+                f"the CIA knows a different task under the name {name!r}; compared with that one, "
+                f"{difference}. Give this task another name, or use a new folder for the CIA",
+            )
+
+    def _admit_names(self, task: TaskRecord, names: Collection[str]) -> None:
+        name = task.facts.info.name
+        known = self._names.get(name) or {*task.algorithm_names, *task.facts.totals.fixed_costs}
+        if len(known) + len(set(names) - known) > MAX_ALGORITHMS:
+            raise _Refused("limit", f"a task has at most {MAX_ALGORITHMS:,} algorithms")
+        known.update(names)
+        self._names[name] = known
+
+    def _make_room(self, task: TaskRecord) -> None:
+        islands = task.facts.islands
+        if len(islands) < MAX_ISLANDS:
+            return
+        idle = [name for name, island in islands.items() if island.presence != "running"]
+        if not idle:
+            raise _Refused("limit", f"this task already has {MAX_ISLANDS:,} islands, the limit")
+        # A hundred at a time, since this goes through every island and stream.
+        gone = set(idle[: len(islands) - MAX_ISLANDS + 1 + MAX_ISLANDS // 100])
+        for name in gone:
+            del islands[name]
+            self._contested.pop((task.facts.info.name, name), None)
+        self._streams.end_those_of(task.facts.info.name, gone)
+
+    def _batch(self, batch: Batch, now: float, replaying: bool) -> Outcome:
+        stream = self._stream(batch.stream)
+        task = self.tasks[stream.task]
+        if batch.number != stream.cursor + 1:
+            return Outcome(Ack(batch.stream, stream.cursor), self._heard(stream, now))
+        self._check_same(stream.task, task.objection(batch.runs))
+        if not replaying:
+            taken_up = [n.algorithm for n in batch.notices if n.kind in ("added", "imported")]
+            self._admit_names(
+                task, [*taken_up, *(batch.hindsight.fixed if batch.hindsight else ())]
+            )
+        island = task.facts.islands[stream.island]
+        events = [*self._heard(stream, now), *batch_events(batch, island, now)]
+        task.take(batch, island, stream.serial, now)
+        stream.cursor = batch.number
+        return Outcome(Ack(batch.stream, stream.cursor), events, stream, changed=True)
+
+    def _poll(self, poll: Poll, now: float) -> Outcome:
+        stream = self._stream(poll.stream)
+        task = self.tasks[stream.task]
+        events = self._heard(stream, now)
+        view = replace(
+            task.view_for(stream.island, now),
+            ticket=poll.ticket,
+            store=self.store,
+            cursor=task.pool.serial,
+            added=tuple(task.facts.added),
+            retired=tuple(task.facts.retired),
+        )
+        if poll.cursor is not None:
+            cursor = poll.cursor if poll.store == self.store else 0
+            view = replace(view, shared=task.pool.since(cursor, stream.serial))
+        return Outcome(view, events)
+
+    def _goodbye(self, goodbye: Goodbye, now: float) -> Outcome:
+        stream = self._streams.open.get(goodbye.stream)
+        if stream is None:
+            return Outcome(Ack(goodbye.stream, 0, closed=True))
+        self._streams.end(goodbye.stream)
+        island = self.tasks[stream.task].facts.islands[stream.island]
+        events = []
+        current = island.hello.stream == goodbye.stream
+        if current and stream.leftover and island.presence == "running":
+            events.append(self._mark(island, "lost", "lost", "its process ended abruptly", now))
+        elif current and not stream.leftover:
+            text = f"after {island.episodes:,} episodes"
+            events.append(self._mark(island, "finished", "left", text, now))
+        return Outcome(
+            Ack(goodbye.stream, stream.cursor, closed=True), events, stream, changed=True
+        )
+
+    def _lesson(self, lesson: Lesson) -> Outcome:
+        task = self._task_for(lesson.task)
+        self._check_same(lesson.task.name, task.objection(lesson.shared.runs))
+        self._adopt(task, lesson.task)
+        task.learn(lesson.shared)
+        return Outcome(Status(()), changed=True)
+
+    def _amend(self, amend: Amend, now: float) -> Outcome:
+        tasks = self._select(amend.task)
+        if len(tasks) != 1:
+            raise _Refused("unknown_task", f"pick a task with --task; {self._known_tasks()}")
+        facts, name = tasks[0].facts, amend.algorithm
+        active = [known for known in tasks[0].algorithm_names if known not in facts.retired]
+        if not amend.active and name not in (*active, *facts.retired):
+            raise _Refused(
+                "limit", f"there is no algorithm {name!r}; there are: {', '.join(active)}"
+            )
+        if not amend.active and active == [name]:
+            raise _Refused("limit", f"cannot retire {name!r}: it is the only algorithm left")
+        if len({*facts.added, *facts.retired, name}) > MAX_ALGORITHMS:
+            raise _Refused("limit", f"a task has at most {MAX_ALGORITHMS:,} algorithms")
+        facts.added = [known for known in facts.added if known != name]
+        facts.retired = [known for known in facts.retired if known != name]
+        (facts.added if amend.active else facts.retired).append(name)
+        kind: EventKind = "added" if amend.active else "retired"
+        event = Event(0, now, kind, facts.info.name, algorithm=name, text="on request")
+        return Outcome(Status(()), [event], changed=True)
+
+    def _status(self, query: StatusQuery, now: float) -> Outcome:
+        tasks = self._select(query.task)
+        events = [event for task in tasks if query.fresh for event in task.update_ranking(now)]
+        return Outcome(Status(tuple(task.summary(now) for task in tasks)), events)
+
+    def _select(self, name: str | None) -> list[TaskRecord]:
+        if name is None:
+            return list(self.tasks.values())
+        if name not in self.tasks:
+            raise _Refused("unknown_task", f"there is no task {name!r}; {self._known_tasks()}")
+        return [self.tasks[name]]
+
+    def _known_tasks(self) -> str:
+        return f"the CIA knows: {', '.join(self.tasks)}" if self.tasks else "no island has joined"
+
+    def _stream(self, name: str) -> Stream:
+        if name not in self._streams.open:
+            raise _Refused("unknown_stream", "this stream has not said hello")
+        return self._streams.open[name]
+
+    def _heard(self, stream: Stream, now: float) -> list[Event]:
+        island = self.tasks[stream.task].facts.islands[stream.island]
+        if stream.leftover or self._streams.open.get(island.hello.stream) is not stream:
+            return []
+        island.last_seen = now
+        if island.presence == "running":
+            return []
+        return [self._mark(island, "running", "joined", "back after a silence", now)]
+
+    def _mark(
+        self, island: IslandRecord, presence: Presence, kind: EventKind, text: str, now: float
+    ) -> Event:
+        island.presence = presence
+        hello = island.hello
+        self.tasks[hello.task.name].islands_changed()
+        return Event(
+            0, now, kind, hello.task.name, hello.island, text=text, episode=island.episodes
+        )

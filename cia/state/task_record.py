@@ -1,0 +1,220 @@
+"""What the CIA knows of one task: its islands, totals, pooled experience and best algorithm."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from yielory.cia.estimates.ranking import Estimate, rank
+from yielory.cia.estimates.relevance import telling_features
+from yielory.cia.history.history import Chronicle
+from yielory.cia.state.census import Census
+from yielory.cia.state.island_record import IslandRecord
+from yielory.cia.state.pool import Pool
+from yielory.cia.state.totals import Tally, Totals
+from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES
+from yielory.protocol.messages import Batch, Event, Shared, TaskInfo, View
+from yielory.protocol.runs import Runs, positional_names
+from yielory.protocol.summary import AlgorithmSummary, Summary
+
+# Up to this many islands every view is exact; with more, views share a recent census.
+_EXACT_CENSUS_ISLANDS = 64
+_CENSUS_SECONDS = 0.25
+# A new best is announced once it leads by this fraction, so that a tie does not fill the log.
+_CLEAR_LEAD = 0.02
+_GROWTH = 1.5
+_TELLING_SECONDS = 30.0
+_TELLING_RUNS = 3000
+
+
+class SavedPool(msgspec.Struct):
+    shared: Shared
+    serials: list[int]
+    streams: list[int]
+
+    @classmethod
+    def of(cls, pool: Pool) -> Self:
+        tags = pool.tags
+        return cls(
+            pool.export(np.arange(len(tags))), tags["serial"].tolist(), tags["stream"].tolist()
+        )
+
+
+class TaskFacts(msgspec.Struct):
+    info: TaskInfo
+    totals: Totals = msgspec.field(default_factory=Totals)
+    islands: dict[str, IslandRecord] = {}
+    added: list[str] = []
+    retired: list[str] = []
+    announced_best: str = ""
+    chronicle: Chronicle = msgspec.field(default_factory=Chronicle)
+
+
+class SavedTask(msgspec.Struct):
+    facts: TaskFacts
+    pool: SavedPool
+    instances: SavedPool
+
+
+class TaskRecord:
+    def __init__(self, facts: TaskFacts) -> None:
+        self.facts = facts
+        self.pool = Pool()
+        # One row per recent episode, whichever algorithm ran: the ranking's common sample.
+        self.instances = Pool()
+        self.ranked_at = 0.0
+        self._telling: list[int] = []
+        self._telling_as_of = (0, 0.0)  # the pool's serial, and the time
+        self.needs_ranking = True
+        self._ranking: dict[str, Estimate] = {}
+        self._census: Census | None = None
+        self._census_is_stale = False
+
+    def save(self) -> SavedTask:
+        return SavedTask(self.facts, SavedPool.of(self.pool), SavedPool.of(self.instances))
+
+    @classmethod
+    def restore(cls, saved: SavedTask) -> Self:
+        record = cls(saved.facts)
+        for pool, content in ((record.pool, saved.pool), (record.instances, saved.instances)):
+            pool.restore(content.shared, content.serials, content.streams)
+        return record
+
+    def objection(self, runs: Runs) -> str | None:
+        """Why these runs cannot be pooled with this task's, or None if they can."""
+        known, new = tuple(self.pool.feature_names.names), runs.feature_names
+        if known and new and known != new:
+            if positional_names(1) in (known[:1], new[:1]):
+                return f"it has {_describe(new)}, not {_describe(known)}"
+            if len({*known, *new}) > MAX_FEATURES:
+                return f"it brings the task to over {MAX_FEATURES:,} features"
+        if len({*self.pool.algorithms.names, *runs.algorithms}) > MAX_ALGORITHMS:
+            return f"it brings the task to over {MAX_ALGORITHMS:,} algorithms"
+        return None
+
+    def take(self, batch: Batch, island: IslandRecord, stream: int, now: float) -> None:
+        for notice in batch.notices:
+            held = notice.algorithm in island.repertoire
+            if notice.kind in ("added", "imported") and not held:
+                if len(island.repertoire) < MAX_ALGORITHMS:
+                    island.repertoire.append(notice.algorithm)
+            elif notice.kind == "removed" and held:
+                island.repertoire.remove(notice.algorithm)
+        facts, penalty = self.facts, self.facts.info.penalty
+        facts.chronicle.note_failures(batch, island.hello.island, now)
+        if batch.runs.size:
+            facts.totals.count(batch, island, penalty, now)
+            first = self.pool.serial + 1
+            self.pool.add_batch(batch.runs, island.hello.island, stream)
+            serials = range(first, self.pool.serial + 1)
+            self.instances.add_instances(batch.runs, island.hello.island, serials)
+            facts.chronicle.record(
+                batch, island, facts.totals, self.pool.feature_names, penalty, len(facts.islands)
+            )
+            self.needs_ranking = True
+            self.islands_changed()
+
+    def learn(self, shared: Shared) -> None:
+        self.pool.add_shared(shared)
+        self.needs_ranking = True
+
+    def islands_changed(self) -> None:
+        self._census_is_stale = True
+
+    def view_for(self, island: str, now: float) -> View:
+        if self._census is None or (
+            self._census_is_stale
+            and (
+                len(self.facts.islands) <= _EXACT_CENSUS_ISLANDS
+                or abs(now - self._census.taken_at) > _CENSUS_SECONDS
+            )
+        ):
+            self._census, self._census_is_stale = Census(self.facts.islands, now), False
+        return self._census.view_for(island)
+
+    def update_ranking(self, now: float) -> list[Event]:
+        """Rank afresh if there are new runs. The result announces a new best, if there is one."""
+        if self.needs_ranking:
+            self.ranked_at, self.needs_ranking = now, False
+            self._ranking = self._known_costs() or self._estimated_costs(now)
+        best, former = self._best, self.facts.announced_best
+        if best is None or best == former:
+            return []
+        if former in self._ranking and former not in self.facts.retired:
+            cost = self._ranking[former].cost
+            if cost - self._ranking[best].cost <= _CLEAR_LEAD * abs(cost):
+                return []
+        self.facts.announced_best = best
+        return [Event(0, now, "best", self.facts.info.name, algorithm=best, previous=former)]
+
+    def summary(self, now: float) -> Summary:
+        info, totals = self.facts.info, self.facts.totals
+        return Summary(
+            task=info.name,
+            unit=info.unit,
+            timeout=info.timeout,
+            penalty=info.penalty,
+            episodes=totals.episodes,
+            unsolved=totals.unsolved,
+            switches=totals.switches,
+            cost=totals.cost,
+            dearest=tuple(totals.dearest),
+            seconds=totals.seconds,
+            best=self._best,
+            algorithms={name: self._algorithm_summary(name) for name in self.algorithm_names},
+            islands={name: i.summary(now) for name, i in sorted(self.facts.islands.items())},
+            groups={group: dict(wins) for group, wins in sorted(totals.groups.items())},
+            baselines=totals.baselines,
+        )
+
+    @property
+    def algorithm_names(self) -> list[str]:
+        held = (name for island in self.facts.islands.values() for name in island.repertoire)
+        names = [*self.facts.info.algorithms, *held, *self.facts.totals.algorithms]
+        return list(dict.fromkeys([*names, *self.facts.added]))
+
+    def _estimated_costs(self, now: float) -> dict[str, Estimate]:
+        pool = self.pool
+        if not pool.serial:
+            return {}
+        # Finding the features that matter takes longer than ranking, and changes more slowly.
+        serial, when = self._telling_as_of
+        if pool.serial > _GROWTH * serial or abs(now - when) > _TELLING_SECONDS:
+            step = 1 + len(pool.rows) // _TELLING_RUNS
+            self._telling = telling_features(pool.rows[::step], pool.features[::step])
+            self._telling_as_of = (pool.serial, now)
+        return rank(pool, self.instances, self.facts.info, telling=self._telling)
+
+    def _known_costs(self) -> dict[str, Estimate]:
+        """A replayed trace records what every algorithm would have cost."""
+        totals = self.facts.totals
+        means = {name: total / totals.episodes for name, total in totals.fixed_costs.items()}
+        return {name: Estimate(mean, mean, mean) for name, mean in means.items()}
+
+    @property
+    def _best(self) -> str | None:
+        ranking = self._ranking
+        known = set(self.algorithm_names).difference(self.facts.retired)
+        active = [name for name in ranking if name in known]
+        return min(active, key=lambda name: ranking[name].cost, default=None)
+
+    def _algorithm_summary(self, name: str) -> AlgorithmSummary:
+        tally = self.facts.totals.algorithms.get(name, Tally())
+        estimate = self._ranking.get(name)
+        return AlgorithmSummary(
+            episodes=tally.episodes,
+            runs=tally.solved + tally.timeouts + tally.failures,
+            solved=tally.solved,
+            timeouts=tally.timeouts,
+            failures=tally.failures,
+            cost=tally.cost,
+            expected_cost=estimate.cost if estimate else None,
+            expected_low=estimate.low if estimate else None,
+            expected_high=estimate.high if estimate else None,
+            retired=name in self.facts.retired,
+        )
+
+
+def _describe(feature_names: tuple[str, ...]) -> str:
+    unnamed = feature_names[:1] == positional_names(1)
+    return f"{len(feature_names)} {'unnamed' if unnamed else 'named'} features"

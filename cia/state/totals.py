@@ -1,0 +1,122 @@
+"""Running totals of one task, and the events that a batch gives rise to."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from yielory.cia.state.island_record import IslandRecord
+from yielory.protocol.limits import MAX_GROUPS
+from yielory.protocol.messages import Batch, Event
+from yielory.protocol.runs import FIRST, OK, SWITCH, Runs, episode_costs
+from yielory.protocol.summary import Baselines
+
+# Further switches of a batch become one event. The stored runs keep each one's reason.
+SWITCH_EVENTS_PER_BATCH = 8
+_DEAREST = 10
+
+
+class Tally(msgspec.Struct):
+    episodes: int = 0
+    solved: int = 0
+    timeouts: int = 0
+    failures: int = 0
+    cost: float = 0.0
+
+
+class Totals(msgspec.Struct):
+    episodes: int = 0
+    unsolved: int = 0
+    switches: int = 0
+    cost: float = 0.0
+    seconds: float = 0.0
+    algorithms: dict[str, Tally] = {}
+    groups: dict[str, dict[str, int]] = {}
+    fixed_costs: dict[str, float] = {}
+    oracle_cost: float = 0.0
+    dearest: list[float] = []  # the highest costs of single episodes, highest first
+
+    def count(self, batch: Batch, island: IslandRecord, penalty: float | None, now: float) -> None:
+        runs, rows = batch.runs, batch.runs.rows
+        width = len(runs.algorithms)
+        algorithm, outcome = rows["algorithm"].astype(np.intp), rows["outcome"]
+        firsts = np.flatnonzero(rows["flags"] & FIRST)
+        switches = np.flatnonzero(rows["flags"] & SWITCH)
+        chosen = np.bincount(algorithm[firsts], minlength=width).tolist()
+        outcomes = np.bincount(3 * algorithm + outcome, minlength=3 * width).reshape(width, 3)
+        spent = np.bincount(algorithm, np.where(np.isnan(rows["cost"]), 0, rows["cost"]), width)
+        for index in np.flatnonzero(outcomes.any(axis=1)).tolist():
+            name, (solved, timeouts, failures) = runs.algorithms[index], outcomes[index].tolist()
+            tally = self.algorithms.setdefault(name, Tally())
+            tally.episodes += chosen[index]
+            tally.solved += solved
+            tally.timeouts += timeouts
+            tally.failures += failures
+            tally.cost += float(spent[index])
+            if solved:
+                island.solved_by[name] = island.solved_by.get(name, 0) + solved
+
+        costs = episode_costs(rows, penalty)
+        cost = float(costs.sum())
+        self.episodes += len(firsts)
+        self.unsolved += max(0, len(firsts) - int(outcomes[:, OK].sum()))
+        self.switches += len(switches)
+        self.cost += cost
+        highest = [*self.dearest, *np.sort(costs)[-_DEAREST:].tolist()]
+        self.dearest = sorted(highest, reverse=True)[:_DEAREST]
+        self.seconds += float(rows["seconds"].sum(dtype=float, where=np.isfinite(rows["seconds"])))
+        self._count_groups(runs)
+        if batch.hindsight:
+            self.oracle_cost += batch.hindsight.oracle
+            for name, total in batch.hindsight.fixed.items():
+                self.fixed_costs[name] = self.fixed_costs.get(name, 0.0) + total
+
+        island.count(len(firsts), cost, now)
+        island.switches += len(switches)
+        island.algorithm = runs.algorithms[algorithm[firsts[-1]]]
+        island.yielons, island.credit = float(rows["yielons"][-1]), float(rows["credit"][-1])
+        if len(switches):
+            island.reason = runs.reasons[rows["reason"][switches[-1]]]
+
+    @property
+    def baselines(self) -> Baselines | None:
+        if not self.fixed_costs:
+            return None
+        name = min(self.fixed_costs, key=self.fixed_costs.__getitem__)
+        return Baselines(name, self.fixed_costs[name], self.oracle_cost)
+
+    def _count_groups(self, runs: Runs) -> None:
+        if not runs.groups:
+            return
+        rows, width = runs.rows, len(runs.algorithms)
+        won = rows[(rows["outcome"] == OK) & (rows["group"] > 0)]
+        counts = np.bincount((won["group"].astype(np.intp) - 1) * width + won["algorithm"])
+        for cell in np.flatnonzero(counts).tolist():
+            group, name = runs.groups[cell // width], runs.algorithms[cell % width]
+            if group in self.groups or len(self.groups) < MAX_GROUPS:
+                wins = self.groups.setdefault(group, {})
+                wins[name] = wins.get(name, 0) + int(counts[cell])
+
+
+def batch_events(batch: Batch, island: IslandRecord, now: float) -> Iterator[Event]:
+    """The events in a batch that is yet to be counted. They still lack their numbers."""
+    task, name = island.hello.task.name, island.hello.island
+    runs, rows = batch.runs, batch.runs.rows
+    firsts = np.flatnonzero(rows["flags"] & FIRST)
+    for notice in batch.notices:
+        yield Event(
+            0, now, notice.kind, task, name, notice.algorithm, "", notice.text,
+            island.episodes + len(firsts), notice.count,
+        )  # fmt: skip
+    switched = np.flatnonzero(rows["flags"][firsts] & SWITCH)
+    shown = [(episode, 1) for episode in switched[: SWITCH_EVENTS_PER_BATCH - 1].tolist()]
+    if len(shown) < len(switched):
+        shown.append((int(switched[-1]), len(switched) - len(shown)))
+    for episode, count in shown:
+        row = rows[firsts[episode]]
+        before = runs.algorithms[rows["algorithm"][firsts[episode - 1]]]
+        yield Event(
+            0, now, "switch", task, name, runs.algorithms[row["algorithm"]],
+            before if episode else island.algorithm or "", runs.reasons[row["reason"]],
+            island.episodes + episode + 1, count,
+        )  # fmt: skip

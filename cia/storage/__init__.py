@@ -1,0 +1,1 @@
+"""The CIA's SQLite store, and episodes read from it."""

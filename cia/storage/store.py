@@ -1,0 +1,182 @@
+"""The CIA's SQLite file: every request that changed its state, every event, and a checkpoint.
+
+The log of requests is the truth. The checkpoint only saves replaying all of it.
+"""
+
+import contextlib
+import secrets
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+from msgspec.structs import astuple
+
+from yielory.cia.state.state import SavedState, State
+from yielory.cia.state.task_record import TaskRecord
+from yielory.protocol.errors import InputError, ProtocolError, StoreError
+from yielory.protocol.messages import REQUESTS, Batch, Event, Follow, Request
+from yielory.protocol.system.database import open_database, translated
+from yielory.protocol.system.locks import try_lock
+
+STORE_NAME = "cia.sqlite"
+FORMAT = 1
+
+_SCHEMA = """
+CREATE TABLE log (
+    id INTEGER PRIMARY KEY, time REAL, kind TEXT, task TEXT, island TEXT, frame BLOB
+);
+CREATE TABLE events (
+    number INTEGER PRIMARY KEY, time REAL, kind TEXT, task TEXT, island TEXT,
+    algorithm TEXT, previous TEXT, text TEXT, episode INTEGER, count INTEGER
+);
+CREATE TABLE checkpoint (only INTEGER PRIMARY KEY, log_id INTEGER, state BLOB);
+CREATE TABLE identity (name TEXT);
+INSERT INTO identity VALUES ('{identity}')
+"""
+
+
+class Entry(NamedTuple):
+    """One request in the log."""
+
+    time: float
+    kind: str
+    task: str
+    island: str
+    frame: bytes
+
+
+class StoredBatch(NamedTuple):
+    id: int
+    task: str
+    island: str
+    batch: Batch
+
+
+class StoreReader:
+    """Reads a run's folder, whether or not its CIA is running."""
+
+    def __init__(self, folder: Path, database: sqlite3.Connection | None = None) -> None:
+        self.path = folder / STORE_NAME
+        if database is None and not self.path.is_file():
+            raise StoreError(f"{folder} holds no run: it has no {STORE_NAME}")
+        self._database = database or open_database(self.path, FORMAT, None)
+        with translated(self.path):
+            self.identity: str = self._database.execute("SELECT name FROM identity").fetchone()[0]
+
+    def state(self) -> State:
+        state, after = State(self.identity), 0
+        with translated(self.path):
+            if found := self._database.execute("SELECT log_id, state FROM checkpoint").fetchone():
+                # One that another release wrote is simply passed over.
+                with contextlib.suppress(msgspec.DecodeError):
+                    saved = msgspec.msgpack.decode(found[1], type=SavedState)
+                    state, after = State.restore(self.identity, saved), found[0]
+            query = "SELECT time, frame FROM log WHERE id > ? ORDER BY id"
+            for time, frame in self._database.execute(query, (after,)):
+                request = self._decode(frame)
+                assert not isinstance(request, Follow)
+                state.handle(request, time, replaying=True)
+        return state
+
+    def tasks(self, name: str | None = None) -> dict[str, TaskRecord]:
+        """All the run's tasks, or the one named."""
+        tasks = self.state().tasks
+        if name is not None and name not in tasks:
+            raise InputError(f"there is no task {name!r}; this run has: {', '.join(tasks)}")
+        return tasks if name is None else {name: tasks[name]}
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Inside this, every read sees the store at one moment, though its CIA writes on."""
+        with translated(self.path), self._database:
+            self._database.execute("BEGIN")
+            yield
+
+    def batches(self, task: str | None = None, after: int = 0) -> Iterator[StoredBatch]:
+        """In order of arrival, from the first with an id above `after`."""
+        query = """SELECT id, task, island, frame FROM log
+            WHERE id > :after AND kind = 'Batch' AND (:task IS NULL OR task = :task) ORDER BY id"""
+        with translated(self.path):
+            for number, name, island, frame in self._database.execute(
+                query, {"after": after, "task": task}
+            ):
+                batch = self._decode(frame)
+                assert isinstance(batch, Batch)
+                yield StoredBatch(number, name, island, batch)
+
+    def events(self, after: int, limit: int) -> list[Event]:
+        query = "SELECT * FROM events WHERE number > ? ORDER BY number LIMIT ?"
+        with translated(self.path):
+            return [Event(*row) for row in self._database.execute(query, (after, limit))]
+
+    def recent_events(self, task: str, limit: int, after: int = 0) -> list[Event]:
+        """The last events of a task or of the CIA itself, newest first."""
+        query = """SELECT * FROM events WHERE number > ? AND task IN (?, '')
+            ORDER BY number DESC LIMIT ?"""
+        with translated(self.path):
+            return [Event(*row) for row in self._database.execute(query, (after, task, limit))]
+
+    def latest_event(self) -> int:
+        with translated(self.path):
+            return self._database.execute("SELECT max(number) FROM events").fetchone()[0] or 0
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _decode(self, frame: bytes) -> Request:
+        try:
+            return REQUESTS.decode(frame)
+        except ProtocolError as error:
+            raise StoreError(f"{self.path} is damaged: {error}") from None
+
+
+class Store(StoreReader):
+    """The one writer of a folder's store."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = try_lock(folder / "cia.lock", patience=0.3)
+        if lock is None:
+            raise StoreError(f"another CIA is using {folder}; stop it, or choose another --out")
+        self._lock = lock
+        schema = _SCHEMA.format(identity=secrets.token_hex(8))
+        try:
+            super().__init__(folder, open_database(folder / STORE_NAME, FORMAT, schema))
+        except BaseException:
+            lock.close()
+            raise
+        self._database.execute("PRAGMA synchronous = FULL")
+
+    def commit(
+        self, entries: Sequence[Entry], events: Sequence[Event], checkpoint: State | None
+    ) -> None:
+        """All of it reaches the disk, or none of it."""
+        database = self._database
+        with translated(self.path), database:
+            database.execute("BEGIN IMMEDIATE")
+            database.executemany("INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?)", entries)
+            database.executemany(
+                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (astuple(event)[1:] for event in events),
+            )
+            if checkpoint is not None:
+                database.execute(
+                    "REPLACE INTO checkpoint VALUES (1, (SELECT coalesce(max(id), 0) FROM log), ?)",
+                    (msgspec.msgpack.encode(checkpoint.save()),),
+                )
+
+    def close(self) -> None:
+        # Leaves one plain file, which opens even in a read-only folder. Readers may prevent it.
+        with contextlib.suppress(sqlite3.Error):
+            self._database.execute("PRAGMA busy_timeout = 0")
+            self._database.execute("PRAGMA journal_mode = DELETE")
+        super().close()
+        self._lock.close()

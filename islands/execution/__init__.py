@@ -1,0 +1,1 @@
+"""Running one algorithm on one instance: in this process, or in one that can be killed."""

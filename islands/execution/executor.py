@@ -1,0 +1,143 @@
+"""Runs one algorithm on one instance, and judges the run."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from yielory.islands.execution.run import Run, Runner
+from yielory.islands.selector.repertoire import Algorithm
+from yielory.protocol.errors import InputError, YieloryError
+from yielory.protocol.runs import FAILED, MAX_COST, OK, OUTCOME_NAMES, TIMED_OUT
+
+if TYPE_CHECKING:
+    from yielory.islands.execution.isolation.worker import Workers
+
+
+class UnsolvedError(YieloryError):
+    """No algorithm solved the instance. `runs` holds every attempt, each with its cause."""
+
+    runs: tuple[Run, ...] = ()
+
+
+class TimedOutError(UnsolvedError, TimeoutError):
+    """The instance's time ran out."""
+
+
+@dataclass(slots=True)
+class Solution:
+    runs: list[Run]
+    cost: float  # spent on all of them
+
+    @property
+    def winner(self) -> Run | None:
+        return self.runs[-1] if self.runs[-1].outcome == OK else None
+
+    @property
+    def failures(self) -> str:
+        return "; ".join(
+            f"{run.algorithm}: {run.cause or OUTCOME_NAMES[run.outcome]}"
+            for run in self.runs
+            if run.outcome != OK
+        )
+
+    def error(self) -> UnsolvedError:
+        kind = TimedOutError if self.runs[-1].outcome == TIMED_OUT else UnsolvedError
+        error = kind(f"no algorithm solved the instance ({self.failures})")
+        error.runs = tuple(self.runs)
+        error.__cause__ = next((run.error for run in reversed(self.runs) if run.error), None)
+        return error
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+class Executor:
+    def __init__(
+        self,
+        cost: Callable[[Run], float] | None,
+        verify: Callable[[Run], bool] | None,
+        isolate: bool,
+    ) -> None:
+        self._cost, self._verify, self._isolate = cost, verify, isolate
+        self._workers: Workers | None = None
+        self._algorithms: dict[str, Algorithm] = {}
+        self._runners: dict[str, Runner] = {}
+
+    def check(self, algorithm: Algorithm) -> None:
+        """Refuses now what would fail in the middle of a run."""
+        if self._isolate and not isinstance(algorithm, Runner):
+            self._started_workers().check(algorithm)
+
+    def add(self, name: str, algorithm: Algorithm) -> None:
+        """An algorithm is never dropped: a choice of it may still be open."""
+        if self._algorithms.get(name) is algorithm:
+            return
+        self._runners.pop(name, None)
+        if isinstance(algorithm, Runner):
+            self._runners[name] = algorithm
+        elif self._isolate:
+            self._runners[name] = self._started_workers().runner(algorithm)
+        self._algorithms[name] = algorithm
+
+    def _started_workers(self) -> "Workers":
+        if self._workers is None:
+            from yielory.islands.execution.isolation.worker import Workers
+
+            self._workers = Workers()
+        return self._workers
+
+    def run(
+        self,
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        limit: float | None,
+        is_call: bool = False,
+    ) -> tuple[Run, float]:
+        """The run, and its cost: NaN if it did not succeed and the cost is not time."""
+        if name in self._runners:
+            runner = self._runners[name]
+            run = (runner.call if is_call else runner.run)(name, args, kwargs, limit)
+        else:
+            function: Any = self._algorithms[name]
+            started = perf_counter()
+            try:
+                value = function(*args, **kwargs)
+                run = Run(name, args, value, perf_counter() - started)
+            except Exception as error:
+                run = Run(
+                    name, args, None, perf_counter() - started, FAILED, describe(error), error
+                )
+        if self._verify is not None and run.outcome == OK:
+            try:
+                if not self._verify(run):
+                    _reject(run, "its answer was rejected")
+            except Exception as error:
+                _reject(run, f"its answer made verify raise {describe(error)}")
+        if self._cost is None:
+            return run, run.seconds
+        return run, self._price(run, self._cost) if run.outcome == OK else math.nan
+
+    def close(self) -> None:
+        for runner in self._runners.values():
+            runner.close()
+        if self._workers is not None:
+            self._workers.close()
+
+    def _price(self, run: Run, price: Callable[[Run], float]) -> float:
+        given = price(run)
+        try:
+            cost = float(given)
+        except (TypeError, ValueError):
+            raise InputError(f"the cost function must return a number, not {given!r}") from None
+        if -MAX_COST <= cost <= MAX_COST:
+            return cost
+        _reject(run, f"its cost was {cost}")
+        return math.nan
+
+
+def _reject(run: Run, cause: str) -> None:
+    run.outcome, run.cause, run.value, run.commit = FAILED, cause, None, None

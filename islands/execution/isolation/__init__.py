@@ -1,0 +1,1 @@
+"""Python functions in a worker process, which sees the caller's state and can be killed."""

@@ -1,0 +1,188 @@
+"""Child processes, each in a session of its own, watched over by a reaper."""
+
+import contextlib
+import functools
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from yielory.islands.execution import reaper
+from yielory.islands.execution.stopwatch import Stopwatch
+from yielory.protocol.system import forking
+
+# A process's creation time is known only to the second.
+CLOCK_SLACK_SECONDS = 5.0
+
+
+class Children:
+    """Starts processes. All of them end on `close`, when this is collected, or when we die."""
+
+    def __init__(self, withheld: Collection[str] = ()) -> None:
+        """`withheld` names the environment variables that they are not to inherit."""
+        self._withheld = withheld
+        self._lock = threading.RLock()
+        self._brood: _ProcessGroup | None = None
+        _everyone.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Children, (self._withheld,)
+
+    def start(self, arguments: Sequence[str], **options: Any) -> "Child":
+        with self._lock:
+            if self._brood is None:
+                self._brood = _ProcessGroup()
+                self._finalizer = weakref.finalize(self, self._brood.end)
+            environment = dict(os.environb)
+            for name in self._withheld:
+                environment.pop(name.encode(), None)
+            return Child(self._brood, arguments, environment, options)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._brood is not None:
+                self._brood = None
+                self._finalizer()
+
+    def _disown(self) -> None:
+        """In a fork: these are the parent's, and our copy of the pipe would hide its death."""
+        self._lock = threading.RLock()
+        if self._brood is not None:
+            self._finalizer.detach()
+            self._brood.leaders.clear()
+            self._brood.pipe.close()
+            self._brood = None
+
+
+def _disown_all() -> None:
+    for children in _everyone:
+        children._disown()
+
+
+_everyone: weakref.WeakSet[Children] = weakref.WeakSet()
+forking.in_child(_disown_all)
+
+
+class _ProcessGroup:
+    """A reaper, and the processes that it has been told of."""
+
+    def __init__(self) -> None:
+        # Every descendant inherits this variable, so one that leaves its session is still found.
+        self.mark = f"YIELORY_CHILD_{os.urandom(8).hex()}"
+        self.since = time.time() - CLOCK_SLACK_SECONDS
+        self.leaders: set[int] = set()
+        self.numbers = itertools.count()
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-P", reaper.__file__, self.mark, str(self.since)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._reaper.stdin is not None
+        self.pipe = self._reaper.stdin
+
+    def tell(self, signed_pid: int) -> None:
+        with contextlib.suppress(BrokenPipeError, ValueError):  # it has been ended
+            self.pipe.write(b"%+d\n" % signed_pid)
+
+    def end(self) -> None:
+        reaper.kill_all(set(self.leaders), self.mark, None, self.since)
+        self._reaper.kill()
+        self._reaper.wait()
+        self.pipe.close()
+
+
+class Child:
+    def __init__(
+        self,
+        brood: _ProcessGroup,
+        arguments: Sequence[str],
+        environment: dict[bytes, bytes],
+        options: dict[str, Any],
+    ) -> None:
+        self._brood, self._number = brood, str(next(brood.numbers))
+        environment[brood.mark.encode()] = self._number.encode()
+        options.setdefault("stdin", subprocess.DEVNULL)
+        self._process = subprocess.Popen(
+            arguments, env=environment, start_new_session=True, **options
+        )
+        self.pid = self._process.pid
+        brood.leaders.add(self.pid)
+        brood.tell(self.pid)
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it ended in time."""
+        stopwatch = Stopwatch()
+        while not stopwatch.wait([self.exit_event], seconds - stopwatch.seconds):
+            if stopwatch.seconds >= seconds:
+                return False
+        return True
+
+    @functools.cached_property
+    def exit_event(self) -> int:
+        """A descriptor that can be read from the moment the process ends."""
+        try:
+            event = os.pidfd_open(self.pid)
+        except (AttributeError, OSError):  # not Linux 5.3, or a Python built for an older one
+            event, other_end = os.pipe()
+            threading.Thread(target=self._signal_exit, args=(other_end,), daemon=True).start()
+        weakref.finalize(self, os.close, event)
+        return event
+
+    def _signal_exit(self, pipe: int) -> None:
+        self._process.wait()
+        os.write(pipe, b".")
+        os.close(pipe)
+
+    def holds_more_than(self, most: int) -> bool:
+        """Whether it and its descendants have over `most` resident bytes, a shared page once."""
+        # Counting shared pages is slow, and twice, since a fork or an exit meanwhile inflates it.
+        return all(self._memory(shared_once) > most for shared_once in (False, True, True))
+
+    def _memory(self, shared_once: bool) -> int:
+        import psutil
+
+        total = 0
+        with contextlib.suppress(psutil.Error):
+            leader = psutil.Process(self.pid)
+            for process in (leader, *leader.children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    if shared_once:
+                        info = process.memory_full_info()
+                        total += getattr(info, "pss", info.uss)  # only Linux has the first
+                    else:
+                        total += process.memory_info().rss
+        return total
+
+    def end(self, search: bool = True) -> int:
+        """Kill it and its process group, and return its exit status.
+
+        `search` takes milliseconds, and also finds descendants that left the group. Without it
+        those live until their owner closes.
+        """
+        brood = self._brood
+        if self.pid in brood.leaders:
+            if search:
+                reaper.kill_all({self.pid}, brood.mark, self._number, brood.since)
+            else:
+                reaper.kill_group(self.pid)
+            # Before it is reaped, while its number cannot be anyone else's.
+            brood.leaders.discard(self.pid)
+            brood.tell(-self.pid)
+        return self._process.wait()
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    try:
+        return f"was killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+    except ValueError:
+        return f"was killed by signal {-status}"

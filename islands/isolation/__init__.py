@@ -1,1 +1,0 @@
-"""Processes that run algorithms, and that never outlive whoever started them."""

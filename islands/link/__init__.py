@@ -1,0 +1,1 @@
+"""Recording episodes and delivering them to the CIA exactly once."""

@@ -1,0 +1,1 @@
+"""An island process's work: claiming instances, solving them, and keeping the results."""

@@ -1,0 +1,1 @@
+"""`yielory audit`: whether selection would pay on a task."""

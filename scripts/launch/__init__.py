@@ -1,0 +1,1 @@
+"""Starting and supervising an archipelago, locally or on Dask."""

@@ -1,0 +1,82 @@
+"""What the launcher and the workers' islands tell each other. Dask carries it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from yielory.islands.link.recorder import PendingBatch
+from yielory.protocol.messages import Hello, TaskInfo
+from yielory.scripts.launch.config import LaunchOptions
+
+# An island reports after about this much work, so this much is all that a lost worker wastes.
+ORDER_SECONDS = 0.25
+# The most of any answers that one message carries.
+PIECE_BYTES = 8 << 20
+UNFETCHED = ".unfetched"  # ends the names of the files that did not fit in a report
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """What holds for a whole run. It names a secret's file at most, never the secret."""
+
+    plan: LaunchOptions
+    task: TaskInfo
+    repertoires: tuple[tuple[str, ...], ...]
+    directory: Path
+    cia: str
+    kernels: str
+    secret_file: Path | None
+    seed: int
+    roster: tuple[str, ...]  # the workers' addresses at the start
+    g_island: bool
+    hash_seed: str
+
+
+class Posting(NamedTuple):
+    """One island's part in a run."""
+
+    charter: RunConfig
+    name: str
+    place: int  # among the workers, from 0
+    folder: Path
+    isolate: bool
+
+
+class InstanceRef(NamedTuple):
+    """An instance of a fixed set. The island takes the item from its own copy of the task."""
+
+    name: str
+    version: str
+    position: int
+
+
+class StreamRange(NamedTuple):
+    """The next part of one of a task's streams."""
+
+    stream: str
+    done: int
+    limit: int | None
+
+
+Order = tuple[InstanceRef, ...] | StreamRange
+
+
+@dataclass
+class Report:
+    """What came of an order. It may be only partly done, or not at all."""
+
+    hello: Hello | None = None
+    drafts: list[PendingBatch] = field(default_factory=list)
+    # By their path in the run's folder: the content, or where on the worker to fetch it.
+    files: dict[str, bytes | Path] = field(default_factory=dict)
+    worker: str = ""  # its address
+    exhausted: bool = False
+    overran: bool = False  # it took more than its time
+    warning: str | None = None
+    error: str | None = None  # it ends the run
+    island: str = ""
+    log: bytes = b""
+
+    @property
+    def episodes(self) -> int:
+        return sum(draft.episodes for draft in self.drafts)

@@ -1,0 +1,1 @@
+"""Following a run, live or from its folder."""
