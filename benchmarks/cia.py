@@ -29,7 +29,7 @@ from yielory.protocol.messages import REPLIES, REQUESTS, Ack, Batch, Hello, Poll
 from yielory.protocol.runs import FIRST, LAST, ROW, SWITCH, Runs, positional_names
 from yielory.protocol.security import SECRET_VARIABLE, Secret, find_secret
 from yielory.protocol.transport import Connection
-from yielory.scripts.launch.process import Child
+from yielory.scripts.launch.process import ChildProcess
 
 ALGORITHMS = ("a", "b", "c", "d")
 Row = tuple[str, str, str]
@@ -39,8 +39,8 @@ class CIA:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         arguments = ["cia", "--bind=127.0.0.1:0", f"--out={folder}"]
-        self._child = Child("the CIA", arguments, folder / "log", {}, announces=True)
-        self.address = self._child.announcement("listening on ")
+        self._child = ChildProcess("the CIA", arguments, folder / "log", {}, pipes_output=True)
+        self.address = self._child.read_line("listening on ")
         self.process = next(p for p in psutil.Process().children() if "cia" in p.cmdline())
 
     def episodes(self) -> int:

@@ -1,9 +1,5 @@
 """The `yielory` command."""
 
-import io
-import logging
-import os
-import sys
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +7,7 @@ import click
 
 from yielory.protocol.errors import YieloryError
 from yielory.scripts.launch.lifeline import report_error
+from yielory.scripts.logs import configure_output
 from yielory.scripts.text import printable
 
 COMMANDS = (
@@ -51,11 +48,6 @@ class Commands(click.Group):
             raise click.ClickException(printable(str(error), keep_lines=True)) from error
 
 
-class LogFormat(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return f"{record.levelname.capitalize()}: {printable(record.message)}"
-
-
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="yielory", prog_name="yielory")
 def main() -> None:
@@ -63,14 +55,7 @@ def main() -> None:
 
     Start with `yielory up`, a ten-second demonstration.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks "→" must not end a run
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(LogFormat())
-    logger = logging.getLogger("yielory")
-    logger.handlers = [handler]
-    logger.propagate = False
-    logger.setLevel(os.environ.get("YIELORY_LOG", "WARNING").upper())
+    configure_output()
 
 
 if __name__ == "__main__":

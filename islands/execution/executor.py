@@ -1,13 +1,12 @@
-"""Runs one algorithm on one instance, and judges the run."""
+"""Runs one algorithm on one instance, checks its answer, and gives its cost."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from yielory.islands.execution.run import Run, Runner
-from yielory.islands.selector.repertoire import Algorithm
+from yielory.islands.execution.run import Algorithm, Run, Runner
 from yielory.protocol.errors import InputError, YieloryError
 from yielory.protocol.runs import FAILED, MAX_COST, OK, OUTCOME_NAMES, TIMED_OUT
 
@@ -60,9 +59,11 @@ class Executor:
         cost: Callable[[Run], float] | None,
         verify: Callable[[Run], bool] | None,
         isolate: bool,
+        algorithms: Iterable[Algorithm] = (),
     ) -> None:
+        self.in_process = not isolate and not all(isinstance(a, Runner) for a in algorithms)
         self._cost, self._verify, self._isolate = cost, verify, isolate
-        self._workers: Workers | None = None
+        self.workers: Workers | None = None
         self._algorithms: dict[str, Algorithm] = {}
         self._runners: dict[str, Runner] = {}
 
@@ -83,11 +84,11 @@ class Executor:
         self._algorithms[name] = algorithm
 
     def _started_workers(self) -> "Workers":
-        if self._workers is None:
+        if self.workers is None:
             from yielory.islands.execution.isolation.worker import Workers
 
-            self._workers = Workers()
-        return self._workers
+            self.workers = Workers()
+        return self.workers
 
     def run(
         self,
@@ -119,16 +120,16 @@ class Executor:
                 _reject(run, f"its answer made verify raise {describe(error)}")
         if self._cost is None:
             return run, run.seconds
-        return run, self._price(run, self._cost) if run.outcome == OK else math.nan
+        return run, self._measure_cost(run, self._cost) if run.outcome == OK else math.nan
 
     def close(self) -> None:
         for runner in self._runners.values():
             runner.close()
-        if self._workers is not None:
-            self._workers.close()
+        if self.workers is not None:
+            self.workers.close()
 
-    def _price(self, run: Run, price: Callable[[Run], float]) -> float:
-        given = price(run)
+    def _measure_cost(self, run: Run, function: Callable[[Run], float]) -> float:
+        given = function(run)
         try:
             cost = float(given)
         except (TypeError, ValueError):

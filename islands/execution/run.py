@@ -1,10 +1,14 @@
 """One run of one algorithm, and the interface of algorithms that can be stopped at a limit."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Real
+from typing import Any, TypeAlias
 
+from yielory.protocol.errors import InputError
+from yielory.protocol.limits import MAX_ALGORITHMS, check_name
 from yielory.protocol.runs import OK
 
 
@@ -46,3 +50,20 @@ class Runner(ABC):
 
     def close(self) -> None:  # noqa: B027
         """End any process that it keeps."""
+
+
+Algorithm: TypeAlias = Callable[..., Any] | Runner
+
+
+def check_algorithms(algorithms: Mapping[str, Algorithm | None], runnable: bool = True) -> None:
+    if not 0 < len(algorithms) <= MAX_ALGORITHMS:
+        raise InputError(f"give 1 to {MAX_ALGORITHMS:,} algorithms, not {len(algorithms):,}")
+    for name, algorithm in algorithms.items():
+        check_name(name, "an algorithm's name")
+        if runnable and not (callable(algorithm) or isinstance(algorithm, Runner)):
+            raise InputError(f"the algorithm {name!r} must be a function, not {algorithm!r}")
+
+
+def check_timeout(timeout: object) -> None:
+    if timeout is not None and not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
+        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")

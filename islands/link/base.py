@@ -1,4 +1,4 @@
-"""An island's tie to its CIA, and the kind that ties it to one in memory."""
+"""The interface between an island and its CIA, and the link to a CIA in memory."""
 
 import time
 from abc import ABC, abstractmethod
@@ -8,7 +8,7 @@ from functools import partial
 from typing import Protocol
 
 from yielory.islands.link.recorder import PendingBatch
-from yielory.islands.selector.shield import shielded
+from yielory.islands.link.uninterrupted import uninterrupted
 from yielory.protocol.errors import YieloryError
 from yielory.protocol.messages import Batch, Goodbye, Hello, Poll, Reply, View
 
@@ -27,7 +27,7 @@ class InMemoryCIA(Protocol):
 
 
 class Link(ABC):
-    """Carries drafts from `drain` to the CIA, and puts its views in `inbox`."""
+    """Carries batches from `drain` to the CIA, and puts its views in `inbox`."""
 
     error: YieloryError | None = None  # a refusal that retrying cannot cure
     logs_error = True  # False if its owner looks at `error` and raises it
@@ -42,7 +42,7 @@ class Link(ABC):
         return True
 
     @abstractmethod
-    def hurry(self) -> None:
+    def flush_soon(self) -> None:
         """Take what has been recorded soon. Called with the selector's lock held."""
 
     def catch_up(self) -> None:  # noqa: B027
@@ -69,16 +69,16 @@ class LocalLink(Link):
         self._cia = cia
         self._sent = 0
         self._unsent: list[PendingBatch] = []
-        shielded(partial(cia.request, hello))
+        uninterrupted(partial(cia.request, hello))
 
-    def hurry(self) -> None:
+    def flush_soon(self) -> None:
         self.flush()
 
     def flush(self) -> None:
         self._unsent += self._drain()
         while self._unsent:  # if this is interrupted, the CIA knows a repeat by its number
             batch = self._unsent[0].batch(self.hello.stream, self._sent + 1, time.time())
-            shielded(partial(self._cia.request, batch))
+            uninterrupted(partial(self._cia.request, batch))
             self._sent, self._unsent = self._sent + 1, self._unsent[1:]
 
     def sync(self, timeout: float) -> bool:

@@ -29,7 +29,7 @@ class Delivery:
         self.acknowledged = self._sent = self.discarded = acknowledged
         self.spooled = spooled
         self.is_complete = False  # no batch will be added, so a goodbye follows the last
-        self.greeted = False
+        self.is_open = False
         self.closed = False
         self._in_memory: dict[int, bytes] = {}
         self._in_flight: dict[int, int] = {}  # number -> bytes
@@ -43,7 +43,7 @@ class Delivery:
 
     @property
     def all_sent(self) -> bool:
-        return self.greeted and self._sent == self.spooled
+        return self.is_open and self._sent == self.spooled
 
     @property
     def bytes_in_memory(self) -> int:
@@ -68,12 +68,12 @@ class Delivery:
         ):
             # Perhaps only a slow line, which resending at a steady pace would choke.
             self._stall_allowed = min(2 * self._stall_allowed, _LONGEST_STALL_SECONDS)
-            self.start_over()
-        if not self.greeted or (self.is_complete and self.is_delivered):
+            self.rewind()
+        if not self.is_open or (self.is_complete and self.is_delivered):
             if now >= self._retry_at:
                 self._retry_at = now + RETRY_SECONDS
                 hello = replace(self.hello, delivered=self.acknowledged)
-                yield REQUESTS.encode(Goodbye(hello.stream) if self.greeted else hello)
+                yield REQUESTS.encode(Goodbye(hello.stream) if self.is_open else hello)
             return
         while (
             self._sent < min(self.spooled, self.acknowledged + MAX_UNACKNOWLEDGED)
@@ -101,11 +101,11 @@ class Delivery:
         if self.is_delivered:
             self._stall_allowed = STALL_SECONDS
         self.closed |= ack.closed
-        if not self.greeted:
-            self.greeted, self._retry_at = True, 0.0
+        if not self.is_open:
+            self.is_open, self._retry_at = True, 0.0
         return bool(newly) or ack.closed
 
-    def start_over(self) -> None:
-        self.greeted = False
+    def rewind(self) -> None:
+        self.is_open = False
         self._sent = self.acknowledged
         self._in_flight.clear()

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from yielory.islands.policies import Attempt
-from yielory.islands.selector.features import FeatureColumns
-from yielory.islands.work.result import Result
 from yielory.protocol.limits import (
     MAX_ALGORITHMS,
     MAX_GROUPS,
@@ -37,7 +35,7 @@ class Note:
 
     group: str | None = None
     hindsight: Mapping[str, float] | None = None
-    result: Result | None = None
+    result: Any = None  # for the spool to store with its batch; its `instance` is a name
 
 
 @dataclass
@@ -48,7 +46,7 @@ class PendingBatch:
     episodes: int
     notices: tuple[Notice, ...]
     hindsight: Hindsight | None
-    results: list[Result] = field(default_factory=list)
+    results: list[Any] = field(default_factory=list)
 
     def batch(self, stream: str, number: int, now: float) -> Batch:
         named = len(self.results) == self.episodes
@@ -62,11 +60,11 @@ class Recorder:
     An episode is added, and a buffer is replaced, in one step, so an interrupt cannot split either.
     """
 
-    def __init__(self, columns: FeatureColumns) -> None:
+    def __init__(self, feature_names: Callable[[], tuple[str, ...]]) -> None:
         self.on_full: Callable[[], object] = lambda: None
-        self._columns = columns
-        self._drafts: list[PendingBatch] = []
-        self._buffer = _Buffer(columns.names)
+        self._feature_names = feature_names
+        self._batches: list[PendingBatch] = []
+        self._buffer = _Buffer(feature_names())
 
     def record(
         self,
@@ -105,8 +103,8 @@ class Recorder:
 
     def drain(self) -> list[PendingBatch]:
         self._cut()
-        drafts, self._drafts = self._drafts, []
-        return drafts
+        batches, self._batches = self._batches, []
+        return batches
 
     def _fit(self, features: Sequence[float]) -> Sequence[float]:
         if len(features) > self._buffer.width:
@@ -114,8 +112,8 @@ class Recorder:
         return [*features, *[math.nan] * (self._buffer.width - len(features))]
 
     def _cut(self) -> None:
-        full = [self._buffer.draft()] if self._buffer.cells or self._buffer.notices else []
-        self._drafts, self._buffer = self._drafts + full, _Buffer(self._columns.names)
+        full = [self._buffer.to_batch()] if self._buffer.cells or self._buffer.notices else []
+        self._batches, self._buffer = self._batches + full, _Buffer(self._feature_names())
 
 
 class _Buffer:
@@ -134,7 +132,7 @@ class _Buffer:
         self._algorithms: dict[str, int] = {}
         self._reasons: dict[str, int] = {}
         self._groups: dict[str, int] = {}
-        self._results: list[Result] = []
+        self._results: list[Any] = []
         self._fixed_costs: dict[str, float] = {}
         self._oracle_cost = 0.0
 
@@ -167,7 +165,7 @@ class _Buffer:
             self.full_at = 0
         return code
 
-    def draft(self) -> PendingBatch:
+    def to_batch(self) -> PendingBatch:
         features = self.cells.copy()
         del features[:: 1 + self.width]
         runs = Runs(

@@ -1,17 +1,17 @@
-"""Carries spooled streams to a CIA, through any outage."""
+"""Sends spooled streams to a CIA, through any outage."""
 
 import contextlib
 import itertools
 import logging
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from yielory.islands.link.delivery import Delivery
 from yielory.islands.link.spool import Spool, UndeliveredStream
-from yielory.islands.work.run_folder import RunFolder
 from yielory.protocol.errors import OtherHostError, RefusedError, StoreError
 from yielory.protocol.messages import REPLIES, Ack, Refusal, View
 from yielory.protocol.security import Secret
@@ -35,18 +35,18 @@ class BatchSender:
         address: str,
         secret: Secret | None,
         spool: Spool,
-        leftovers: Iterable[UndeliveredStream],
+        undelivered: Iterable[UndeliveredStream],
     ) -> None:
         self.connection = Connection(address, secret)
         self.deliveries = deque(
             Delivery(replace(left.hello, leftover=True), left.first - 1, left.last)
-            for left in leftovers
+            for left in undelivered
         )
         for delivery in self.deliveries:
             delivery.is_complete = True
-        self.trouble: str | None = None  # why the CIA is not taking batches
-        self.has_heard = False
-        self.setbacks = 0  # after each, what was sent before may never be answered
+        self.outage: str | None = None  # why the CIA is not taking batches
+        self.has_had_reply = False
+        self.resets = 0  # after each, what was sent before may never be answered
         self.progressed_at = self._discarded_at = time.monotonic()
         self._spool = spool
         self._silence, self._silence_allowed = 0.0, _SILENCE_SECONDS
@@ -65,11 +65,11 @@ class BatchSender:
         now = time.monotonic()
         if self._reconnections != self.connection.reconnections:
             self._reconnections = self.connection.reconnections
-            self._start_over()
+            self._resend()
         if answer is None:
-            self._endure_silence(min(now - started, wait + _OVERRUN_SECONDS))
+            self._handle_silence(min(now - started, wait + _OVERRUN_SECONDS))
             return None
-        self._silence, self.has_heard = 0.0, True
+        self._silence, self.has_had_reply = 0.0, True
         reply = REPLIES.decode(answer)
         if isinstance(reply, Ack):
             self._take_ack(reply, now)
@@ -107,19 +107,19 @@ class BatchSender:
         if delivery.is_delivered:
             self._silence_allowed = _SILENCE_SECONDS
         # A CIA with a full disk still answers a hello.
-        if self.trouble and (delivery.is_delivered or not self._cannot_store):
+        if self.outage and (delivery.is_delivered or not self._cannot_store):
             log.warning("the CIA at %s is back", self.connection.address)
-            self.trouble = None
+            self.outage = None
         if delivery.closed:
             self.deliveries.remove(delivery)
             self.discard(delivery, close=True)
 
     def _take_refusal(self, refusal: Refusal) -> None:
         if refusal.code in ("unknown_stream", "name_contested", "unavailable"):
-            self._start_over()
+            self._resend()
             if refusal.code == "unavailable":
                 self._cannot_store = True
-                self._note_trouble(refusal.text)
+                self._report_outage(refusal.text)
             return
         delivery = self.deliveries[0]
         if not (delivery.hello.leftover and delivery.is_complete) or refusal.code == "version":
@@ -131,29 +131,29 @@ class BatchSender:
         else:
             log.warning("earlier batches stay in %s: %s", self._spool.path, refusal.text)
 
-    def _endure_silence(self, seconds: float) -> None:
+    def _handle_silence(self, seconds: float) -> None:
         self._silence = self._silence + seconds if self._expects_answers() else 0.0
-        busy = any(d.greeted and not d.is_delivered for d in self._active())
+        busy = any(d.is_open and not d.is_delivered for d in self._active())
         if self._silence < (
             self._silence_allowed * self._deadline_factor() if busy else _SILENCE_SECONDS
         ):
             return
         if busy:  # perhaps only a slow line, on which starting afresh each time would never end
             self._silence_allowed = min(2 * self._silence_allowed, _LONGEST_SILENCE_SECONDS)
-        self._note_trouble(self.connection.absence("CIA"))
+        self._report_outage(self.connection.absence("CIA"))
         self._silence = 0.0
         self.connection.reset()
-        self._start_over()
+        self._resend()
 
-    def _start_over(self) -> None:
-        self.setbacks += 1
+    def _resend(self) -> None:
+        self.resets += 1
         for delivery in self._active():
-            delivery.start_over()
+            delivery.rewind()
 
-    def _note_trouble(self, text: str) -> None:
-        if self.trouble is None:
+    def _report_outage(self, text: str) -> None:
+        if self.outage is None:
             log.warning("%s; working on, and spooling what happens until it is back", text)
-        self.trouble = text
+        self.outage = text
 
     def _discard_acknowledged(self, now: float) -> None:
         if now - self._discarded_at > _DISCARD_SECONDS:
@@ -169,13 +169,13 @@ class BatchSender:
             self._spool.discard(delivery.hello.stream, delivery.acknowledged, close)
 
 
-def deliver_leftovers(folder: RunFolder, address: str, secret: Secret | None) -> bool:
-    """What the folder's islands that have ended had spooled. False if the CIA is away."""
-    for path in folder.spools():
+def deliver_leftovers(
+    spools: Iterable[Path], is_running: Callable[[str], bool], address: str, secret: Secret | None
+) -> bool:
+    """Deliver what islands that have ended had spooled. False if the CIA is away."""
+    for path in spools:
         with contextlib.suppress(OtherHostError), contextlib.closing(Spool(path)) as spool:
-            leftovers = [
-                left for left in spool.leftovers(None) if not folder.is_running(left.hello.island)
-            ]
-            if leftovers and not BatchSender(address, secret, spool, leftovers).finish(_PATIENCE):
+            streams = [s for s in spool.undelivered(None) if not is_running(s.hello.island)]
+            if streams and not BatchSender(address, secret, spool, streams).finish(_PATIENCE):
                 return False
     return True

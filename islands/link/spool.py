@@ -7,9 +7,8 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from yielory.islands.work.result import Result
 from yielory.protocol.messages import REQUESTS, Hello
 from yielory.protocol.system import forking
 from yielory.protocol.system.database import open_database, translated
@@ -50,8 +49,8 @@ class Spool:
         self._mutex = threading.RLock()
         _spools.add(self)
         # SQLite's own lock makes writers sleep for milliseconds; this one hands over at once.
-        self._turn = open_lock(Path(f"{path}.lock")) if path else None
-        with self._our_turn():
+        self._lock_file = open_lock(Path(f"{path}.lock")) if path else None
+        with self._write_lock():
             schema = _SCHEMA.format(identity=secrets.token_hex(8))
             self._database = open_database(path, FORMAT, schema)
             # Survives any crash of the process. A power cut may undo the last moments.
@@ -63,7 +62,7 @@ class Spool:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._our_turn(), self._database:
+        with self._write_lock(), self._database:
             self._database.execute("BEGIN IMMEDIATE")
             yield self._database
 
@@ -80,7 +79,7 @@ class Spool:
             )
 
     def put(
-        self, hello: Hello, number: int, frame: bytes, episodes: int, results: Sequence[Result]
+        self, hello: Hello, number: int, frame: bytes, episodes: int, results: Sequence[Any]
     ) -> None:
         with self.transaction() as database:
             database.execute("INSERT INTO batches VALUES (?, ?, ?)", (hello.stream, number, frame))
@@ -91,13 +90,13 @@ class Spool:
             )
             self._store_results(database, results)
 
-    def prepare_results(self, results: Sequence[Result]) -> None:
+    def prepare_results(self, results: Sequence[Any]) -> None:
         """Call it before `put`, for as many results at once as there are."""
 
-    def discard_results(self, results: Sequence[Result]) -> None:
+    def discard_results(self, results: Sequence[Any]) -> None:
         """Call it for results that will never be `put`."""
 
-    def _store_results(self, database: sqlite3.Connection, results: Sequence[Result]) -> None:
+    def _store_results(self, database: sqlite3.Connection, results: Sequence[Any]) -> None:
         """Only a ledger keeps them."""
 
     def get(self, stream: str, number: int) -> bytes | None:
@@ -118,25 +117,25 @@ class Spool:
 
     def _shrink(self) -> None:
         """Give back the room that a long outage took."""
-        with self._our_turn():
+        with self._write_lock():
             (free,) = self._database.execute("PRAGMA freelist_count").fetchone()
             (pages,) = self._database.execute("PRAGMA page_count").fetchone()
             if self.path and free > max(_SPARE_PAGES, 0.9 * pages):
                 self._database.execute("VACUUM")
 
-    def leftovers(self, island: str | None) -> list[UndeliveredStream]:
+    def undelivered(self, island: str | None) -> list[UndeliveredStream]:
         """One island's, or everyone's, oldest first. Those islands must not be running."""
         query = """SELECT hello, coalesce(min(number), 1), coalesce(max(number), 0)
             FROM streams LEFT JOIN batches USING (stream)
             WHERE :island IS NULL OR island = :island GROUP BY stream ORDER BY streams.rowid"""
         with self.reading() as database:
             found = database.execute(query, {"island": island}).fetchall()
-        leftovers = []
+        undelivered = []
         for frame, first, last in found:
             hello = REQUESTS.decode(frame)
             assert isinstance(hello, Hello)
-            leftovers.append(UndeliveredStream(hello, first, last))
-        return leftovers
+            undelivered.append(UndeliveredStream(hello, first, last))
+        return undelivered
 
     def progress(self, island: str) -> Progress:
         query = "SELECT episodes, exhausted FROM progress WHERE island = ?"
@@ -150,12 +149,12 @@ class Spool:
     def close(self) -> None:
         with self._mutex:
             self._database.close()
-            if self._turn:
-                self._turn.close()
+            if self._lock_file:
+                self._lock_file.close()
 
     @contextlib.contextmanager
-    def _our_turn(self) -> Iterator[None]:
-        turn = locked(self._turn) if self._turn else contextlib.nullcontext()
+    def _write_lock(self) -> Iterator[None]:
+        turn = locked(self._lock_file) if self._lock_file else contextlib.nullcontext()
         with self._mutex, translated(self.path), turn:
             yield
 
@@ -165,8 +164,8 @@ _spools: "weakref.WeakSet[Spool]" = weakref.WeakSet()
 
 def _after_fork_in_child() -> None:
     while _spools:
-        if turn := _spools.pop()._turn:
-            turn.close()  # or the parent's lock could outlive the parent
+        if lock_file := _spools.pop()._lock_file:
+            lock_file.close()  # or the parent's lock could outlive the parent
 
 
 # A thread caught inside SQLite would leave the library's own mutexes locked in the child.

@@ -1,306 +1,126 @@
-"""One island's learning parts, and how they are put together, saved and joined to a CIA.
-
-`Selector` adds the deciding. Nothing here runs once per episode.
-"""
+"""A selector's parts in one process. A copy in another process gets parts of its own."""
 
 import copy
-import logging
-import math
+import itertools
+import os
+import secrets
+import socket
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any, Self
-
-import numpy as np
+from typing import NamedTuple
 
 from yielory.islands.execution.executor import Executor
-from yielory.islands.execution.run import Runner
-from yielory.islands.link.base import INBOX_LENGTH, InMemoryCIA
-from yielory.islands.link.recorder import Recorder
 from yielory.islands.link.spool import Spool
-from yielory.islands.policies import Policy, Setting, make_policy
-from yielory.islands.selector import copies
-from yielory.islands.selector.features import FeatureColumns
-from yielory.islands.selector.handovers import Handovers
+from yielory.islands.policies import make_policy
+from yielory.islands.selector import state_file
+from yielory.islands.selector.chooser import Chooser
+from yielory.islands.selector.follow_ups import FollowUps
 from yielory.islands.selector.options import Options
-from yielory.islands.selector.repertoire import Algorithm, Repertoire
-from yielory.islands.selector.resources import (
-    CLOSE_PATIENCE_SECONDS,
-    IslandIdentity,
-    Resources,
-    unique_name,
-)
-from yielory.islands.selector.shield import shielded
-from yielory.islands.selector.state_file import (
-    FORMAT,
-    UNCHECKED_FORMAT,
-    SavedSelector,
-    damaged,
-    pack,
-    unpack,
-)
-from yielory.islands.tasks.task import task_info
-from yielory.protocol.errors import InputError, StoreError
-from yielory.protocol.messages import NoticeKind, TaskInfo, View
+from yielory.islands.selector.repertoire import Repertoire
+from yielory.islands.selector.resources import Resources
+from yielory.protocol.errors import InputError
+from yielory.protocol.limits import MAX_NAME_LENGTH, clip
+from yielory.protocol.system import forking
 
-log = logging.getLogger(__name__)
+_numbers = itertools.count(1)
+_islands: weakref.WeakValueDictionary[str, "Island"] = weakref.WeakValueDictionary()
 
-SYNC_SECONDS = 10.0
+
+class Blueprint(NamedTuple):
+    """What an island is made from."""
+
+    repertoire: Repertoire
+    options: Options
+    learned: bytes | None = None  # by the original, if this is a copy
 
 
 class Island:
-    policy: Policy
-    name: str
-    # Asked for the code of an algorithm that the operator added and this island lacks.
-    find_algorithm: Callable[[str], Algorithm | None] | None = None
+    """One that `is_dormant` has been copied or inherited, and is replaced when it is first used.
 
-    def _create(self) -> None:
-        """What lasts even if this becomes a copy."""
-        self._lock = threading.RLock()
-        # Done before the next choice. Each can be repeated, and stays here until it has been done
-        # to its end, so a KeyboardInterrupt cannot leave the island's parts out of step.
-        self._chores: deque[Callable[[], object]] = deque()
+    So a copy that is never used joins no CIA. Dask's scheduler, for one, unpickles selectors.
+    """
 
-    def _set_up(
+    def __init__(
         self,
-        repertoire: Repertoire,
-        options: Options,
+        blueprint: Blueprint,
+        lock: threading.RLock,
         spool: Spool | None = None,
-        carried: bytes | None = None,
+        is_dormant: bool = False,
     ) -> None:
-        """`carried` is what the original had learned, if this is a copy."""
-        self._repertoire, self._options = repertoire, options
-        self._inbox: deque[View] = deque(maxlen=INBOX_LENGTH)
-        self._timeout = None if options.timeout is None else float(options.timeout)
-        self._incumbent: str | None = None
-        self._added_on_request: set[str] = set()
-        self.switches = 0
+        repertoire, options, learned = blueprint
+        self.options, self.lock, self.is_dormant = options, lock, is_dormant
+        self.name = _name(options, is_copy=learned is not None)
+        self.token = secrets.token_hex(8)  # tells its copies from other selectors'
+        if isinstance(policy := options.policy, str):
+            policy = make_policy(policy)
+        elif hasattr(policy, "setting"):
+            raise InputError("this policy object already serves a selector; make another")
+        else:  # copies start from the object as it is now, before it is tied to this island
+            self.options = replace(options, policy=copy.deepcopy(policy))
 
+        functions = repertoire.functions.values()
         isolate = options.isolate or options.timeout is not None
-        functions = {name: a for name, a in repertoire.catalogue.items() if a is not None}
-        self._in_process = not isolate and not all(
-            isinstance(a, Runner) for a in functions.values()
+        self.executor = Executor(options.cost, options.verify, isolate, functions)
+        if learned is None:
+            for function in functions:
+                self.executor.check(function)
+        self.chooser = chooser = Chooser(
+            self.name, policy, repertoire, options, self.executor, lock
         )
-        self._handover = not self._in_process if options.handover is None else options.handover
-        self._executor = Executor(options.cost, options.verify, isolate)
-
-        cia, policy = options.cia, options.policy
-        self.name = options.name or (
-            unique_name() if isinstance(cia, str) else cia.new_name() if cia else "island"
-        )
-        self._columns = FeatureColumns()
-        self._recorder = Recorder(self._columns) if cia else None
-        self._notify = self._recorder.notify if self._recorder else _log_notice
-        self.policy = make_policy(policy) if isinstance(policy, str) else policy
-        if not isinstance(policy, str):
-            if hasattr(policy, "setting"):
-                raise InputError("this policy object already serves a selector; make another")
-            # Copies start from the object as it is now, before it is tied to this island.
-            self._options = replace(options, policy=copy.deepcopy(policy))
-
-        self._handovers = Handovers(self.policy, self._recorder, self._chores)
-        snapshot = partial(_snapshot, self.policy, self._columns)
-        self._membership = Resources(self._lock, snapshot, self._handovers.close)
-        self._membership.resources.callback(self._executor.close)
+        self.follow_ups = FollowUps(chooser.deferred)
+        self.resources = Resources(chooser, self.follow_ups, self.executor)
         try:
-            if carried is None:
-                for function in functions.values():
-                    self._executor.check(function)
-            self._start_policy(carried)
-            if cia and self._recorder:
-                self._join(cia, self._recorder, spool)
+            keeps_state = options.state is not None and not is_dormant
+            self.resources.restore(options.state if keeps_state else None, learned)
+            if options.cia and not is_dormant:
+                self.resources.connect(self.name, options, spool)
         except BaseException:
-            self._membership.close()
+            self.resources.close()
             raise
-        copies.track(self, self._membership)
+        self.resources.close_with(self)
+        _islands[self.token] = self
 
-    def _start_policy(self, carried: bytes | None) -> None:
-        options = self._options
-        self.policy.start(
-            Setting(
-                rng=np.random.default_rng(options.seed),
-                notify=self._notify,
-                island=self.name,
-                timeout=self._timeout,
-                handover=self._handover,
-                cost_is_time=options.cost is None,
-                switch_cost=float(options.switch_cost),
-                g_island=options.g_island,
-            )
-        )
-        self._repertoire_changed()
-        memory = None if options.state is None else self._membership.remember_in(options.state)
-        if stored := memory and memory.load(inherit=carried is None):
-            self._restore(*stored)
-        elif carried is not None:
-            self._restore(carried, "a copied selector")
-        if memory:
-            self._membership.start_saving()
-
-    def _restore(self, packed: bytes, origin: object) -> None:
-        learned = unpack(packed, origin)
-        if learned.policy != self.policy.name:
-            raise StoreError(
-                f"{origin} holds what the {learned.policy} policy learned, which the "
-                f"{self.policy.name} policy cannot use; give it a state file of its own"
-            )
-        self._columns.names = learned.feature_names
-        if learned.yielory_state != UNCHECKED_FORMAT:
-            return self.policy.restore(learned.knowledge)
-        try:  # without a checksum, damage shows only in use
-            with np.errstate(over="raise", invalid="raise"):
-                self.policy.restore(learned.knowledge)
-                self.policy.explain([math.nan] * len(learned.feature_names))
-        except Exception as error:
-            raise damaged(origin) from error
-
-    def _join(self, cia: str | InMemoryCIA, recorder: Recorder, spool: Spool | None) -> None:
-        options = self._options
-        info = options.task
-        if not isinstance(info, TaskInfo):
-            info = task_info(info or "task", self._timeout, options.cost is None)
-        held = tuple(self._repertoire.held)
-        papers = IslandIdentity(self.name, info, held, self.policy.name, options.g_island)
-        pools = self.policy.pools_experience
-        self._membership.join(cia, papers, recorder, self._inbox, pools, options.secret_file, spool)
-
-    @property
-    def algorithms(self) -> list[str]:
-        """The names in its repertoire."""
-        with self._lock:
-            return self._repertoire.held
-
-    def add(self, name: str, function: Algorithm | None = None) -> None:
-        """Put an algorithm in the repertoire."""
-        with self._lock:
-            self._take_up(name, function, "added", "")
-
-    def remove(self, name: str) -> None:
-        """Never choose it again. Open choices of it can still be told."""
-        with self._lock:
-            self._amend(partial(self._repertoire.remove, name))
-            self._notify("removed", name, "")
-
-    def explain(self, features: Any = None) -> dict[str, Any]:
-        """What the policy believes about an instance with these features. Changes nothing."""
-        with self._lock:
-            self._do_chores()
-            values = () if features is None else self._columns.read(features)
-            return dict(self.policy.explain(values))
-
-    def sync(self, timeout: float = SYNC_SECONDS) -> bool:
-        """Send what is pending and take in the CIA's current view. False if it did not answer."""
-        with self._lock:
-            self._catch_up()
-        answered = self._shielded(partial(self._membership.sync, timeout))
-        with self._lock:
-            self._catch_up()
-        return answered
-
-    def close(self, patience: float = CLOSE_PATIENCE_SECONDS) -> bool:
-        """Save, deliver and end any worker. False if the CIA stayed away for `patience` seconds."""
-        with self._lock:
-            if self._inbox and self._inbox[0] is copies.FORKED:
-                return True
-        delivered = self._shielded(partial(self._membership.close, patience))
-        with self._lock:
-            self._recorder = None
-            self._handovers.stop_recording()
-            self._inbox.clear()
-        return delivered
-
-    def _shielded(self, step: Callable[[], bool]) -> bool:
-        # A signal handler may call while its own thread holds the lock, which no other could get.
-        return step() if self._lock._is_owned() else shielded(step)  # type: ignore[attr-defined]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return copies.reduce(self)
-
-    def _copy_recipe(self) -> tuple[Repertoire, Options, bytes]:
-        """What a copy is made from: the same in all but its name, its luck and its role."""
-        seed = self._options.seed
-        if seed is not None:
-            seed = int(self.policy.setting.rng.spawn(1)[0].integers(1 << 62))
-        options = replace(self._options, seed=seed, g_island=False)
-        return self._repertoire, options, _snapshot(self.policy, self._columns)
-
-    def _become_copy(self, repertoire: Repertoire, options: Options, carried: bytes) -> None:
-        name = options.name and unique_name(options.name)
-        # A LocalCIA's memory is not shared with a forked process.
-        cia = options.cia if isinstance(options.cia, str) else None
-        self._set_up(repertoire, replace(options, name=name, cia=cia), None, carried)
-
-    def _do_chores(self) -> None:
-        while self._chores:
-            self._chores[0]()
-            self._chores.popleft()
-
-    def _catch_up(self) -> None:
-        self._do_chores()
-        while self._inbox:
-            try:
-                if self._inbox[0] is copies.FORKED:
-                    self._chores.append(partial(self._become_copy, *self._copy_recipe()))
-                    return self._do_chores()
-                view = self._inbox.popleft()
-            except IndexError:  # the link is replacing a stale one
-                return
-            self._follow_amendments(view.added, view.retired)
-            self.policy.share(view, self._columns.experience(view.shared))
-
-    def _follow_amendments(self, added: Iterable[str], retired: Iterable[str]) -> None:
-        repertoire = self._repertoire
-        if repertoire.retired != frozenset(retired):
-            self._amend(partial(setattr, repertoire, "retired", frozenset(retired)))
-        for name in added:
-            if name in self._added_on_request:
-                continue
-            if name not in repertoire.catalogue and repertoire.runnable:
-                try:
-                    function = self.find_algorithm(name) if self.find_algorithm else None
-                except InputError as error:
-                    function = None
-                    self._notify("failure", name, f"cannot be added here: {error}")
-                if function is None:
-                    continue
-                self._take_up(name, function, "added", "loaded from this island's disk")
-            elif name in repertoire.importable:
-                self._take_up(name, None, "added", "on request")
-            self._added_on_request.add(name)
-
-    def _take_up(self, name: str, function: Algorithm | None, kind: NoticeKind, why: str) -> None:
-        if function is not None:
-            self._executor.check(function)
-        self._amend(partial(self._repertoire.add, name, function))
-        self._notify(kind, name, why)
-
-    def _amend(self, change: Callable[[], None]) -> None:
-        self._chores.append(self._repertoire_changed)
-        try:
-            change()
-        finally:
-            self._do_chores()
-
-    def _repertoire_changed(self) -> None:
-        for name, function in self._repertoire.catalogue.items():
-            if function is not None:
-                self._executor.add(name, function)
-        held = self._repertoire.held
-        self._held = frozenset(held)
-        self.policy.set_repertoire(held, self._repertoire.importable)
+    def blueprint(self) -> Blueprint:
+        """For a copy: the same settings, but a new seed, and never the G-Island."""
+        with self.lock:
+            seed, cia = self.options.seed, self.options.cia
+            if seed is not None:
+                seed = int(self.chooser.policy.setting.rng.spawn(1)[0].integers(1 << 62))
+            if self.is_dormant and not isinstance(cia, str):
+                cia = None  # a LocalCIA's memory is not shared with a forked process
+            options = replace(self.options, seed=seed, g_island=False, cia=cia)
+            return Blueprint(self.chooser.repertoire, options, state_file.pack(self.chooser))
 
 
-def _snapshot(policy: Policy, columns: FeatureColumns) -> bytes:
-    return pack(SavedSelector(FORMAT, policy.name, columns.names, policy.save()))
+def _name(options: Options, is_copy: bool) -> str:
+    if options.name and not is_copy:
+        return options.name
+    if not options.name and not isinstance(options.cia, str):
+        return options.cia.new_name() if options.cia else "island"
+    stem = f"{options.name}@" if options.name else ""
+    # With a random part, since containers can share both host name and pid.
+    place = f"{socket.gethostname()}-{os.getpid()}-{next(_numbers)}-{secrets.token_hex(2)}"
+    return clip(stem + place, MAX_NAME_LENGTH)
 
 
-def _log_notice(kind: NoticeKind, algorithm: str, text: str) -> None:
-    log.info("%s: %r %s", kind, algorithm, text)
+def _all_islands() -> list[Island]:
+    # Iterating over the dictionary itself would fail if another thread added to it.
+    return [island for reference in _islands.valuerefs() if (island := reference()) is not None]
+
+
+def _before_fork() -> Iterator[threading.RLock]:
+    for island in _all_islands():
+        yield island.lock
+        island.chooser.policy.setting.rng.spawn(1)  # so that no two children draw the same seed
+
+
+def _after_fork_in_child() -> None:
+    for island in _all_islands():
+        island.is_dormant = True
+        island.resources.disown()
+
+
+forking.hold(forking.Rank.SELECTORS, _before_fork)
+forking.in_child(_after_fork_in_child)

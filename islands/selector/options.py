@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from yielory.islands.execution.run import Run
+from yielory.islands.execution.run import Run, check_timeout
 from yielory.islands.link.base import InMemoryCIA
 from yielory.islands.policies import Policy
-from yielory.islands.selector.repertoire import check_timeout
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import check_name
 from yielory.protocol.messages import TaskInfo

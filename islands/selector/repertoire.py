@@ -1,29 +1,9 @@
 """The algorithms that an island holds, and those that it could import."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
-from numbers import Real
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
 
-from yielory.islands.execution.run import Runner
+from yielory.islands.execution.run import Algorithm, check_algorithms
 from yielory.protocol.errors import InputError
-from yielory.protocol.limits import MAX_ALGORITHMS, check_name
-
-Algorithm: TypeAlias = Callable[..., Any] | Runner
-
-
-def check_algorithms(algorithms: Mapping[str, Algorithm | None], runnable: bool = True) -> None:
-    if not 0 < len(algorithms) <= MAX_ALGORITHMS:
-        raise InputError(f"give 1 to {MAX_ALGORITHMS:,} algorithms, not {len(algorithms):,}")
-    for name, algorithm in algorithms.items():
-        check_name(name, "an algorithm's name")
-        if runnable and not (callable(algorithm) or isinstance(algorithm, Runner)):
-            raise InputError(f"the algorithm {name!r} must be a function, not {algorithm!r}")
-
-
-def check_timeout(timeout: object) -> None:
-    if timeout is not None and not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
-        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
 
 
 class Repertoire:
@@ -58,6 +38,10 @@ class Repertoire:
         """Never empty: the work must go on even if all that it holds is retired."""
         active = [name for name in self.catalogue if name not in self.retired]
         return [name for name in active if name in self._held] or active or list(self._held)
+
+    @property
+    def functions(self) -> dict[str, Algorithm]:
+        return {name: code for name, code in self.catalogue.items() if code is not None}
 
     @property
     def importable(self) -> list[str]:

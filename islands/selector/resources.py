@@ -1,183 +1,160 @@
-"""What ties a selector to the world outside it: its CIA and its state file.
+"""What a selector holds outside itself, and must close: its link, state file and workers."""
 
-All of this belongs to one process. A copy of the selector elsewhere gets a membership of its own.
-"""
-
-import itertools
-import logging
+import multiprocessing
+import multiprocessing.util
 import os
 import secrets
 import socket
 import threading
-from collections import deque
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass
+import weakref
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-from yielory.islands.link.base import InMemoryCIA, Link, LocalLink
-from yielory.islands.link.recorder import PendingBatch, Recorder
+from yielory.islands.execution.executor import Executor
+from yielory.islands.link.base import Link, LocalLink
+from yielory.islands.link.recorder import PendingBatch
 from yielory.islands.link.spool import Spool
-from yielory.islands.selector.state_file import StateFile
-from yielory.protocol.errors import StoreError
-from yielory.protocol.limits import MAX_NAME_LENGTH, clip
-from yielory.protocol.messages import Hello, TaskInfo, View
+from yielory.islands.selector.chooser import Chooser
+from yielory.islands.selector.follow_ups import FollowUps
+from yielory.islands.selector.options import FilePath, Options
+from yielory.islands.selector.state_file import StateFile, restore
+from yielory.islands.tasks.task import task_info
+from yielory.protocol.limits import clip
+from yielory.protocol.messages import Hello, TaskInfo
 from yielory.protocol.security import find_secret
 
-log = logging.getLogger(__name__)
-
-SAVE_SECONDS = 10.0
 CLOSE_PATIENCE_SECONDS = 5.0
+_SIGTERM_PATIENCE_SECONDS = 1.0
+_FIRST_PID = os.getpid()
 
-_selectors_named = itertools.count(1)
-
-
-def unique_name(stem: str | None = None) -> str:
-    place = f"{socket.gethostname()}-{os.getpid()}-{next(_selectors_named)}"
-    # Containers can share both host name and pid.
-    return clip(f"{f'{stem}@' if stem else ''}{place}-{secrets.token_hex(2)}", MAX_NAME_LENGTH)
-
-
-@dataclass(frozen=True)
-class IslandIdentity:
-    """How an island introduces itself."""
-
-    island: str
-    task: TaskInfo
-    repertoire: tuple[str, ...]
-    policy: str
-    g_island: bool
-
-    def hello(self, owner: str) -> Hello:
-        return Hello(
-            stream=secrets.token_hex(12),
-            island=self.island,
-            owner=owner,
-            task=self.task,
-            repertoire=self.repertoire,
-            host=clip(socket.gethostname()),
-            pid=os.getpid(),
-            policy=clip(self.policy),
-            g_island=self.g_island,
-        )
+_closed_on_sigterm: weakref.WeakSet["Resources"] = weakref.WeakSet()
+# The parent's sockets and files: closing them here could disturb it, so they are never collected.
+_inherited: list["Resources"] = []
 
 
 class Resources:
     """It holds no reference to the selector, so that dropping the selector can close it."""
 
-    def __init__(
-        self,
-        lock: AbstractContextManager[object],
-        snapshot: Callable[[], bytes],
-        end_episodes: Callable[[], None],
-    ) -> None:
+    def __init__(self, chooser: Chooser, follow_ups: FollowUps, executor: Executor) -> None:
         self.link: Link | None = None
-        self.memory: StateFile | None = None
-        self._lock, self._snapshot, self._end_episodes = lock, snapshot, end_episodes
+        self.is_closed = False
+        self._chooser, self._follow_ups = chooser, follow_ups
+        self._state_file: StateFile | None = None
         self._pid = os.getpid()
-        self._closing = threading.Event()
-        self.closed = threading.Event()
-        self._saving = threading.Lock()
-        self._one_closer = threading.RLock()
-        self._saved = b""
-        self._may_save = False
-        self._spool: Spool | None = None
-        self.resources = ExitStack()  # closed last
+        self._closing = threading.RLock()
+        self._closed_last = ExitStack()
+        self._closed_last.callback(executor.close)
 
-    @property
-    def is_closed(self) -> bool:
-        return self._closing.is_set()
+    def restore(self, path: FilePath | None, learned: bytes | None) -> None:
+        """From the state file, or else from what the original of a copy had `learned`."""
+        if path is not None:
+            self._state_file = StateFile(path, self._chooser)
+            self._closed_last.callback(self._state_file.release)
+        was_stored = self._state_file and self._state_file.load(inherit=learned is None)
+        if learned is not None and not was_stored:
+            restore(self._chooser, learned, "a copied selector")
+        if self._state_file:
+            self._state_file.start_saving()
 
-    def remember_in(self, path: str | os.PathLike[str]) -> StateFile:
-        self.memory = StateFile(path)
-        self.resources.callback(self.memory.close)
-        return self.memory
-
-    def start_saving(self) -> None:
-        """Only once the file has been read: one that was refused must not be overwritten."""
-        self._may_save = True
-        threading.Thread(target=self._save_regularly, name="yielory-state", daemon=True).start()
-
-    def join(
-        self,
-        cia: str | InMemoryCIA,
-        papers: IslandIdentity,
-        recorder: Recorder,
-        inbox: deque[View],
-        pools: bool,
-        secret_file: str | os.PathLike[str] | None,
-        spool: Spool | None,
-    ) -> None:
-        lock = self._lock
+    def connect(self, name: str, options: Options, spool: Spool | None) -> None:
+        chooser, cia, info = self._chooser, options.cia, options.task
+        recorder, pools = chooser.recorder, chooser.policy.pools_experience
+        assert cia is not None and recorder is not None
+        if not isinstance(info, TaskInfo):
+            info = task_info(info or "task", chooser.timeout, options.cost is None)
 
         def drain() -> list[PendingBatch]:
-            with lock:
+            with chooser.lock:
                 return recorder.drain()
+
+        def hello(owner: str) -> Hello:
+            return Hello(
+                stream=secrets.token_hex(12),
+                island=name,
+                owner=owner,
+                task=info,
+                repertoire=tuple(chooser.repertoire.held),
+                host=clip(socket.gethostname()),
+                pid=os.getpid(),
+                policy=clip(chooser.policy.name),
+                g_island=options.g_island,
+            )
 
         if isinstance(cia, str):
             from yielory.islands.link.remote import RemoteLink
 
-            secret = find_secret(secret_file)
-            leftovers = spool.leftovers(papers.island) if spool else None
+            secret = find_secret(options.secret_file)
+            # A spool that is given may be shared with other islands.
+            owner = None if spool is None else name
             if spool is None:
-                spool = Spool(Path(f"{self.memory.path}.spool") if self.memory else None)
-                self.resources.callback(spool.close)
-            if leftovers is None:
-                leftovers = spool.leftovers(None)
-            self._spool = spool
-            hello = papers.hello(spool.identity)
-            self.link = RemoteLink(cia, secret, spool, leftovers, hello, drain, inbox, pools)
+                spool = Spool(Path(f"{self._state_file.path}.spool") if self._state_file else None)
+                self._closed_last.callback(spool.close)
+            undelivered, greeting = spool.undelivered(owner), hello(spool.identity)
+            self.link = RemoteLink(
+                cia, secret, spool, undelivered, greeting, drain, chooser.inbox, pools
+            )
         else:
-            self.link = LocalLink(cia, papers.hello(secrets.token_hex(8)), drain, inbox, pools)
-        recorder.on_full = self.link.hurry
+            self.link = LocalLink(cia, hello(secrets.token_hex(8)), drain, chooser.inbox, pools)
+        recorder.on_full = self.link.flush_soon
 
     def sync(self, timeout: float) -> bool:
-        if self.link is None or self._closing.is_set():
+        if self.link is None or self.is_closed:
             return self.link is None
         # A local link has no thread of its own to keep its batches in order.
-        with self._lock if isinstance(self.link, LocalLink) else nullcontext():
+        with self._chooser.lock if isinstance(self.link, LocalLink) else nullcontext():
             return self.link.sync(timeout)
 
-    def save(self) -> None:
-        if self.memory is None or not self._may_save:
-            return
-        with self._saving:
-            with self._lock:
-                packed = self._snapshot()
-            if packed != self._saved:
-                self.memory.save(packed)
-                self._saved = packed
-
     def close(self, patience: float = CLOSE_PATIENCE_SECONDS) -> bool:
-        """False if the CIA has not got everything."""
+        """False if the CIA has not got everything. A second call waits for the first."""
         if os.getpid() != self._pid:
             return True
-        with self._one_closer:  # a second call waits for the first, whose caller may have left
-            return self._closing.is_set() or self._close(patience)
-
-    def _close(self, patience: float) -> bool:
-        self._closing.set()
-        delivered = True
-        with ExitStack() as stack:
-            stack.callback(self.closed.set)
-            stack.enter_context(self.resources)
+        with self._closing, self._closed_last:
+            if self.is_closed:
+                return True
+            self.is_closed = True
             try:
-                with self._lock:
-                    self._end_episodes()
-                self.save()
+                with self._chooser.lock:
+                    self._follow_ups.abandon_all()
+                if self._state_file:
+                    self._state_file.stop_saving()
             finally:
-                self._may_save = False
-                if self.link is not None:
-                    delivered = self.link.close(patience)
-        if not delivered and self.link and self._spool and not self.link.error:
-            path = self._spool.path
-            fate = f"stay in {path}, and the next start delivers them" if path else "are dropped"
-            log.warning("the CIA stayed away: the episodes that it has not got %s", fate)
-        return delivered
+                delivered = self.link is None or self.link.close(patience)
+                with self._chooser.lock:
+                    self._chooser.recorder = None
+                    self._chooser.inbox.clear()
+            return delivered
 
-    def _save_regularly(self) -> None:
-        while not self._closing.wait(SAVE_SECONDS):
-            try:
-                self.save()
-            except StoreError as error:
-                log.error("%s", error)
+    def close_with(self, owner: object) -> None:
+        """Close when `owner` is collected or the process ends, a pool's worker included."""
+        # Unlike `atexit`, this also runs in a multiprocessing worker.
+        multiprocessing.util.Finalize(owner, self._close_from_any_thread, exitpriority=20)
+        is_worker = multiprocessing.parent_process() is not None or os.getpid() != _FIRST_PID
+        if is_worker and (self.link or self._state_file):
+            from yielory.islands.selector.termination import before_termination
+
+            _closed_on_sigterm.add(self)
+            before_termination(_close_all)
+
+    def disown(self) -> None:
+        """In the child of a fork."""
+        _inherited.append(self)
+        if self._state_file:
+            self._state_file.release()
+
+    def _close_from_any_thread(self) -> None:
+        # The garbage collector may call this in the very thread that closing waits for.
+        if threading.current_thread().name.startswith("yielory-"):
+            threading.Thread(target=self.close).start()
+        else:
+            self.close()
+
+
+def _close_all() -> None:
+    threads = [
+        threading.Thread(target=resources.close, args=(_SIGTERM_PATIENCE_SECONDS,), daemon=True)
+        for resources in list(_closed_on_sigterm)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()

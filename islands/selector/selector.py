@@ -1,34 +1,38 @@
 """The one decision path: programs, island processes and simulations all choose through this."""
 
 import math
+import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from yielory.islands.execution.executor import Solution
-from yielory.islands.execution.run import Run
+from yielory.islands.execution.run import Algorithm, Run
 from yielory.islands.link.base import InMemoryCIA, Link
 from yielory.islands.link.recorder import Note
 from yielory.islands.link.spool import Spool
+from yielory.islands.link.uninterrupted import uninterrupted
 from yielory.islands.policies import Attempt, Policy
-from yielory.islands.selector.choice import Choice
-from yielory.islands.selector.island import Island
+from yielory.islands.selector import copies
+from yielory.islands.selector.chooser import AlgorithmFinder
+from yielory.islands.selector.episode import Choice, Episode
+from yielory.islands.selector.island import Blueprint, Island
 from yielory.islands.selector.options import FilePath, Options
-from yielory.islands.selector.repertoire import Algorithm, Repertoire
+from yielory.islands.selector.repertoire import Repertoire
+from yielory.islands.selector.resources import CLOSE_PATIENCE_SECONDS
 from yielory.islands.tasks.task import Task
 from yielory.protocol.errors import InputError
 from yielory.protocol.messages import TaskInfo
 from yielory.protocol.runs import FAILED, MAX_COST, OK, TIMED_OUT
 
+SYNC_SECONDS = 10.0
 _MAX_SECONDS = 1e30
-# Less than this share of the timeout is not worth another attempt.
-_LEAST_SHARE = 1e-6
-_ATTEMPTS_PER_ALGORITHM = 8
-_new, _blank = tuple.__new__, object.__new__
+_new_tuple = tuple.__new__  # a named tuple's own constructor is a quarter of a settled decision
 
 
-class Selector(Island):
+class Selector:
     """Picks one of several algorithms for each instance, and learns from how it went.
 
     Given functions, call it as you would call any of them:
@@ -60,6 +64,7 @@ class Selector(Island):
         isolate: Run functions in a worker process even without a timeout.
         secret_file: The file that holds the CIA's secret. Default: the variable YIELORY_SECRET.
         spool: Where batches wait for the CIA. Default: beside `state`, or a temporary file.
+        find_algorithm: Name -> the code of an algorithm that `yielory repertoire add` asks for.
     """
 
     def __init__(
@@ -84,13 +89,16 @@ class Selector(Island):
         isolate: bool = False,
         secret_file: FilePath | None = None,
         spool: Spool | None = None,
+        find_algorithm: AlgorithmFinder | None = None,
     ) -> None:
         options = Options(
             features, cost, verify, credit, timeout, handover, isolate, policy, switch_cost,
             g_island, cia, task, name, secret_file, state, seed,
         )  # fmt: skip
-        self._create()
-        self._set_up(Repertoire(algorithms, repertoire), options, spool)
+        blueprint = Blueprint(Repertoire(algorithms, repertoire), options)
+        self._island = Island(blueprint, threading.RLock(), spool)
+        if find_algorithm:
+            self._island.chooser.find_algorithm = find_algorithm
 
     @classmethod
     def for_task(cls, task: Task, **keywords: Any) -> Self:
@@ -100,21 +108,13 @@ class Selector(Island):
         settings["task"] = task.info
         return cls(task.algorithms, **(settings | keywords))
 
-    @property
-    def link(self) -> Link | None:
-        return self._membership.link
-
-    @property
-    def runs_in_process(self) -> bool:
-        return self._in_process
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Pick, run, time, learn, and return the algorithm's value."""
-        solution = self._solve(args, kwargs, None, True)
+        solution = self.solve(args, kwargs, None, None, True)
         run = solution.runs[-1]
         if run.outcome == OK:
             return run.value
-        if self._in_process and not self._handover and run.error is not None:
+        if self.runs_in_process and not self._island.chooser.handover and run.error is not None:
             raise run.error
         raise solution.error()
 
@@ -124,90 +124,57 @@ class Selector(Island):
         kwargs: Mapping[str, Any] = {},
         annotate: Callable[[Solution], Note] | None = None,
         may_hand_over: Callable[[Run], bool] | None = None,
+        is_call: bool = False,
     ) -> Solution:
         """One whole episode. An algorithm's failure is in the result, not raised.
 
-        The arguments are left as they were by isolated functions. If anything else raises, the
-        episode is neither learned nor reported.
+        Only if it `is_call` do isolated functions write into the arguments, and is an episode
+        that another exception cuts short still learned from and reported.
         """
-        return self._solve(args, kwargs, annotate, False, may_hand_over)
-
-    def _solve(
-        self,
-        args: tuple[Any, ...],
-        kwargs: Mapping[str, Any],
-        annotate: Callable[[Solution], Note] | None,
-        is_call: bool,
-        may_hand_over: Callable[[Run], bool] | None = None,
-    ) -> Solution:
-        if not self._repertoire.runnable:
+        island = self._awake() if self._island.is_dormant else self._island
+        if not island.chooser.repertoire.runnable:
             raise InputError("this selector was given names, not functions; use ask and tell")
-        options = self._options
-        choice = self.ask(options.features(*args, **kwargs) if options.features else None)
+        options = island.options
+        features = options.features(*args, **kwargs) if options.features else None
+        with island.lock:
+            episode = Episode(island.chooser, features)
         solution = Solution([], 0.0)
-        attempts: tuple[Attempt, ...] = ()
         try:
             while True:
-                run, cost = self._executor.run(
-                    choice.algorithm, args, kwargs, choice.limit, is_call
-                )
+                name = episode.algorithm
+                run, cost = island.executor.run(name, args, kwargs, episode.limit, is_call)
                 solution.runs.append(run)
                 if cost == cost:
                     solution.cost += cost
-                attempt = _new(
-                    Attempt, (choice.algorithm, run.outcome, cost, run.seconds, choice.reason)
+                attempt = _new_tuple(
+                    Attempt, (name, run.outcome, cost, run.seconds, episode.reason)
                 )
-                attempts += (attempt,)
                 if run.outcome == OK:
                     break
-                if may_hand_over and not may_hand_over(run):
-                    with self._lock:
-                        self._notify("failure", attempt.algorithm, run.cause)
-                    break
-                with self._lock:
-                    following = self._hand_over(choice, attempt, run.cause)
+                may_go_on = may_hand_over is None or may_hand_over(run)
+                with island.lock:
+                    following = episode.hand_over(attempt, run.cause, may_go_on)
                 if following is None:
                     break
-                choice = following
+                episode = following
             credit = float(options.credit(run)) if options.credit and run.outcome == OK else None
         except BaseException:
-            if is_call and (failures := [a for a in attempts if a.outcome != OK]):
-                with self._lock:
-                    self._handovers.finish(choice, failures)
+            if is_call and episode.earlier:
+                with island.lock:
+                    episode.finish(None)
             raise
         note = annotate(solution) if annotate else None
-        with self._lock:
-            if self._recorder is None:  # nothing to record, and a call saved
-                self.policy.observe(choice.features, attempts, credit)
-            else:
-                self._handovers.finish(choice, attempts, 0, credit, note)
+        with island.lock:
+            episode.finish(attempt, credit, note)
         if run.commit and run.outcome == OK:  # only now, since `verify` needs the original input
             run.value, run.commit = run.commit(run.value), None
         return solution
 
     def ask(self, features: Any = None) -> Choice:
         """The first attempt on an instance with these features."""
-        with self._lock:
-            if self._inbox or self._chores:
-                self._catch_up()
-            values = () if features is None else self._columns.read(features)
-            algorithm, limit, reason = self.policy.choose(values)
-            if algorithm not in self._held:
-                self._import(algorithm, reason)
-            switched = False
-            if algorithm != self._incumbent:
-                switched = self._incumbent is not None
-                self.switches += switched
-                self._incumbent = algorithm
-        timeout = self._timeout
-        if limit is None or timeout is None or limit > timeout or not self._handover:
-            limit = timeout
-        # Filled in here, because a call of `__init__` would be a tenth of the time of a decision.
-        choice = _blank(Choice)
-        choice.algorithm, choice.limit, choice.reason = algorithm, limit, reason
-        choice.owner, choice.features, choice.switched = self, values, switched
-        choice.earlier = ()
-        return choice
+        island = self._awake() if self._island.is_dormant else self._island
+        with island.lock:
+            return Choice(island.chooser, features)
 
     def tell(
         self,
@@ -230,67 +197,134 @@ class Selector(Island):
         outcome = FAILED if failed else TIMED_OUT if timed_out else OK
         if type(cost) is not float or not -MAX_COST <= cost <= MAX_COST:
             cost = _as_cost(cost, outcome)
-        if seconds is None and self._timeout is None:
+        island = self._island
+        if seconds is None and island.options.timeout is None:
             seconds = math.nan
         else:
-            cost, seconds = self._time_spent(choice, outcome, cost, seconds)
-        attempt = _new(Attempt, (choice.algorithm, outcome, cost, seconds, choice.reason))
-        with self._lock:
-            if choice.owner is not self:
-                told = choice.owner is None
-                raise InputError(f"{choice} {'was told already' if told else 'is from elsewhere'}")
-            following = None if outcome == OK else self._hand_over(choice, attempt, cause)
-            if following is not None:
-                self._handovers.open(choice, following)
-            elif choice.earlier:
-                learned = self._handovers.take(choice)
-                self._handovers.finish(choice, (*choice.earlier, attempt), learned, credit)
-            elif self._recorder is not None:
-                self._handovers.finish(choice, (attempt,), 0, credit)
-            else:  # nothing to join or record, and a call saved
-                self.policy.observe(choice.features, (attempt,), credit)
-            choice.owner = None
+            cost, seconds = _time_spent(island.options, choice, outcome, cost, seconds)
+        attempt = _new_tuple(Attempt, (choice.algorithm, outcome, cost, seconds, choice.reason))
+        with island.lock:
+            if choice.is_told or choice.chooser.lock is not island.lock:
+                problem = "was told already" if choice.is_told else "is from elsewhere"
+                raise InputError(f"{choice} {problem}")
+            if choice.earlier:
+                island.follow_ups.remove(choice)
+            following = None if outcome == OK else choice.hand_over(attempt, cause)
+            if following is None:
+                choice.finish(attempt, credit)
+            else:
+                island.follow_ups.add(following)
+            choice.is_told = True
         return following
 
-    def _time_spent(
-        self, choice: Choice, outcome: int, cost: float, seconds: float | None
-    ) -> tuple[float, float]:
-        cost_is_time = seconds is None and self._options.cost is None
-        if seconds is None:
-            seconds = cost if cost_is_time else math.nan
-        if outcome == TIMED_OUT and math.isnan(seconds) and choice.limit is not None:
-            seconds = choice.limit
-            cost = seconds if cost_is_time else cost
-        return cost, math.nan if math.isnan(seconds) else min(max(seconds, 0.0), _MAX_SECONDS)
+    def add(self, name: str, function: Algorithm | None = None) -> None:
+        """Put an algorithm in the repertoire."""
+        with self._island.lock:
+            self._island.chooser.add(name, function, "added", "")
 
-    def _hand_over(self, choice: Choice, attempt: Attempt, cause: str) -> Choice | None:
-        if attempt.outcome == FAILED:
-            self._notify("failure", attempt.algorithm, cause or "failed")
-        attempts = (*choice.earlier, attempt)
-        most = _ATTEMPTS_PER_ALGORITHM * len(self._repertoire.catalogue)
-        if not self._handover or len(attempts) >= most:
-            return None
-        remaining = self._timeout
-        if self._timeout is not None:
-            remaining = self._timeout - sum(a.seconds for a in attempts if a.seconds > 0)
-            if remaining <= _LEAST_SHARE * self._timeout:
-                return None
-        decision = self.policy.hand_over(choice.features, attempts, remaining)
-        if decision is None:
-            return None
-        algorithm, limit, reason = decision
-        if algorithm not in self._held:
-            self._import(algorithm, reason)
-        limit = remaining if limit is None or remaining is None else min(limit, remaining)
-        return Choice(algorithm, limit, reason, self, choice.features, choice.switched, attempts)
+    def remove(self, name: str) -> None:
+        """Never choose it again. Open choices of it can still be told."""
+        with self._island.lock:
+            self._island.chooser.remove(name)
 
-    def _import(self, algorithm: str, reason: str) -> None:
-        self._do_chores()
-        if algorithm in self._held:
-            return
-        if algorithm not in self._repertoire.importable:
-            raise InputError(f"the policy chose {algorithm!r}, which this island cannot run")
-        self._take_up(algorithm, None, "imported", reason)
+    def explain(self, features: Any = None) -> dict[str, Any]:
+        """What the policy believes about an instance with these features. Changes nothing."""
+        with self._island.lock:
+            chooser = self._island.chooser
+            chooser.run_deferred()
+            values = () if features is None else chooser.columns.read(features)
+            return dict(chooser.policy.explain(values))
+
+    def sync(self, timeout: float = SYNC_SECONDS) -> bool:
+        """Send what is pending and take in the CIA's current view. False if it did not answer."""
+        island = self._awake()
+        with island.lock:
+            island.chooser.catch_up()
+        answered = self._uninterrupted(partial(island.resources.sync, timeout))
+        with island.lock:
+            island.chooser.catch_up()
+        return answered
+
+    def close(self, patience: float = CLOSE_PATIENCE_SECONDS) -> bool:
+        """Save, deliver and end any worker. False if the CIA stayed away for `patience` seconds."""
+        return self._uninterrupted(partial(self._island.resources.close, patience))
+
+    @property
+    def algorithms(self) -> list[str]:
+        """The names in its repertoire."""
+        with self._island.lock:
+            return self._island.chooser.repertoire.held
+
+    @property
+    def name(self) -> str:
+        return self._island.name
+
+    @property
+    def policy(self) -> Policy:
+        return self._island.chooser.policy
+
+    @property
+    def switches(self) -> int:
+        return self._island.chooser.switches
+
+    @property
+    def link(self) -> Link | None:
+        return self._island.resources.link
+
+    @property
+    def runs_in_process(self) -> bool:
+        return self._island.executor.in_process
+
+    @property
+    def is_closed(self) -> bool:
+        return self._island.resources.is_closed
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        names = list(self._island.chooser.repertoire.catalogue)
+        return copies.reduce(self, f"{self._island.token} {names}")
+
+    def __getstate__(self) -> Blueprint:
+        return self._island.blueprint()
+
+    def __setstate__(self, blueprint: Blueprint) -> None:
+        self._island = Island(blueprint, threading.RLock(), is_dormant=True)
+
+    def __yielory_nested__(self) -> tuple[list[Any], object]:
+        """For an isolated function that refers to this selector: what it calls, and its workers."""
+        island, options = self._island, self._island.options
+        hooks = filter(None, (options.features, options.cost, options.verify, options.credit))
+        functions = filter(callable, island.chooser.repertoire.functions.values())
+        return [*functions, *hooks], island.executor.workers
+
+    def _awake(self) -> Island:
+        with self._island.lock:
+            if self._island.is_dormant:
+                self._island = Island(self._island.blueprint(), self._island.lock)
+            return self._island
+
+    def _uninterrupted(self, step: Callable[[], bool]) -> bool:
+        # A signal handler may call while its own thread holds the lock, which no other could get.
+        is_held = self._island.lock._is_owned()  # type: ignore[attr-defined]
+        return step() if is_held else uninterrupted(step)
+
+
+def _time_spent(
+    options: Options, choice: Choice, outcome: int, cost: float, seconds: float | None
+) -> tuple[float, float]:
+    """The cost and the seconds, where one was given and stands for both."""
+    cost_is_time = seconds is None and options.cost is None
+    if seconds is None:
+        seconds = cost if cost_is_time else math.nan
+    if outcome == TIMED_OUT and math.isnan(seconds) and choice.limit is not None:
+        seconds = choice.limit
+        cost = seconds if cost_is_time else cost
+    return cost, math.nan if math.isnan(seconds) else min(max(seconds, 0.0), _MAX_SECONDS)
 
 
 def _as_cost(given: Any, outcome: int) -> float:

@@ -3,14 +3,18 @@
 import hashlib
 import itertools
 import logging
+import math
 import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgpack
 import msgspec
+import numpy as np
 
+from yielory.islands.selector.chooser import Chooser
 from yielory.protocol.errors import StoreError
 from yielory.protocol.system.files import atomic_write
 from yielory.protocol.system.locks import try_lock
@@ -19,6 +23,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 2
 UNCHECKED_FORMAT = 1  # the same without the checksum
+SAVE_SECONDS = 10.0
 _DIGEST_BYTES = 32
 
 
@@ -29,14 +34,34 @@ class SavedSelector(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     knowledge: Mapping[str, Any]
 
 
-def pack(learned: SavedSelector) -> bytes:
+def pack(chooser: Chooser) -> bytes:
+    policy = chooser.policy
+    saved = SavedSelector(FORMAT, policy.name, chooser.columns.names, policy.save())
     # The checksum is the map's last value, and covers every byte before it.
-    fields = {**msgspec.structs.asdict(learned), "checksum": bytes(_DIGEST_BYTES)}
+    fields = {**msgspec.structs.asdict(saved), "checksum": bytes(_DIGEST_BYTES)}
     body: bytes = msgpack.packb(fields)[:-_DIGEST_BYTES]
     return body + hashlib.sha256(body).digest()
 
 
-def unpack(packed: bytes, origin: object) -> SavedSelector:
+def restore(chooser: Chooser, packed: bytes, origin: object) -> None:
+    saved, policy = _unpack(packed, origin), chooser.policy
+    if saved.policy != policy.name:
+        raise StoreError(
+            f"{origin} holds what the {saved.policy} policy learned, which the "
+            f"{policy.name} policy cannot use; give it a state file of its own"
+        )
+    chooser.columns.names = saved.feature_names
+    if saved.yielory_state != UNCHECKED_FORMAT:
+        return policy.restore(saved.knowledge)
+    try:  # without a checksum, damage shows only in use
+        with np.errstate(over="raise", invalid="raise"):
+            policy.restore(saved.knowledge)
+            policy.explain([math.nan] * len(saved.feature_names))
+    except Exception as error:
+        raise damaged(origin) from error
+
+
+def _unpack(packed: bytes, origin: object) -> SavedSelector:
     try:
         fields = msgpack.unpackb(packed)
         found = fields["yielory_state"]
@@ -61,7 +86,10 @@ def damaged(origin: object) -> StoreError:
 class StateFile:
     """One selector's own file. While `state` is in use, copies take `state.1` and so on."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], chooser: Chooser) -> None:
+        self._chooser = chooser
+        self._saved: bytes | None = None  # what was last written; None while saving is off
+        self._saving, self._stopping = threading.Lock(), threading.Event()
         self._first = Path(path).expanduser().resolve()
         if self._first.is_dir():
             self._first /= "state"
@@ -75,23 +103,51 @@ class StateFile:
         except OSError as error:
             raise StoreError(f"cannot keep state at {path}: {error.strerror}") from None
 
-    def load(self, inherit: bool) -> tuple[bytes, Path] | None:
-        """This slot's own state, and its file. A new slot may inherit the first one's."""
+    def load(self, inherit: bool) -> bool:
+        """False if nothing is stored. A new slot may inherit the first one's state."""
         for path in (self.path, self._first)[: 1 + inherit]:
             try:
-                return path.read_bytes(), path
+                packed = path.read_bytes()
             except FileNotFoundError:
                 continue
             except OSError as error:
                 raise StoreError(f"cannot read state from {path}: {error.strerror}") from None
-        return None
+            restore(self._chooser, packed, path)
+            return True
+        return False
 
-    def save(self, packed: bytes) -> None:
+    def start_saving(self) -> None:
+        """Only once the file has been read: one that was refused must not be overwritten."""
+        self._saved = b""
+        threading.Thread(target=self._save_regularly, name="yielory-state", daemon=True).start()
+
+    def stop_saving(self) -> None:
+        """After one last save."""
+        self._stopping.set()
+        with self._saving:
+            try:
+                self._save()
+            finally:
+                self._saved = None
+
+    def release(self) -> None:
+        self._lock.close()
+
+    def _save_regularly(self) -> None:
+        while not self._stopping.wait(SAVE_SECONDS):
+            try:
+                with self._saving:
+                    self._save()
+            except StoreError as error:
+                log.error("%s", error)
+
+    def _save(self) -> None:
+        with self._chooser.lock:
+            if self._saved is None or (packed := pack(self._chooser)) == self._saved:
+                return
         try:
             with atomic_write(self.path) as file:
                 file.write(packed)
         except OSError as error:
             raise StoreError(f"cannot save state to {self.path}: {error.strerror}") from None
-
-    def close(self) -> None:
-        self._lock.close()
+        self._saved = packed

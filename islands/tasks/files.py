@@ -1,10 +1,12 @@
-"""Reading the text files that describe a task."""
+"""The files that describe a task, and those that mark the folder of a run."""
 
 from pathlib import Path
 
 from yielory.protocol.errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
+# A folder with both holds a run, and its files are never a task's inputs.
+MANIFEST, MANIFEST_LOCK = "run.json", "islands/manifest.lock"
 
 
 def read_text(path: Path) -> str:

@@ -24,8 +24,10 @@ class TaskSource:
     feature_columns: tuple[str, ...] = ()  # of a CSV trace
     timeout: float | None = None  # in place of the task's own
 
-    def load(self) -> Task:
+    def load(self, is_sharded: bool = False) -> Task:
         task, name = self._find()
+        if is_sharded and not task.is_fixed:
+            raise InputError("--shard splits a fixed set of instances, and this task has a stream")
         return dataclasses.replace(
             task,
             name=task.name or clip(name, MAX_NAME_LENGTH),

@@ -8,17 +8,13 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from yielory.islands.execution.run import Run
-from yielory.islands.selector.repertoire import Algorithm, check_algorithms, check_timeout
+from yielory.islands.execution.run import Algorithm, Run, check_algorithms, check_timeout
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import check_name, clip
 from yielory.protocol.messages import TaskInfo
+from yielory.protocol.runs import PENALTY_FACTOR
 
 Stream = Callable[[np.random.Generator], Iterable[Any]]
-
-
-# An unsolved instance costs this many timeouts (PAR10), where the cost is time.
-PENALTY_FACTOR = 10
 
 
 def task_info(name: str, timeout: float | None, cost_is_time: bool) -> TaskInfo:

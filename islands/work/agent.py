@@ -1,6 +1,5 @@
 """An island's agent: takes instances one after another, and has its selector solve each."""
 
-import itertools
 import logging
 import math
 import time
@@ -19,6 +18,7 @@ from yielory.islands.link.remote import RemoteLink
 from yielory.islands.selector.selector import Selector
 from yielory.islands.tasks.task import Task
 from yielory.islands.work import answers
+from yielory.islands.work.batch_size import BatchSizer
 from yielory.islands.work.fingerprints import confirm, fingerprint
 from yielory.islands.work.instances import Instance
 from yielory.islands.work.result import Result
@@ -30,10 +30,10 @@ log = logging.getLogger(__name__)
 
 SYNC_SECONDS = 3.0
 # Instances are claimed about this much work at a time: one by one unless they are tiny.
-_HAND_SECONDS = 0.01
-_LARGEST_HAND = 256
+_BATCH_SECONDS = 0.01
+_LARGEST_BATCH = 256
 # A replayed instance stands for minutes of work, in which a real island would hear from the CIA.
-_REPLAY_HAND = 4
+_REPLAY_BATCH = 4
 # When a whole job is told to stop, a solver may hear it first, and end as if it had finished. So a
 # result is held for as long as it took, up to this, and is dropped if the stop comes meanwhile.
 _LONGEST_HOLD_SECONDS = 0.25
@@ -44,7 +44,7 @@ class Interrupted(BaseException):
     """Raised inside a running algorithm, to stop the island without waiting for it."""
 
 
-class Dealer(Protocol):
+class InstanceSource(Protocol):
     def claim(self, island: str, most: int) -> list[Instance]: ...
 
 
@@ -55,7 +55,7 @@ class Agent:
         assert isinstance(selector.link, RemoteLink)
         self.episodes = self.unsolved = 0
         self.stopping = False
-        # Whether `Interrupted` may be raised now: only the episode in hand would be lost.
+        # Whether `Interrupted` may be raised now: only the current episode would be lost.
         self.interruptible = False
         self._task, self._selector, self._folder, self._pace = task, selector, folder, pace
         self._link = selector.link
@@ -64,57 +64,53 @@ class Agent:
         # An algorithm in this process may keep the link's thread from ever storing a result.
         self.waits_for_results = selector.runs_in_process
 
-    def work_on_stream(self, rng: np.random.Generator, done: int, limit: int | None) -> bool:
-        """Solve the task's stream, up to `limit` more instances. True if it ran out."""
-        ended = self.work_on(itertools.islice(self.open_stream(rng, done), limit))
-        return ended and self.episodes != limit
-
     def open_stream(self, rng: np.random.Generator, done: int) -> Iterator[Any]:
         assert callable(self._task.instances)
         made = self._task.instances(rng)
         # A list can be entered where we left it. To skip in a generator could discard real work.
         yield from made[done:] if isinstance(made, Sequence) else made
 
-    def work_on(self, items: Iterator[Any], deadline: float = math.inf) -> bool:
-        """Solve items until the monotonic clock passes `deadline`. True if they ran out."""
+    def work_on_stream(
+        self, items: Iterator[Any], limit: int | None, deadline: float = math.inf
+    ) -> bool:
+        """Solve up to `limit` items, until the monotonic `deadline`. True if they ran out."""
+        last = None if limit is None else self.episodes + limit
         self._started = self._started or time.monotonic()
         annotated, end = self._task.group or self._task.hindsight, object()
-        while not self.stopping and time.monotonic() < deadline:
-            item = self._guarded(partial(next, items, end))
+        while not self.stopping and self.episodes != last and time.monotonic() < deadline:
+            item = self._run_user_code(partial(next, items, end))
             if item is end:
                 return True
             self._solve(item, (lambda _: self._note(item)) if annotated else None)  # noqa: B023
         return False
 
-    def work_on_set(self, ledger: Dealer, limit: int | None) -> None:
+    def work_on_set(self, ledger: InstanceSource, limit: int | None) -> None:
         """Solve what can be claimed, up to `limit` instances."""
         replay = self._task.hindsight is not None
-        size = _REPLAY_HAND if replay else 1
+        sizer = BatchSizer(_BATCH_SECONDS, _REPLAY_BATCH if replay else _LARGEST_BATCH)
         self._started = self._started or time.monotonic()
         while not self.stopping and self.episodes != limit:
-            most = size if limit is None else min(size, limit - self.episodes)
-            if not (hand := ledger.claim(self._selector.name, most)):
+            most = sizer.size if limit is None else min(sizer.size, limit - self.episodes)
+            if not (batch := ledger.claim(self._selector.name, most)):
                 break
             started = time.monotonic()
-            for instance in hand:
+            for instance in batch:
                 if not self.stopping:
                     self._solve_instance(instance)
             if replay or self.waits_for_results:
                 self._link.flush()
+            sizer.update(len(batch), time.monotonic() - started)
             if replay:
                 self._sync()
-            else:
-                affordable = _HAND_SECONDS * len(hand) / (time.monotonic() - started)
-                size = max(1, min(int(affordable), 2 * size, _LARGEST_HAND))
         self._link.flush()
 
     def stop(self) -> None:
         """Safe in a signal handler."""
         self.stopping = True
-        self._link.stop_storing()
+        self._link.outbox.stop()
 
     def raise_link_error(self) -> None:
-        if error := self._link.error or self._link.store_error:
+        if error := self._link.error or self._link.outbox.error:
             raise error
 
     def _solve_instance(self, instance: Instance) -> None:
@@ -138,7 +134,7 @@ class Agent:
                     require_space(self._folder.path)  # or that may be why it failed
                 seconds = time.monotonic() - started
                 share = _WAITED_SHARE if self.waits_for_results else 1.0
-                self._link.hold(min(_LONGEST_HOLD_SECONDS, share * seconds))
+                self._link.outbox.hold(min(_LONGEST_HOLD_SECONDS, share * seconds))
             task, name = self._task, self._selector.name
             return self._note(
                 instance.item, answers.keep(self._folder, task, name, instance, known, solution)
@@ -154,7 +150,7 @@ class Agent:
         instance: Instance | None = None,
     ) -> None:
         solve = partial(self._selector.solve, (item,), {}, annotate, may_hand_over)
-        solution = self._guarded(solve, instance)
+        solution = self._run_user_code(solve, instance)
         self.episodes += 1
         self.unsolved += solution.winner is None
         self.raise_link_error()
@@ -177,7 +173,7 @@ class Agent:
         if self._link.is_reachable:
             self._selector.sync(SYNC_SECONDS)
 
-    def _guarded(self, step: Callable[[], Any], instance: Instance | None = None) -> Any:
+    def _run_user_code(self, step: Callable[[], Any], instance: Instance | None = None) -> Any:
         """Run the user's code, and turn a fault in it into one line."""
         self.interruptible = True
         try:

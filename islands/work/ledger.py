@@ -144,6 +144,9 @@ class Ledger(Spool):
         with self.reading() as database:
             return max(0, int(database.execute(query, (self._shard,)).fetchone()[0]))
 
+    def has_work_left(self) -> bool:
+        return self.finished() < len(self.positions)
+
     def close(self) -> None:
         self._in_use.close()
         super().close()

@@ -5,19 +5,20 @@ import itertools
 import re
 import secrets
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, Self
 
 import msgspec
 
+from yielory.islands.link.sender import deliver_leftovers
+from yielory.islands.tasks.files import MANIFEST, MANIFEST_LOCK
 from yielory.protocol.errors import InputError, StoreError
 from yielory.protocol.messages import TaskInfo
+from yielory.protocol.security import Secret
 from yielory.protocol.system.files import atomic_write, cannot_write
 from yielory.protocol.system.locks import is_locked, locked, open_lock, try_lock
 
 FORMAT = 1
-MANIFEST = "run.json"
 ANSWERS = "answers"
 RESULTS = "results.csv"
 SUMMARY = "summary.json"
@@ -66,7 +67,7 @@ class RunFolder:
 
     @property
     def is_adopted(self) -> bool:
-        return (self.path / "islands" / "manifest.lock").exists()
+        return (self.path / MANIFEST_LOCK).exists()
 
     def check(self, task: TaskInfo) -> Manifest | None:
         """The folder's manifest, if it has one. Refuses another task's folder, changing nothing."""
@@ -105,7 +106,7 @@ class RunFolder:
         """Make it this task's folder, or check that it is. Returns the run's seed."""
         self.check(task)
         (self.path / "islands").mkdir(parents=True, exist_ok=True)
-        with open_lock(self.path / "islands" / "manifest.lock") as lock, locked(lock):
+        with open_lock(self.path / MANIFEST_LOCK) as lock, locked(lock):
             known = self.check(task)
             if known:
                 task = msgspec.structs.replace(
@@ -130,8 +131,9 @@ class RunFolder:
     def island_file(self, island: str, suffix: str) -> Path:
         return self.path / "islands" / f"{unique_file_name(island)}{suffix}"
 
-    def spools(self) -> Iterator[Path]:
-        return (self.path / "islands").glob("*.sqlite")
+    def deliver_leftovers(self, address: str, secret: Secret | None) -> bool:
+        spools = (self.path / "islands").glob("*.sqlite")
+        return deliver_leftovers(spools, self.is_running, address, secret)
 
     def lock_island(self, island: str, patience: float = 0.3) -> BinaryIO | None:
         """A lock that shows the island to be alive, or None if one of that name is here."""

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from yielory.islands.selector.selector import Selector
-from yielory.islands.tasks.task import PENALTY_FACTOR, Task
+from yielory.islands.tasks.task import Task
 from yielory.islands.tasks.traces.trace import Floats, Replay, Trace
-from yielory.protocol.runs import FAILED, OK, TIMED_OUT
+from yielory.protocol.runs import FAILED, OK, PENALTY_FACTOR, TIMED_OUT
 
 Verdict = Literal["pays", "does not pay", "unclear", "needs features"]
 

@@ -45,8 +45,6 @@ from yielory.scripts.text import counted, printable
     metavar="SECONDS",
     help="How long a finished island waits for an absent CIA.",
 )
-@click.option("--pace", type=float, default=0.0, hidden=True)
-@click.option("--gate", type=int, hidden=True)
 def command(
     task: str,
     kernels: str | None,
@@ -60,21 +58,26 @@ def command(
     """
     from yielory.islands.tasks.loader import TaskSource
     from yielory.protocol.security import SECRET_VARIABLE, find_secret
-    from yielory.scripts.launch.island import INTERRUPTED, IslandConfig, IslandProcess
+    from yielory.scripts.launch.config import IslandConfig
+    from yielory.scripts.launch.island import INTERRUPTED
+    from yielory.scripts.launch.standalone import StandaloneIsland
+    from yielory.scripts.launch.suspend import suspend_descendants_too
 
     if kernels:
         os.environ["YIELORY_KERNELS"] = kernels
     if secret := find_secret(settings["secret_file"]):
         os.environ[SECRET_VARIABLE] = secret.reveal()  # for the task's own KernelClient
-    report = IslandProcess(
-        IslandConfig(TaskSource(task, feature_columns, timeout), **settings)
-    ).run()
-    unsolved = f", {report.unsolved:,} unsolved" if report.unsolved else ""
+    suspend_descendants_too()
+    source = TaskSource(task, feature_columns, timeout)
+    island = StandaloneIsland(IslandConfig(source=source, **settings))
+    island.run()
+    episodes = counted(island.agent.episodes if island.agent else 0, "episode")
+    unsolved = f", {island.unsolved:,} unsolved" if island.unsolved else ""
     click.echo(
         printable(
-            f"{report.name} {'stopped' if report.stopped else 'finished'} after "
-            f"{counted(report.episodes, 'episode')} and {counted(report.switches, 'switch')}"
-            f"{unsolved}. Its folder is {report.folder}"
+            f"{island.name} {'stopped' if island.stopping else 'finished'} after {episodes} and "
+            f"{counted(island.selector.switches, 'switch')}{unsolved}. "
+            f"Its folder is {island.folder.path}"
         )
     )
-    sys.exit(INTERRUPTED if report.stopped else 3 if report.unsolved else 0)
+    sys.exit(INTERRUPTED if island.stopping else 3 if island.unsolved else 0)

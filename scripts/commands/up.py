@@ -66,7 +66,7 @@ def launch(source: "TaskSource", **settings: Any) -> NoReturn:
     from yielory.scripts.launch import launcher
     from yielory.scripts.launch.config import LaunchOptions
 
-    sys.exit(launcher.launch(LaunchOptions(source, **settings)))
+    sys.exit(launcher.launch(LaunchOptions(source=source, **settings)))
 
 
 @click.command()

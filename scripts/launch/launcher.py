@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from rich.console import Console
 
-from yielory.islands.link.sender import deliver_leftovers
 from yielory.islands.policies import make_policy
 from yielory.islands.tasks.task import Task
 from yielory.islands.work import answers
@@ -25,11 +24,11 @@ from yielory.protocol.summary import Summary
 from yielory.protocol.system.cores import usable_cores
 from yielory.protocol.system.files import require_space
 from yielory.protocol.system.locks import try_lock
-from yielory.scripts.launch.config import LaunchOptions
+from yielory.scripts.launch.config import LaunchOptions, RunConfig
 from yielory.scripts.launch.dask import scheduler
 from yielory.scripts.launch.island import INTERRUPTED
 from yielory.scripts.launch.lifeline import on_stop
-from yielory.scripts.launch.local import Fleet
+from yielory.scripts.launch.local import LocalBackend
 from yielory.scripts.launch.services import Services
 from yielory.scripts.launch.suspend import suspend_descendants_too
 from yielory.scripts.text import counted
@@ -37,9 +36,9 @@ from yielory.scripts.views.progress import Narrator
 from yielory.scripts.views.summary import Ending, print_summary, summary_json
 
 if TYPE_CHECKING:
-    from yielory.scripts.launch.dask.fleet import DaskFleet
+    from yielory.scripts.launch.dask.backend import DaskBackend
 
-AnyFleet: TypeAlias = "Fleet | DaskFleet"
+Backend: TypeAlias = "LocalBackend | DaskBackend"
 
 UNSOLVED = 3
 _DEFAULT_ISLANDS = 4
@@ -47,13 +46,13 @@ _LISTED_UNSOLVED = 20
 _PROGRESS_SECONDS = 0.25
 
 
-def launch(plan: LaunchOptions) -> int:
+def launch(options: LaunchOptions) -> int:
     """Returns the exit status."""
     # With --json, nothing but the summary may reach stdout, whatever the task's code prints.
-    with contextlib.redirect_stdout(sys.stderr) if plan.as_json else contextlib.nullcontext():
-        launcher = Launcher(plan, Console(highlight=False, markup=False, emoji=False))
+    with contextlib.redirect_stdout(sys.stderr) if options.as_json else contextlib.nullcontext():
+        launcher = Launcher(options, Console(highlight=False, markup=False, emoji=False))
         summary, ending = launcher.run()
-    if plan.as_json:
+    if options.as_json:
         print(summary_json(summary, ending))
     else:
         print_summary(launcher.console, summary, ending)
@@ -65,112 +64,110 @@ def launch(plan: LaunchOptions) -> int:
 
 
 class Launcher:
-    def __init__(self, plan: LaunchOptions, console: Console) -> None:
+    def __init__(self, options: LaunchOptions, console: Console) -> None:
         self.console = console
         self.failure: YieloryError | None = None  # ended the run early; what was done is kept
-        self._plan = plan
+        self._options = options
         self._narrator = Narrator(console)
         self._stopping = False
         self._feed: Feed | None = None
-        self._policy = make_policy(plan.policy, **plan.parameters)
+        self._policy = make_policy(options.policy, **options.parameters)
         with self._narrator.if_slow("Loading the task"):
-            self._task = plan.source.load()
-        if plan.shard and not self._task.is_fixed:
-            raise InputError("--shard splits a fixed set of instances, and this task has a stream")
-        self.is_endless = not self._task.is_fixed and plan.episodes is None
+            self._task = options.source.load(options.shard is not None)
+        self.is_endless = not self._task.is_fixed and options.episodes is None
 
     def run(self) -> tuple[Summary, Ending]:
-        plan, task, started = self._plan, self._task, time.monotonic()
-        lesson = plan.learn_from and _lesson_from(plan.learn_from, task)
+        options, task, started = self._options, self._task, time.monotonic()
+        lesson = options.learn_from and _experience_from(options.learn_from, task)
         with contextlib.ExitStack() as stack:
-            make_fleet, default_count = self._find_islands(stack)
-            folder = RunFolder(plan.out) if plan.out else RunFolder.new(task.info.name)
+            make_backend, default_count = self._choose_backend(stack)
+            folder = RunFolder(options.out) if options.out else RunFolder.new(task.info.name)
             resumed = _is_resumed(folder, task)
             folder.path.mkdir(parents=True, exist_ok=True)
             if not (lock := try_lock(folder.path / "run.lock")):
                 raise InputError(f"another run is using {folder.path}; stop it or change --out")
             stack.enter_context(lock)
-            folder.adopt(task.info, plan.seed)
-            ledger = Ledger(folder, FixedSet(task), plan.shard or WHOLE) if task.is_fixed else None
+            seed = folder.adopt(task.info, options.seed)
+            ledger = (
+                Ledger(folder, FixedSet(task), options.shard or WHOLE) if task.is_fixed else None
+            )
             if ledger:
                 stack.callback(ledger.close)
-                if plan.retry_unsolved:
+                if options.retry_unsolved:
                     ledger.forget_unsolved()
             services = stack.enter_context(
-                Services(folder, plan.bind, plan.secret_file, plan.dashboard)
+                Services(folder, options.bind, options.secret_file, options.dashboard)
             )
             client = services.connect()
             self._feed = client.follow(None)
             if lesson and not resumed:
                 client.request(lesson, Status)
 
-            count = plan.islands or default_count
-            self._introduce(count, folder, services, resumed)
-            g_island = (
-                self._policy.wants_g_island and count > 1
-                if plan.g_island is None
-                else plan.g_island
-            )
-            fleet = make_fleet(plan, task, count, g_island, folder, services, ledger)
+            count = options.islands or default_count
+            self._print_start(count, folder, services, resumed)
+            wanted = self._policy.wants_g_island and count > 1
+            has_g_island = wanted if options.g_island is None else options.g_island
+            run = RunConfig(options, count, has_g_island, task.repertoires, services.address, seed)
+            backend = make_backend(run, folder, services, ledger)
             on_stop(self._stop)
             suspend_descendants_too()
             with self._narrator.running(self._total(count, ledger)):
                 try:
-                    fleet.start()
-                    self._supervise(fleet, services, client, ledger)
+                    backend.start()
+                    self._supervise(backend, services, client, ledger)
                 except YieloryError as error:
                     self.failure = error
                 finally:
-                    fleet.stop()
+                    backend.stop()
                 require_space(folder.path)  # or the CIA would be waited for in vain
-                services.revive()
-                if not deliver_leftovers(folder, services.address, services.secret):
-                    services.revive()
-                    deliver_leftovers(folder, services.address, services.secret)
+                services.restart_dead()
+                if not folder.deliver_leftovers(services.address, services.secret):
+                    services.restart_dead()
+                    folder.deliver_leftovers(services.address, services.secret)
                 summaries = [s for s in client.status() if s.task == task.info.name]
-                while self._relay(client, wait=0.0):
+                while self._show_events(client, wait=0.0):
                     pass
             if self.failure and not (summaries and summaries[0].episodes):
                 raise self.failure
             if not summaries:
                 raise YieloryError("stopped before any island had started")
-            if fleet.lost and not (ledger or self.failure or self._stopping):
-                names = ", ".join(fleet.lost)
+            if backend.lost and not (ledger or self.failure or self._stopping):
+                names = ", ".join(supervisor.name for supervisor in backend.lost)
                 self.failure = YieloryError(
                     f"{names} did not finish; resume with --out {folder.path}"
                 )
-            ending = self._conclude(folder, ledger, summaries[0], time.monotonic() - started)
-        if ending.left and plan.episodes is None and not (self.failure or self._stopping):
+            ending = self._write_results(folder, ledger, summaries[0], time.monotonic() - started)
+        if ending.left and options.episodes is None and not (self.failure or self._stopping):
             self.failure = YieloryError(
                 f"the islands ended with {counted(ending.left, 'instance')} left. If the task "
                 "builds the same list in every process, run this again to go on"
             )
         return summaries[0], ending
 
-    def _find_islands(self, stack: contextlib.ExitStack) -> tuple[Callable[..., AnyFleet], int]:
-        """What makes the fleet, and how many islands it has unless the plan says."""
-        if self._plan.dask is None:
-            return Fleet, _default_islands(self._task)
-        client = stack.enter_context(scheduler.connect(self._plan.dask))
-        from yielory.scripts.launch.dask.fleet import DaskFleet
+    def _choose_backend(self, stack: contextlib.ExitStack) -> tuple[Callable[..., Backend], int]:
+        """What makes the backend, and its default number of islands."""
+        if self._options.dask is None:
+            return LocalBackend, _default_islands(self._task)
+        client = stack.enter_context(scheduler.connect(self._options.dask))
+        from yielory.scripts.launch.dask.backend import DaskBackend
 
         with self._narrator.if_slow("Waiting for a Dask worker"):
-            return partial(DaskFleet, client), scheduler.await_workers(client)
+            return partial(DaskBackend, client, self._task), scheduler.await_workers(client)
 
     def _stop(self) -> None:
         self._stopping = True
 
     def _total(self, islands: int, ledger: Ledger | None) -> int | None:
         totals = [len(ledger.positions)] if ledger else []
-        totals += [] if self._plan.episodes is None else [islands * self._plan.episodes]
+        totals += [] if self._options.episodes is None else [islands * self._options.episodes]
         return min(totals, default=None)
 
-    def _introduce(
+    def _print_start(
         self, islands: int, folder: RunFolder, services: Services, resumed: bool
     ) -> None:
-        plan, task = self._plan, self._task
+        options, task = self._options, self._task
         say = self._narrator.say
-        if plan.pace:
+        if options.pace:
             say(
                 "This is a demonstration, paced to take about 10 seconds. "
                 "With a task or --episodes, it runs at full speed."
@@ -178,7 +175,7 @@ class Launcher:
         say(
             f"{'Resuming' if resumed else 'Starting'} {task.info.name} in {folder.path}: "
             f"{counted(islands, 'island')}, {counted(len(task.algorithms), 'algorithm')}, "
-            f"{plan.policy} policy."
+            f"{options.policy} policy."
         )
         if self.is_endless:
             say("It runs until the instances run out, or until Ctrl-C.")
@@ -187,14 +184,14 @@ class Launcher:
             say(f"Dashboard at {services.dashboard}")
 
     def _supervise(
-        self, fleet: AnyFleet, services: Services, client: CIAClient, ledger: Ledger | None
+        self, backend: Backend, services: Services, client: CIAClient, ledger: Ledger | None
     ) -> None:
         events: tuple[Event, ...] = ()
         counted_at = 0.0
-        while not self._stopping and fleet.attend(events):
-            services.revive()
+        while not self._stopping and backend.poll(events):
+            services.restart_dead()
             with contextlib.suppress(UnreachableError):
-                events = self._relay(client, wait=0.05)
+                events = self._show_events(client, wait=0.05)
                 if time.monotonic() - counted_at > _PROGRESS_SECONDS:
                     counted_at = time.monotonic()
                     self._narrator.advance(ledger.finished() if ledger else self._episodes(client))
@@ -205,12 +202,12 @@ class Launcher:
         tasks = client.request(StatusQuery(fresh=False), Status).tasks
         return sum(summary.episodes for summary in tasks if summary.task == self._task.info.name)
 
-    def _relay(self, client: CIAClient, wait: float) -> tuple[Event, ...]:
+    def _show_events(self, client: CIAClient, wait: float) -> tuple[Event, ...]:
         self._feed = client.follow(self._feed, wait=wait)
         self._narrator.show(self._feed.events)
         return self._feed.events
 
-    def _conclude(
+    def _write_results(
         self, folder: RunFolder, ledger: Ledger | None, summary: Summary, seconds: float
     ) -> Ending:
         unsolved: list[str] = []
@@ -264,7 +261,7 @@ def _cores() -> int:
     return usable_cores()
 
 
-def _lesson_from(path: Path, task: Task) -> Lesson:
+def _experience_from(path: Path, task: Task) -> Lesson:
     from yielory.cia.storage.store import StoreReader
 
     with StoreReader(path) as store:

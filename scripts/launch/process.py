@@ -14,8 +14,8 @@ from yielory.protocol.errors import YieloryError
 from yielory.scripts.launch.lifeline import GRACE_SECONDS, LIFELINE_VARIABLE, MAX_ERROR_BYTES
 
 
-class Child:
-    """Another `yielory` command, with its output in a log file."""
+class ChildProcess:
+    """Another Yielory process, with its output in a log file."""
 
     def __init__(
         self,
@@ -24,7 +24,7 @@ class Child:
         log: Path,
         environment: Mapping[str, str],
         descriptors: Sequence[int] = (),
-        announces: bool = False,
+        pipes_output: bool = False,
         module: str = "yielory.scripts.cli",
     ) -> None:
         self.name, self.log = name, log
@@ -36,22 +36,22 @@ class Child:
                 # -P: a `kernels.py` or `select.py` in the working directory must not be imported.
                 [sys.executable, "-P", "-m", module, *arguments],
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE if announces else output,
+                stdout=subprocess.PIPE if pipes_output else output,
                 stderr=output,
                 env={**os.environ, **environment, LIFELINE_VARIABLE: str(lifeline)},
                 pass_fds=(lifeline, *descriptors),
                 # Its own session: Ctrl-C reaches only the launcher, which stops things in order.
                 start_new_session=True,
             )
-        self._asked = self._ended = False
+        self._was_terminated = self._ended = False
 
-    def announcement(self, prefix: str) -> str:
+    def read_line(self, prefix: str) -> str:
         """The rest of its next line of output. Raises its error if it ends instead."""
         assert self._process.stdout is not None
         line = self._process.stdout.readline().decode()
         if not line.startswith(prefix):
-            stop([self])
-            raise YieloryError(self.complaint() or f"{self.name} did not start; see {self.log}")
+            stop_all([self])
+            raise YieloryError(self.error() or f"{self.name} did not start; see {self.log}")
         return line.removeprefix(prefix).strip()
 
     @property
@@ -62,14 +62,14 @@ class Child:
             self.kill()
         return status
 
-    def complaint(self) -> str | None:
+    def error(self) -> str | None:
         """The error with which it ended, if it got to say one."""
         return self._error if self.status is not None else None
 
     def terminate(self) -> None:
-        # Once only: an island takes a second signal as the word to abandon its episode.
-        if not self._asked:
-            self._asked = True
+        # Once only: an island takes a second signal to mean that it must abandon its episode.
+        if not self._was_terminated:
+            self._was_terminated = True
             self._process.terminate()
 
     def kill(self) -> None:
@@ -80,8 +80,8 @@ class Child:
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         with self._lifeline, contextlib.suppress(OSError):
-            said = self._lifeline.recv(MAX_ERROR_BYTES, socket.MSG_DONTWAIT)
-            self._error = said.decode(errors="replace") or None
+            message = self._lifeline.recv(MAX_ERROR_BYTES, socket.MSG_DONTWAIT)
+            self._error = message.decode(errors="replace") or None
         if self._process.stdout:
             self._process.stdout.close()
 
@@ -90,7 +90,7 @@ class Child:
             self._process.wait(max(0.0, seconds))
 
 
-def stop(children: Iterable[Child]) -> None:
+def stop_all(children: Iterable[ChildProcess]) -> None:
     """Ask them all to stop, then kill whatever has not."""
     children = list(children)
     for child in children:

@@ -12,9 +12,8 @@ from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import SecretError, YieloryError
 from yielory.protocol.security import SECRET_VARIABLE, Secret, find_secret
 from yielory.protocol.system.locks import try_lock
-from yielory.scripts.launch import process as children
 from yielory.scripts.launch.lifeline import GRACE_SECONDS
-from yielory.scripts.launch.process import Child
+from yielory.scripts.launch.process import ChildProcess, stop_all
 
 log = logging.getLogger(__name__)
 
@@ -60,24 +59,22 @@ class Services:
         if lock := try_lock(folder.path / "cia.lock", GRACE_SECONDS):
             lock.close()
         self._cia = self._start_cia(bind)
-        self._kernels: Child | None = self._start_kernels()
+        self._kernels: ChildProcess | None = self._start_kernels()
 
     def connect(self) -> CIAClient:
         with contextlib.suppress(YieloryError):
-            self._hear_cia()
+            self._read_cia_addresses()
         if (self._cia.status or 0) > 0:
-            raise YieloryError(
-                self._cia.complaint() or f"the CIA did not start; see {self._cia.log}"
-            )
-        self._revive_cia()
-        client = CIAClient(self.address, self.secret, timeout=10.0, revive=self._revive_cia)
+            raise YieloryError(self._cia.error() or f"the CIA did not start; see {self._cia.log}")
+        self._restart_cia()
+        client = CIAClient(self.address, self.secret, timeout=10.0, revive=self._restart_cia)
         return self._stack.enter_context(client)
 
-    def revive(self) -> None:
+    def restart_dead(self) -> None:
         """Restart a service that has died. The islands work on meanwhile."""
-        self._revive_cia()
+        self._restart_cia()
         if self._kernels and self._kernels.status is not None:
-            failure = self._lasting_failure(self._kernels)
+            failure = self._permanent_failure(self._kernels)
             self._kernels = None if failure else self._start_kernels()
             if failure:
                 log.warning("%s", failure)  # only a task that uses it will fail
@@ -87,35 +84,39 @@ class Services:
 
     def __exit__(self, *_: object) -> None:
         with self._stack:
-            children.stop(filter(None, [self._cia, self._kernels]))
+            stop_all(filter(None, [self._cia, self._kernels]))
 
-    def _revive_cia(self) -> bool:
+    def _restart_cia(self) -> bool:
         has_died = self._cia.status is not None
         while self._cia.status is not None:
-            if failure := self._lasting_failure(self._cia):
+            if failure := self._permanent_failure(self._cia):
                 raise YieloryError(failure)
             self._cia = self._start_cia(self.bound)
             with contextlib.suppress(YieloryError):  # it has ended again, and the loop asks why
-                self._hear_cia()
+                self._read_cia_addresses()
         return has_died
 
-    def _lasting_failure(self, service: Child) -> str | None:
+    def _permanent_failure(self, service: ChildProcess) -> str | None:
         self._restarts += 1
         if (service.status or 0) > 0 or self._restarts > _MAX_RESTARTS:
-            return f"{service.name} has stopped: {service.complaint() or f'see {service.log}'}"
+            return f"{service.name} has stopped: {service.error() or f'see {service.log}'}"
         log.warning("%s ended unexpectedly; starting it again", service.name)
         return None
 
-    def _hear_cia(self) -> None:
-        self.bound = self._cia.announcement("listening on ")
+    def _read_cia_addresses(self) -> None:
+        self.bound = self._cia.read_line("listening on ")
         self.address = str(Address.parse(self.bound).from_this_machine())
         if self._has_dashboard:
-            self.dashboard = self._cia.announcement("dashboard at ")
+            self.dashboard = self._cia.read_line("dashboard at ")
 
-    def _start_cia(self, bind: str) -> Child:
+    def _start_cia(self, bind: str) -> ChildProcess:
         arguments = ["cia", f"--bind={bind}", *self._arguments]
-        return Child("the CIA", arguments, self.logs / "cia.log", self.environment, announces=True)
+        return ChildProcess(
+            "the CIA", arguments, self.logs / "cia.log", self.environment, pipes_output=True
+        )
 
-    def _start_kernels(self) -> Child:
+    def _start_kernels(self) -> ChildProcess:
         arguments = ["kernels", f"--bind={self._kernels_address}"]
-        return Child("the kernel service", arguments, self.logs / "kernels.log", self.environment)
+        return ChildProcess(
+            "the kernel service", arguments, self.logs / "kernels.log", self.environment
+        )

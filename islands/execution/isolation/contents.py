@@ -319,7 +319,7 @@ def _recipe(it: Any) -> tuple[Any, Any]:
 
 
 def is_selector(it: Any) -> bool:
-    return hasattr(type(it), "_copy_recipe")
+    return hasattr(type(it), "__yielory_nested__")
 
 
 def is_resource(it: Any) -> bool:

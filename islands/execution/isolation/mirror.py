@@ -8,6 +8,7 @@ An object's number is its `id` in the caller, which keeps it alive for as long a
 The objects in one call's arguments are numbered from -1 down.
 """
 
+import copyreg
 import functools
 import itertools
 import os
@@ -126,9 +127,7 @@ class Mirror:
         if contents.is_selector(it):
             if self._is_own(it):
                 return replica.own_selector, ()
-            from yielory.islands.selector import copies
-
-            return copies.blank, (type(it),), copies.recipe_of(it), None, None, copies.fill
+            return copyreg.__newobj__, (type(it),), it.__getstate__()  # type: ignore[attr-defined]
         return None
 
     def request(self, call: tuple[Any, ...], data: reach.Data | None) -> Parts:

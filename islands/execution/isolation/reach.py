@@ -161,9 +161,7 @@ class State:
             self.found[id(it)] = it, ()
             if self._is_own(it):
                 return []
-            options = it._options
-            judges = (options.features, options.cost, options.verify, options.credit)
-            return [*filter(callable, it._repertoire.catalogue.values()), *judges]
+            return list(it.__yielory_nested__()[0])
         if isinstance(it, ModuleType):
             self.found[id(it)] = it, ()
             self._modules.append(it)

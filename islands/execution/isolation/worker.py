@@ -75,7 +75,7 @@ class Workers:
             return self._idle[lane].pop()
         except IndexError:
             ours = weakref.ref(self)
-            return Worker(self._children, Mirror(lambda it: it._executor._workers is ours()))
+            return Worker(self._children, Mirror(lambda it: it.__yielory_nested__()[1] is ours()))
 
     def give_back(self, lane: int, worker: "Worker") -> None:
         self._idle[lane].append(worker)

@@ -1,4 +1,4 @@
-"""The files that are a task's instances, and what can be said of them without reading them."""
+"""The files that are a task's instances, and what can be message of them without reading them."""
 
 # os.path, since pathlib takes five times as long over 100,000 files.
 # ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH113, PTH114, PTH116, PTH118, PTH120, PTH207
@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from yielory.islands.work.run_folder import MANIFEST, RunFolder
+from yielory.islands.tasks.files import MANIFEST, MANIFEST_LOCK
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_NAME_LENGTH, clip
 
@@ -27,7 +27,7 @@ def find_files(places: Iterable[str], folder: Path, leave_out: Path | None = Non
     hidden files and without the folders of runs.
     """
     base = os.path.realpath(folder) + "/"
-    banned = os.path.realpath(leave_out) + "/" if leave_out else "\0"
+    excluded = os.path.realpath(leave_out) + "/" if leave_out else "\0"
     real_folders: dict[str, str] = {}
     seen: set[tuple[str, str]] = set()
     files = []
@@ -37,7 +37,7 @@ def find_files(places: Iterable[str], folder: Path, leave_out: Path | None = Non
             if (real := real_folders.get(head + slash)) is None:
                 real = os.path.realpath(os.path.join(base, head + slash)) + "/"
                 real_folders[head + slash] = real
-            if not real.startswith(banned) and (real, tail) not in seen:
+            if not real.startswith(excluded) and (real, tail) not in seen:
                 seen.add((real, tail))
                 files.append(name)
             if len(files) > MAX_FILES:
@@ -85,7 +85,7 @@ def _is_broken_link(path: str) -> bool:
 
 
 def _is_run(path: str) -> bool:
-    return os.path.exists(f"{path}/{MANIFEST}") and RunFolder(Path(path)).is_adopted
+    return os.path.exists(f"{path}/{MANIFEST}") and os.path.exists(f"{path}/{MANIFEST_LOCK}")
 
 
 def _is_in_run(name: str, base: str) -> bool:
@@ -117,7 +117,7 @@ def _walk(name: str, base: str, visited: set[str]) -> Iterator[str]:
         yield from _walk(prefix + folder, base, visited)
 
 
-class Inputs:
+class FileFeatures:
     def __init__(self, files: list[str], folder: Path) -> None:
         self._files, self._base = files, os.path.abspath(folder)
 

@@ -88,7 +88,7 @@ class ProgramRunner:
                 return FAILED, 0.0, f"could not start: {error}"
             outcome = FAILED
             try:
-                outcome = _watch(child, stopwatch, output, copier, limit, memory)
+                outcome = _await_exit(child, stopwatch, output, copier, limit, memory)
             finally:
                 status = child.end(search=outcome != OK)
             if copier:
@@ -105,8 +105,8 @@ class ProgramRunner:
                 assert memory is not None
                 cause = f"went over the memory limit of {memory / 2**20:,.0f} MiB"
             else:
-                said = last_line(output.log) or last_line(output.answer)
-                cause = describe_exit(status) + (f": {said}" if said else "")
+                message = last_line(output.log) or last_line(output.answer)
+                cause = describe_exit(status) + (f": {message}" if message else "")
             return FAILED, stopwatch.seconds, cause
 
     def close(self) -> None:
@@ -117,7 +117,7 @@ def _opened(stack: contextlib.ExitStack, path: str | Path, mode: str) -> Any:
     return stack.enter_context(open(path, mode, buffering=0))  # noqa: PTH123
 
 
-def _watch(
+def _await_exit(
     child: Child,
     stopwatch: Stopwatch,
     output: Output,
@@ -177,11 +177,11 @@ class Program(Runner):
         outcome, seconds, cause = self.runner.execute(
             self.command, args[0], output, limit, success=self.success, memory=self.memory
         )
-        if outcome == OK and (cause := self._objection(args[0], output)):
+        if outcome == OK and (cause := self._check_answer(args[0], output)):
             outcome = FAILED
         return Run(name, args, output if outcome == OK else None, seconds, outcome, cause)
 
-    def _objection(self, file: str, output: Output) -> str:
+    def _check_answer(self, file: str, output: Output) -> str:
         if self.command.has_answer and not output.make_regular(self.runner.folder):
             return "it wrote no file at {answer}"
         if (pattern := self.check.cost) is not None:

@@ -10,7 +10,7 @@ import msgspec
 
 from yielory.islands.execution.run import Run
 from yielory.islands.tasks.programs.command_line import CommandLine
-from yielory.islands.tasks.programs.inputs import Inputs, find_files, names_in
+from yielory.islands.tasks.programs.inputs import FileFeatures, find_files, names_in
 from yielory.islands.tasks.programs.parsing import cost_pattern, read_features
 from yielory.islands.tasks.programs.runner import AnswerCheck, Program, ProgramRunner
 from yielory.islands.tasks.task import Task
@@ -25,8 +25,8 @@ Statuses = Status | Annotated[list[Status], msgspec.Meta(min_length=1)]
 Size = str | float
 
 # Checking a proof can take longer than finding it, and giving up would lose the answer.
-HELPER_TIMEOUTS = 10
-LEAST_HELPER_SECONDS = 10.0
+CHECK_TIMEOUTS = 10
+LEAST_CHECK_SECONDS = 10.0
 
 
 class AlgorithmSettings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -59,7 +59,7 @@ def command_task(settings: Settings, base: Path, own_file: str = "") -> Task:
     if settings.maximise and settings.cost is None:
         raise InputError("maximise needs a cost pattern, which finds the number to maximise")
     runner = ProgramRunner(folder)
-    limit = settings.timeout and max(HELPER_TIMEOUTS * settings.timeout, LEAST_HELPER_SECONDS)
+    limit = settings.timeout and max(CHECK_TIMEOUTS * settings.timeout, LEAST_CHECK_SECONDS)
     check = AnswerCheck(
         CommandLine(settings.verify, folder, "verify", checks_answer=True)
         if settings.verify
@@ -80,13 +80,13 @@ def command_task(settings: Settings, base: Path, own_file: str = "") -> Task:
         )
     describe = CommandLine(settings.features, folder, "features") if settings.features else None
     files = _list_files(settings, folder, own_file if folder.samefile(base) else "")
-    inputs = Inputs(files, folder)
+    inputs = FileFeatures(files, folder)
     sign = -1.0 if settings.maximise else 1.0
     printed = "negated score" if settings.maximise else "cost"
     return Task(
         programs,
         files,
-        features=inputs.features if describe is None else _described(runner, describe, limit),
+        features=inputs.features if describe is None else _feature_reader(runner, describe, limit),
         cost=None if settings.cost is None else lambda run: sign * float(run.value.cost),
         credit=(lambda run: max(float(run.value.cost), 0.0)) if settings.maximise else None,
         timeout=settings.timeout,
@@ -121,7 +121,7 @@ def _store_answer(run: Run, stem: Path) -> Path:
     return stored
 
 
-def _described(
+def _feature_reader(
     runner: ProgramRunner, command: CommandLine, limit: float | None
 ) -> Callable[[str], dict[str, float]]:
     def features(file: str) -> dict[str, float]:

@@ -6,40 +6,25 @@ from typing import NamedTuple
 
 from yielory.islands.link.recorder import PendingBatch
 from yielory.protocol.messages import Hello, TaskInfo
-from yielory.scripts.launch.config import LaunchOptions
+from yielory.scripts.launch.config import RunConfig
 
 # An island reports after about this much work, so this much is all that a lost worker wastes.
-ORDER_SECONDS = 0.25
+ASSIGNMENT_SECONDS = 0.25
 # The most of any answers that one message carries.
 PIECE_BYTES = 8 << 20
 UNFETCHED = ".unfetched"  # ends the names of the files that did not fit in a report
 
 
 @dataclass(frozen=True)
-class RunConfig:
-    """What holds for a whole run. It names a secret's file at most, never the secret."""
+class ClusterConfig:
+    """What a worker needs beyond the run's settings. It names a secret's file, never the secret."""
 
-    plan: LaunchOptions
+    run: RunConfig
     task: TaskInfo
-    repertoires: tuple[tuple[str, ...], ...]
     directory: Path
-    cia: str
     kernels: str
     secret_file: Path | None
-    seed: int
-    roster: tuple[str, ...]  # the workers' addresses at the start
-    g_island: bool
-    hash_seed: str
-
-
-class Posting(NamedTuple):
-    """One island's part in a run."""
-
-    charter: RunConfig
-    name: str
-    place: int  # among the workers, from 0
-    folder: Path
-    isolate: bool
+    workers: tuple[str, ...]  # their addresses at the start
 
 
 class InstanceRef(NamedTuple):
@@ -58,20 +43,20 @@ class StreamRange(NamedTuple):
     limit: int | None
 
 
-Order = tuple[InstanceRef, ...] | StreamRange
+Assignment = tuple[InstanceRef, ...] | StreamRange
 
 
 @dataclass
 class Report:
-    """What came of an order. It may be only partly done, or not at all."""
+    """What came of an assignment. It may be only partly done, or not at all."""
 
     hello: Hello | None = None
-    drafts: list[PendingBatch] = field(default_factory=list)
+    batches: list[PendingBatch] = field(default_factory=list)
     # By their path in the run's folder: the content, or where on the worker to fetch it.
     files: dict[str, bytes | Path] = field(default_factory=dict)
     worker: str = ""  # its address
     exhausted: bool = False
-    overran: bool = False  # it took more than its time
+    seconds: float = 0.0
     warning: str | None = None
     error: str | None = None  # it ends the run
     island: str = ""
@@ -79,4 +64,4 @@ class Report:
 
     @property
     def episodes(self) -> int:
-        return sum(draft.episodes for draft in self.drafts)
+        return sum(pending.episodes for pending in self.batches)

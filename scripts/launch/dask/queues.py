@@ -1,4 +1,4 @@
-"""What there is left to order: the instances of a fixed set, or stretches of streams."""
+"""What is left to assign: the instances of a fixed set, or parts of streams."""
 
 from collections import deque
 from collections.abc import Collection
@@ -6,72 +6,80 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from yielory.islands.link.spool import Spool
+from yielory.islands.work.batch_size import BatchSizer
 from yielory.islands.work.ledger import Ledger
-from yielory.scripts.launch.dask.messages import InstanceRef, Order, Report, StreamRange
+from yielory.scripts.launch.dask.messages import (
+    ASSIGNMENT_SECONDS,
+    Assignment,
+    InstanceRef,
+    Report,
+    StreamRange,
+)
 
 # The name under which the launcher claims instances, in the run's folder.
-HOLDER = "dask"
-_LARGEST_HAND = 1024
+LAUNCHER = "dask"
+_LARGEST_BATCH = 1024
 # A replayed instance takes no time, and islands hear of each other's only after a report.
-_LARGEST_REPLAY_HAND = 16
-# One in hand and one on its way, so that no worker waits for the launcher.
-_ORDERS_PER_WORKER = 2
+_LARGEST_REPLAY_BATCH = 16
+# One running and one on its way, so that no worker waits for the launcher.
+_ASSIGNMENTS_PER_WORKER = 2
 
 
-class Dealer(Protocol):
-    def next_order(self, workers: Collection[str], out: int) -> tuple[Order, str | None] | None:
-        """An order and the worker that suits it best, if one is due with `out` under way."""
+class WorkQueue(Protocol):
+    def next_assignment(
+        self, workers: Collection[str], submitted: int
+    ) -> tuple[Assignment, str | None] | None:
+        """One that is due with so many under way, and the worker that suits it best."""
 
-    def settle(self, order: Order, report: Report) -> None:
+    def complete(self, assignment: Assignment, report: Report) -> None:
         """Take back what was not done."""
 
 
-def account_of(order: Order) -> str:
+def progress_name(assignment: Assignment) -> str:
     """Whose count of episodes it adds to."""
-    return order.stream if isinstance(order, StreamRange) else HOLDER
+    return assignment.stream if isinstance(assignment, StreamRange) else LAUNCHER
 
 
-class SetDealer:
+class InstanceQueue:
     def __init__(self, ledger: Ledger, episodes: int | None, is_replay: bool) -> None:
         self._ledger = ledger
-        self._undealt = len(ledger.positions)
+        self._unassigned = len(ledger.positions)
         if episodes is not None:
-            self._undealt = max(0, episodes - ledger.progress(HOLDER).episodes)
-        self._largest = _LARGEST_REPLAY_HAND if is_replay else _LARGEST_HAND
-        self._size = 1
+            self._unassigned = max(0, episodes - ledger.progress(LAUNCHER).episodes)
+        largest = _LARGEST_REPLAY_BATCH if is_replay else _LARGEST_BATCH
+        self._sizer = BatchSizer(ASSIGNMENT_SECONDS / 2, largest)  # so that most finish in time
         self._returned: deque[InstanceRef] = deque()
 
-    def next_order(self, workers: Collection[str], out: int) -> tuple[Order, None] | None:
-        if out >= _ORDERS_PER_WORKER * max(1, len(workers)):
+    def next_assignment(
+        self, workers: Collection[str], submitted: int
+    ) -> tuple[Assignment, None] | None:
+        if submitted >= _ASSIGNMENTS_PER_WORKER * max(1, len(workers)):
             return None
-        cards = [self._returned.popleft() for _ in range(min(self._size, len(self._returned)))]
-        if not cards and self._undealt:
-            hand = self._ledger.claim(HOLDER, min(self._size, self._undealt))
-            self._undealt = self._undealt - len(hand) if hand else 0
-            cards = [
-                InstanceRef(instance.name, instance.version, instance.position) for instance in hand
+        refs = [self._returned.popleft() for _ in range(min(self._sizer.size, len(self._returned)))]
+        if not refs and self._unassigned:
+            claimed = self._ledger.claim(LAUNCHER, min(self._sizer.size, self._unassigned))
+            self._unassigned = self._unassigned - len(claimed) if claimed else 0
+            refs = [
+                InstanceRef(instance.name, instance.version, instance.position)
+                for instance in claimed
             ]
-        return (tuple(cards), None) if cards else None
+        return (tuple(refs), None) if refs else None
 
-    def settle(self, order: Order, report: Report) -> None:
-        assert not isinstance(order, StreamRange)
+    def complete(self, assignment: Assignment, report: Report) -> None:
+        assert not isinstance(assignment, StreamRange)
         done = report.episodes
-        self._returned += order[done:]
-        # Hands grow while they are finished with time to spare.
-        if done < len(order) or report.overran:
-            self._size = max(1, done // 2)
-        elif done >= self._size:
-            self._size = min(2 * done, self._largest)
+        self._returned += assignment[done:]
+        self._sizer.update(done, report.seconds)
 
 
 @dataclass
 class _Stream:
     done: int
     worker: str | None = None
-    is_out: bool = False
+    is_assigned: bool = False
 
 
-class StreamDealer:
+class StreamQueue:
     """The streams of a local run's islands. Each stays with its worker while that lives."""
 
     def __init__(self, spool: Spool, count: int | None, episodes: int | None) -> None:
@@ -80,7 +88,9 @@ class StreamDealer:
         self._streams: dict[str, _Stream] = {}
         self._opened = 0
 
-    def next_order(self, workers: Collection[str], out: int) -> tuple[Order, str | None] | None:
+    def next_assignment(
+        self, workers: Collection[str], submitted: int
+    ) -> tuple[Assignment, str | None] | None:
         while self._opened < (self._count or max(1, len(workers))):
             self._opened += 1
             progress = self._spool.progress(name := f"island-{self._opened}")
@@ -88,20 +98,20 @@ class StreamDealer:
                 self._streams[name] = _Stream(progress.episodes)
         for name, stream in self._streams.items():
             limit = None if self._episodes is None else max(0, self._episodes - stream.done)
-            if stream.is_out or limit == 0:
+            if stream.is_assigned or limit == 0:
                 continue
             taken = {other.worker for other in self._streams.values() if other is not stream}
             if stream.worker in taken or stream.worker not in workers:
                 stream.worker = next((w for w in workers if w not in taken), None)
-            stream.is_out = True
+            stream.is_assigned = True
             return StreamRange(name, stream.done, limit), stream.worker
         return None
 
-    def settle(self, order: Order, report: Report) -> None:
-        assert isinstance(order, StreamRange)
-        stream = self._streams[order.stream]
+    def complete(self, assignment: Assignment, report: Report) -> None:
+        assert isinstance(assignment, StreamRange)
+        stream = self._streams[assignment.stream]
         stream.done += report.episodes
-        stream.is_out = False
+        stream.is_assigned = False
         if report.exhausted:
-            self._spool.mark_exhausted(order.stream)
-            del self._streams[order.stream]
+            self._spool.mark_exhausted(assignment.stream)
+            del self._streams[assignment.stream]

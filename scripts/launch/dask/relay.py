@@ -19,20 +19,20 @@ class Relay(BatchSender):
 
     def __init__(self, address: str, secret: Secret | None, spool: Spool) -> None:
         super().__init__(address, secret, spool, [])
-        self._by_twin: dict[str, Delivery] = {}
+        self._by_island_stream: dict[str, Delivery] = {}
 
-    def store(self, origin: Hello, draft: PendingBatch, account: str) -> None:
-        """Its results, its batch and `account`'s count of episodes are stored all or not at all."""
-        delivery = self._by_twin.get(origin.stream)
+    def store(self, origin: Hello, pending: PendingBatch, progress_name: str) -> None:
+        """One transaction stores the results, the batch and the count under `progress_name`."""
+        delivery = self._by_island_stream.get(origin.stream)
         if delivery is None:
             hello = replace(origin, stream=secrets.token_hex(12), leftover=True, twin=origin.stream)
             self._spool.open_stream(hello)
-            delivery = self._by_twin[origin.stream] = Delivery(hello)
+            delivery = self._by_island_stream[origin.stream] = Delivery(hello)
             self.deliveries.append(delivery)
         hello, number = delivery.hello, delivery.spooled + 1
-        frame = REQUESTS.encode(draft.batch(hello.stream, number, time.time()))
+        frame = REQUESTS.encode(pending.batch(hello.stream, number, time.time()))
         self._spool.put(
-            replace(hello, island=account), number, frame, draft.episodes, draft.results
+            replace(hello, island=progress_name), number, frame, pending.episodes, pending.results
         )
         delivery.add(frame)
 

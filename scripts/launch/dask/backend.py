@@ -1,4 +1,4 @@
-"""A run's islands, as Dask workers. It stands in for the local `Fleet`."""
+"""A run's islands as Dask workers. It has the same methods as `LocalBackend`."""
 
 import contextlib
 import functools
@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterable
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from pathlib import Path
 
 from distributed import Client, Future, KilledWorker, as_completed
@@ -16,75 +17,82 @@ from distributed.comm.core import CommClosedError
 from yielory.islands.execution.executor import describe
 from yielory.islands.link.spool import Spool
 from yielory.islands.tasks.task import Task
-from yielory.islands.work.fingerprints import content_digest, fingerprint
 from yielory.islands.work.ledger import Ledger
-from yielory.islands.work.result import Result
 from yielory.islands.work.run_folder import RunFolder, file_name
 from yielory.protocol.errors import YieloryError
 from yielory.protocol.messages import Event
-from yielory.scripts.launch.config import LaunchOptions
-from yielory.scripts.launch.dask.messages import InstanceRef, Order, Report, RunConfig, StreamRange
-from yielory.scripts.launch.dask.plugin import Host, carry_out, read_piece
-from yielory.scripts.launch.dask.queues import HOLDER, Dealer, SetDealer, StreamDealer, account_of
+from yielory.scripts.launch.config import RunConfig
+from yielory.scripts.launch.dask.fetch import fetch_files, for_our_copy
+from yielory.scripts.launch.dask.messages import (
+    Assignment,
+    ClusterConfig,
+    Report,
+    StreamRange,
+)
+from yielory.scripts.launch.dask.plugin import IslandPlugin, run_assignment
+from yielory.scripts.launch.dask.queues import (
+    LAUNCHER,
+    InstanceQueue,
+    StreamQueue,
+    WorkQueue,
+    progress_name,
+)
 from yielory.scripts.launch.dask.relay import Relay
 from yielory.scripts.launch.dask.scheduler import as_workers_see_it
-from yielory.scripts.launch.island import hash_seed
 from yielory.scripts.launch.services import Services
+from yielory.scripts.launch.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.004
-_CENSUS_SECONDS = 0.5
+_COUNT_WORKERS_SECONDS = 0.5
 _RELAY_PATIENCE_SECONDS = 2.0
 # Dask gives a task up after it has seen a few workers die with it. Workers also die by chance.
 _MAX_GIVEN_UP_IN_A_ROW = 5
 
 
-class DaskFleet:
+class DaskBackend:
     def __init__(
         self,
         client: Client,
-        plan: LaunchOptions,
         task: Task,
-        count: int,
-        g_island: bool,
+        run: RunConfig,
         folder: RunFolder,
         services: Services,
         ledger: Ledger | None,
     ) -> None:
-        self.lost: list[str] = []  # Dask gives a lost worker's orders to another
+        self.lost: list[Supervisor] = []  # Dask gives a lost worker's assignments to another
+        options = run.options
         self._client, self._folder, self._services = client, folder, services
         self._run = f"yielory-{secrets.token_hex(8)}"
         self._stack = contextlib.ExitStack()
-        if seat := folder.lock_island(HOLDER):  # or another island here would take over our claims
-            self._stack.enter_context(seat)
-        self._dealer: Dealer
+        # Without this lock, another island here would take over our claims.
+        if lock := folder.lock_island(LAUNCHER):
+            self._stack.enter_context(lock)
+        self._queue: WorkQueue
         self._spool: Spool
         if ledger:
-            ledger.join(HOLDER)
+            ledger.join(LAUNCHER)
             self._spool, self._instances = ledger, ledger.instances
-            episodes = None if plan.episodes is None else count * plan.episodes
-            self._dealer = SetDealer(ledger, episodes, task.hindsight is not None)
+            episodes = None if options.episodes is None else run.islands * options.episodes
+            self._queue = InstanceQueue(ledger, episodes, task.hindsight is not None)
         else:
-            self._spool = Spool(folder.island_file(HOLDER, ".sqlite"))
+            self._spool = Spool(folder.island_file(LAUNCHER, ".sqlite"))
             self._stack.callback(self._spool.close)
-            self._dealer = StreamDealer(self._spool, plan.islands, plan.episodes)
+            self._queue = StreamQueue(self._spool, options.islands, options.episodes)
         self._workers: dict[str, int] = client.nthreads()
-        self._charter = RunConfig(
-            plan=plan,
+        self._cluster = ClusterConfig(
+            run=replace(
+                run, cia=as_workers_see_it(services.bound, client), islands=len(self._workers)
+            ),
             task=task.info,
-            repertoires=tuple(map(tuple, task.repertoires)),
             directory=Path.cwd(),
-            cia=as_workers_see_it(services.bound, client),
             kernels=services.environment["YIELORY_KERNELS"],
             secret_file=services.secret_file and services.secret_file.resolve(),
-            seed=folder.adopt(task.info, plan.seed),
-            roster=tuple(self._workers),
-            g_island=g_island,
-            hash_seed=hash_seed(),
+            workers=tuple(self._workers),
         )
-        self._out: dict[Future[Report], Order] = {}
-        self._warned: set[tuple[str, str]] = set()
+        self._submitted: dict[Future[Report], Assignment] = {}
+        self._warned: set[str] = set()
         self._given_up = 0
         self._stopping = False
         self._error: YieloryError | None = None
@@ -98,7 +106,7 @@ class DaskFleet:
             )
         self._thread.start()
 
-    def attend(self, events: Iterable[Event]) -> bool:
+    def poll(self, events: Iterable[Event]) -> bool:
         """False once all is done; raises if an island reported an error."""
         is_working = self._thread.is_alive()
         if self._error:
@@ -115,16 +123,17 @@ class DaskFleet:
         try:
             with relay.connection:
                 try:
-                    self._client.register_plugin(Host(self._charter), name=self._run)
+                    self._client.register_plugin(IslandPlugin(self._cluster), name=self._run)
                     self._dispatch(relay)
                 finally:
-                    for future in self._out:
+                    for future in self._submitted:
                         future.release()
                     relay.finish(_RELAY_PATIENCE_SECONDS)
         except Exception as error:
             self._error = self._explain(error)
         if self._client.status == "running":
-            with contextlib.suppress(Exception):  # an island that is not dismissed ends by itself
+            # An island that is not told to stop ends by itself.
+            with contextlib.suppress(Exception):
                 self._client.unregister_worker_plugin(self._run)
 
     def _dispatch(self, relay: Relay) -> None:
@@ -133,27 +142,28 @@ class DaskFleet:
         while not self._stopping:
             if self._client.status != "running":
                 raise ConnectionError
-            if time.monotonic() - counted_at > _CENSUS_SECONDS:
+            if time.monotonic() - counted_at > _COUNT_WORKERS_SECONDS:
                 had_workers = bool(self._workers)
                 self._workers, counted_at = self._client.nthreads(), time.monotonic()
                 if had_workers and not self._workers:
                     log.warning("no Dask worker is left; waiting for one to join, or for Ctrl-C")
-            while due := self._dealer.next_order(self._workers, len(self._out)):
+            while due := self._queue.next_assignment(self._workers, len(self._submitted)):
                 finished.add(self._submit(*due))
-            if not self._out:
+            if not self._submitted:
                 return
             relay.step(_STEP_SECONDS)
             for future, outcome in finished.next_batch(block=False):
-                self._settle(self._out.pop(future), self._as_report(outcome), relay)
+                self._complete(self._submitted.pop(future), self._as_report(outcome), relay)
 
-    def _submit(self, order: Order, worker: str | None) -> "Future[Report]":
+    def _submit(self, assignment: Assignment, worker: str | None) -> "Future[Report]":
         future: Future[Report] = self._client.submit(
-            functools.partial(carry_out, self._run, order),  # so that Dask looks for no keys in it
+            # In a partial, so that Dask looks for no keys in it.
+            functools.partial(run_assignment, self._run, assignment),
             key=f"yielory-{secrets.token_hex(16)}",
             workers=worker and [worker],
             allow_other_workers=worker is not None,
         )
-        self._out[future] = order
+        self._submitted[future] = assignment
         return future
 
     def _as_report(self, outcome: object) -> Report:
@@ -166,63 +176,28 @@ class DaskFleet:
             return Report()
         raise error if isinstance(error, Exception) else ConnectionError
 
-    def _settle(self, order: Order, report: Report, relay: Relay) -> None:
-        if not self._fetch_files(report):
-            report.drafts = []  # the worker is gone, and another will do these again
-        for draft in report.drafts:
+    def _complete(self, assignment: Assignment, report: Report, relay: Relay) -> None:
+        if not fetch_files(self._client, report, self._folder.path, lambda: not self._stopping):
+            report.batches = []  # another worker will do these again
+        for pending in report.batches:
             assert report.hello is not None
-            if not isinstance(order, StreamRange):
-                cards = {card.name: card for card in order}
-                draft.results = [
-                    self._as_ours(result, cards[result.instance], report.island)
-                    for result in draft.results
+            if not isinstance(assignment, StreamRange):
+                refs = {ref.name: ref for ref in assignment}
+                pending.results = [
+                    for_our_copy(result, refs[result.instance], self._instances)
+                    for result in pending.results
                 ]
-            self._spool.prepare_results(draft.results)
-            relay.store(report.hello, draft, account_of(order))
-        self._dealer.settle(order, report)
+            self._spool.prepare_results(pending.results)
+            relay.store(report.hello, pending, progress_name(assignment))
+        self._queue.complete(assignment, report)
         if report.log:
             with (self._services.logs / f"{file_name(report.island)}.log").open("ab") as file:
                 file.write(report.log)
-        if report.warning and (report.island, report.warning) not in self._warned:
-            self._warned.add((report.island, report.warning))
-            log.warning("%s %s", report.island, report.warning)
+        if report.warning and report.warning not in self._warned:
+            self._warned.add(report.warning)
+            log.warning("%s", report.warning)
         if report.error:
-            raise YieloryError(f"{report.island}: {report.error}")
-
-    def _fetch_files(self, report: Report) -> bool:
-        for name, content in report.files.items():
-            (path := self._folder.path / name).parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                if isinstance(content, bytes):
-                    file.write(content)
-                    continue
-                while piece := self._fetch_piece(report.worker, content, file.tell()):
-                    file.write(piece)
-            if piece is None:
-                path.unlink()
-                return False
-        return True
-
-    def _fetch_piece(self, worker: str, path: Path, offset: int) -> bytes | None:
-        if self._stopping:
-            return None
-        try:
-            piece: bytes = self._client.run(read_piece, path, offset, workers=[worker])[worker]
-        except OSError as error:
-            log.warning("an answer could not be fetched from %s: %s", worker, error)
-            return None
-        return piece
-
-    def _as_ours(self, result: Result, card: InstanceRef, island: str) -> Result:
-        """A worker's copy of a file has another date, and must have the same content."""
-        if result.version == card.version:
-            return result
-        path = self._instances[card.position].path
-        if result.solved and result.fingerprint and path and (ours := fingerprint(path)):
-            if content_digest(ours) != content_digest(result.fingerprint):
-                raise YieloryError(f"{island}: its copy of {card.name!r} is not the same as ours")
-            result = result._replace(fingerprint=ours)
-        return result._replace(version=card.version)
+            raise YieloryError(report.error)
 
     def _explain(self, error: Exception) -> YieloryError:
         if isinstance(error, YieloryError):

@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def shielded(step: Callable[[], T]) -> T:
+def uninterrupted(step: Callable[[], T]) -> T:
     """Handlers run in the main thread only, so the step runs in another. The wait can be cut."""
     if threading.current_thread() is not threading.main_thread():
         return step()
