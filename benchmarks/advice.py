@@ -14,17 +14,16 @@ import numpy as np
 
 from yielory import Selector
 from yielory.cia.estimates.advice import advise
-from yielory.cia.history.snapshot import Snapshot
-from yielory.cia.serving.server import Server
+from yielory.cia.serving.server import CIAServer
 from yielory.cia.storage.store import StoreReader
 from yielory.islands.tasks.traces.aslib import read_aslib
 
 SEEDS = 3
 
 
-def blind_advice(trace, seed):
+def advice_without_hindsight(trace, seed):
     with tempfile.TemporaryDirectory() as folder:
-        server = Server("127.0.0.1:0", Path(folder), None)
+        server = CIAServer("127.0.0.1:0", Path(folder), None)
         thread = threading.Thread(target=server.serve)
         thread.start()
         try:
@@ -36,7 +35,7 @@ def blind_advice(trace, seed):
             thread.join()
         with StoreReader(Path(folder)) as store:
             (task,) = store.tasks().values()
-    advice = advise(Snapshot.of(task, 0.0))
+    advice = advise(task.snapshot(0.0))
     assert advice.episodes == len(trace.instances) and not advice.saving.exact
     return advice
 
@@ -63,7 +62,7 @@ def main():
     for scenario in sys.argv[1:] or sys.exit(__doc__):
         trace = read_aslib(Path(scenario))
         truth = trace.costs.sum(axis=0).min()
-        advices = [blind_advice(trace, seed) for seed in range(SEEDS)]
+        advices = [advice_without_hindsight(trace, seed) for seed in range(SEEDS)]
         rules = np.mean([cost_of_following(advice.rules, trace) for advice in advices]) / truth
         estimates = [advice.saving.fixed_cost / truth for advice in advices]
         held = sum(advice.saving.low <= truth <= advice.saving.high for advice in advices)

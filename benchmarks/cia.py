@@ -85,7 +85,7 @@ class SimulatedIsland:
         self.connection.send(REQUESTS.encode(poll))
 
 
-def some_runs(count: int, seed: int = 0) -> Runs:
+def synthetic_runs(count: int, seed: int = 0) -> Runs:
     """With two features, and a switch on about one episode in twenty."""
     rng = np.random.default_rng(seed)
     rows = np.zeros(count, ROW)
@@ -115,7 +115,7 @@ def deliver(islands: Sequence[SimulatedIsland], runs: Runs, batches: int) -> flo
 def intake(folder: Path) -> Iterator[Row]:
     with CIA(folder) as cia:
         islands = [SimulatedIsland(cia.address, f"island-{number}") for number in range(4)]
-        runs, seconds, memory = some_runs(2000), 0.0, []
+        runs, seconds, memory = synthetic_runs(2000), 0.0, []
         for _ in range(10):
             seconds += deliver(islands, runs, 125)
             memory.append(cia.process.memory_info().rss / 2**20)
@@ -131,7 +131,7 @@ def intake(folder: Path) -> Iterator[Row]:
         seconds = time.perf_counter() - started
         yield "From SIGKILL to the first answer, on that store", f"{seconds:.2f} s", "2 s"
         islands = [SimulatedIsland(cia.address, f"slow-{number}") for number in range(4)]
-        rate = 8000 / deliver(islands, some_runs(1), 2000)
+        rate = 8000 / deliver(islands, synthetic_runs(1), 2000)
         yield "Batches a second, of one episode each", f"{rate:,.0f}", ""
 
 
@@ -154,7 +154,7 @@ def joining(folder: Path) -> Iterator[Row]:
         yield "1,000 simulated islands join", f"{time.perf_counter() - started:.2f} s", "3 s"
 
 
-class Metronome(Policy):
+class TimedSwitchPolicy(Policy):
     """Switches at uneven moments, and gives the time as its reason."""
 
     _due, _turn = 0.0, 0
@@ -170,7 +170,9 @@ class Metronome(Policy):
 
 
 def keep_switching(address: str, pause: float) -> None:
-    with Selector(ALGORITHMS, cia=address, task="switching", policy=Metronome()) as selector:
+    with Selector(
+        ALGORITHMS, cia=address, task="switching", policy=TimedSwitchPolicy()
+    ) as selector:
         selector.sync()
         while True:
             selector.tell(selector.ask((random.random(),)), 1 + random.random())
@@ -179,7 +181,7 @@ def keep_switching(address: str, pause: float) -> None:
 
 
 @contextlib.contextmanager
-def beside(function: Callable[..., None], *arguments: object) -> Iterator[None]:
+def background_process(function: Callable[..., None], *arguments: object) -> Iterator[None]:
     process = multiprocessing.get_context("spawn").Process(
         target=function, args=arguments, daemon=True
     )
@@ -196,7 +198,7 @@ def latency(folder: Path) -> Iterator[Row]:
         with (
             CIA(folder / kind) as cia,
             CIAClient(cia.address, find_secret()) as watcher,
-            beside(keep_switching, cia.address, pause),
+            background_process(keep_switching, cia.address, pause),
         ):
             feed, delays = watcher.follow(None), list[float]()
             while len(delays) < 300:
@@ -240,7 +242,7 @@ class Loop:
         return seconds / turns
 
 
-def keep_company(address: str, longest: int, ready: Pipe) -> None:
+def run_peer_island(address: str, longest: int, ready: Pipe) -> None:
     loop = Loop(address, longest)
     ready.send(None)
     while True:
@@ -256,7 +258,10 @@ def overhead(folder: Path) -> Iterator[Row]:
     }
     for longest, kind in kinds.items():
         waiting, ready = multiprocessing.Pipe()
-        with CIA(folder / str(longest)) as cia, beside(keep_company, cia.address, longest, ready):
+        with (
+            CIA(folder / str(longest)) as cia,
+            background_process(run_peer_island, cia.address, longest, ready),
+        ):
             waiting.recv()
             loops = Loop(None, longest), Loop(cia.address, longest)
             for loop in loops:
@@ -268,28 +273,28 @@ def overhead(folder: Path) -> Iterator[Row]:
         yield label, f"{alone:.2f} / {joined:.2f} µs, {joined / alone - 1:+.0%}", "+20%"
 
 
-def work_together(islands: list[SimulatedIsland], seconds: float) -> None:
+def simulate_load(islands: list[SimulatedIsland], seconds: float) -> None:
     """Each finishes 100 episodes a second, and sends and asks as often as a real one."""
     count, started = len(islands), time.monotonic()
     batches, experience = batch_period(count), experience_period(count)
-    runs = [some_runs(round(100 * batches), seed) for seed in range(10)]
+    runs = [synthetic_runs(round(100 * batches), seed) for seed in range(10)]
     periods = {"batch": batches, "experience": experience}
     periods |= {"heartbeat": HEARTBEAT_SECONDS} if experience > HEARTBEAT_SECONDS else {}
-    duties = [
-        (moment, number, duty)
-        for duty, period in periods.items()
+    schedule = [
+        (moment, number, action)
+        for action, period in periods.items()
         for number in range(count)
         for moment in np.arange(period * number / count, seconds, period)
     ]
-    for moment, number, duty in sorted(duties):
+    for moment, number, action in sorted(schedule):
         time.sleep(max(0.0, started + moment - time.monotonic()))
         island = islands[number]
         island.listen(0.0)
-        if duty == "batch":
+        if action == "batch":
             island.delivery.spooled += 1
             island.send(runs[number % 10])
         else:
-            island.poll(pooling=duty == "experience")
+            island.poll(pooling=action == "experience")
     deliver(islands, runs[0], 0)
 
 
@@ -298,11 +303,11 @@ def crowd(folder: Path) -> Iterator[Row]:
     with CIA(folder) as cia, contextlib.ExitStack() as stack:
         for count in (10, 100, 1000):
             join(islands, count, cia.address, stack)
-            work_together(islands, 1.0)
+            simulate_load(islands, 1.0)
             for island in islands:
                 island.received = 0
             seconds, busy = max(2.0, experience_period(count)), sum(cia.process.cpu_times()[:2])
-            work_together(islands, seconds)
+            simulate_load(islands, seconds)
             # By the time that the work should have taken, so that overload reads as over 100%.
             load = 100 * (sum(cia.process.cpu_times()[:2]) - busy) / seconds
             traffic = statistics.mean(island.received for island in islands) / seconds / 1000

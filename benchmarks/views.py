@@ -30,7 +30,7 @@ WINDOW = 8
 CHARTS_DRAWN = "document.querySelectorAll('.island .js-plotly-plot').length >= 4"
 
 
-def made_up_runs(rng, algorithms, features):
+def synthetic_runs(rng, algorithms, features):
     """Each algorithm is best on a band of sizes, and is mostly chosen there."""
     values = 10 ** rng.uniform(0, 6, (BATCH, features))
     best = (np.log10(values[:, 0]) / 6 * algorithms).astype(int)
@@ -51,7 +51,7 @@ def made_up_runs(rng, algorithms, features):
     )
 
 
-class Archipelago:
+class LoadGenerator:
     """A real CIA, sent made-up batches as fast as it acknowledges them."""
 
     def __init__(self, folder, islands, algorithms=3, features=2):
@@ -62,7 +62,7 @@ class Archipelago:
         )
         address, self.url = (self.process.stdout.readline().split()[-1] for _ in range(2))
         rng = np.random.default_rng(0)
-        self._runs = [made_up_runs(rng, algorithms, features) for _ in range(97)]
+        self._runs = [synthetic_runs(rng, algorithms, features) for _ in range(97)]
         self._names = [f"island-{number + 1}" for number in range(islands)]
         self._links = [Connection(address, None) for _ in range(-(-min(islands, 40) // WINDOW))]
         self._sent = 0
@@ -126,7 +126,7 @@ def sizes(scratch, page):
         (10_000_000, 200, 3, 2),
     ):
         folder = scratch / f"{episodes}-{algorithms}"
-        with contextlib.closing(Archipelago(folder, islands, algorithms, features)) as run:
+        with contextlib.closing(LoadGenerator(folder, islands, algorithms, features)) as run:
             run.feed(episodes)
             drawn, memory = seconds_of(show, page, run.url), run.megabytes()
             page.goto("about:blank")
@@ -154,7 +154,7 @@ def one_page(page, url):
 
 
 @contextlib.contextmanager
-def eager_clients(_, url):
+def polling_clients(_, url):
     def ask():
         while not done.is_set():
             urllib.request.urlopen(url.replace("/?", "/data?"), timeout=60).read()
@@ -173,10 +173,10 @@ def load(scratch, page):
     viewers = {
         "Closed": lambda *_: contextlib.nullcontext(),
         "Open in Chromium, on the same two cores": one_page,
-        "Four clients that ask without a pause": eager_clients,
+        "Four clients that ask without a pause": polling_clients,
     }
     rates = {name: [] for name in viewers}
-    with contextlib.closing(Archipelago(scratch / "run", islands=200)) as run:
+    with contextlib.closing(LoadGenerator(scratch / "run", islands=200)) as run:
         run.feed(seconds=4)
         for _ in range(4):
             for name, viewer in viewers.items():

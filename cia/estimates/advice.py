@@ -1,16 +1,16 @@
-"""The answer that a run gives: which algorithm to use when, and what selection saved."""
+"""The advice drawn from a run: which algorithm to use when, and what selection saved."""
 
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
-from yielory.cia.estimates.prices import Prices
-from yielory.cia.estimates.regions import Condition, Divider, Region
+from yielory.cia.estimates.predictions import Predictions
+from yielory.cia.estimates.regions import Condition, Region, TreeBuilder
 from yielory.cia.estimates.relevance import Indices
-from yielory.cia.estimates.sample import Sample
-from yielory.cia.estimates.saving import Saving, find_saving
-from yielory.cia.history.snapshot import Snapshot
+from yielory.cia.estimates.sample import WeightedSample
+from yielory.cia.estimates.saving import Saving, estimate_saving
+from yielory.cia.history.history import Snapshot
 
 _MAPPED_FEATURES = 12
 
@@ -25,8 +25,8 @@ class Rule(msgspec.Struct, frozen=True):
     is_close: bool = False  # the runner-up may plausibly be the cheaper
 
 
-class Map(msgspec.Struct, frozen=True):
-    """Sampled instances: their most telling features, and the algorithm priced lowest on each."""
+class WinnerMap(msgspec.Struct, frozen=True):
+    """Sampled instances: their most relevant features, and the cheapest algorithm on each."""
 
     feature_names: list[str]
     features: list[list[float]]  # one list per feature
@@ -41,39 +41,41 @@ class Advice(msgspec.Struct, frozen=True):
     cost: float
     rules: list[Rule]
     saving: Saving
-    map: Map
+    map: WinnerMap
 
 
 def advise(snapshot: Snapshot) -> Advice | None:
     """None before the first episode."""
     summary = snapshot.summary
-    if not snapshot.specimens or not (sample := Sample(snapshot)).weights.any():
+    if not snapshot.sampled_runs or not (sample := WeightedSample(snapshot)).weights.any():
         return None
     # Costs may be near the largest float, and features infinite.
     with np.errstate(all="ignore"):
         active = {name for name, algorithm in summary.algorithms.items() if not algorithm.retired}
-        divider = Divider(sample, active, snapshot.fixed_costs)
-        regions = divider.regions()
-        names = [sample.algorithms[algorithm] for algorithm in divider.contenders]
+        tree = TreeBuilder(sample, active, snapshot.fixed_costs)
+        regions = tree.regions()
+        names = [sample.algorithms[algorithm] for algorithm in tree.candidates]
         instances = np.concatenate([region.instances for region in regions])
-        prices = Prices(*np.concatenate([region.prices for region in regions], axis=1))
+        predictions = Predictions(
+            *np.concatenate([region.predictions for region in regions], axis=1)
+        )
         return Advice(
             summary.episodes,
             summary.cost,
             [_rule(region, names, summary.episodes) for region in regions],
-            find_saving(summary, sample, instances, divider.contenders, prices),
+            estimate_saving(summary, sample, instances, tree.candidates, predictions),
             _map(snapshot, sample, regions, instances, names),
         )
 
 
 def _rule(region: Region, names: Sequence[str], episodes: int) -> Rule:
-    costs, choice = region.mean(region.prices.costs).tolist(), region.choice
+    costs, choice = region.mean(region.predictions.costs).tolist(), region.choice
     rule = Rule(region.when, names[choice], float(region.weights.sum()) / episodes, costs[choice])
     others = [column for column in range(len(names)) if column != choice and region.tried[column]]
     if not others:
         return rule
     second = min(others, key=costs.__getitem__)
-    margin = 2 * np.hypot(*region.mean(region.prices.noise)[[choice, second]])
+    margin = 2 * np.hypot(*region.mean(region.predictions.noise)[[choice, second]])
     return msgspec.structs.replace(
         rule,
         runner_up=names[second],
@@ -84,20 +86,20 @@ def _rule(region: Region, names: Sequence[str], episodes: int) -> Rule:
 
 def _map(
     snapshot: Snapshot,
-    sample: Sample,
+    sample: WeightedSample,
     regions: Sequence[Region],
     instances: Indices,
     names: list[str],
-) -> Map:
+) -> WinnerMap:
     features = sample.all_features[instances]
     in_rules = [snapshot.feature_names.index(c.feature) for r in regions for c in r.when]
     ranked = dict.fromkeys([*in_rules, *sample.columns, *range(features.shape[1])])
     known = np.isfinite(features).sum(axis=0)
     columns = [column for column in ranked if known[column]][:_MAPPED_FEATURES]
-    costs = np.concatenate([region.prices.costs for region in regions])
-    # Judged with some of its doubt, an algorithm does not win where it has never run.
-    winners = np.concatenate([region.prices.cautious for region in regions]).argmin(axis=1)
-    return Map(
+    costs = np.concatenate([region.predictions.costs for region in regions])
+    # Pessimistic costs keep an algorithm from winning where it has never run.
+    winners = np.concatenate([region.predictions.pessimistic for region in regions]).argmin(axis=1)
+    return WinnerMap(
         [snapshot.feature_names[column] for column in columns],
         [features[:, column].tolist() for column in columns],
         names,

@@ -1,8 +1,7 @@
 """Divides the instances into a few regions, each with one best algorithm: a decision tree.
 
-Prices suggest where to cut. Each side is then priced again from its own runs alone, so that an
-algorithm's runs on one side cannot speak for it on the other, and the cut stands only if those
-prices bear it out.
+Predicted costs suggest where to split. Each side is then predicted again from its own runs alone,
+and the split is kept only if those predictions confirm it.
 """
 
 import math
@@ -13,27 +12,27 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.cia.estimates.prices import Prices, price
+from yielory.cia.estimates.predictions import Predictions, predict
 from yielory.cia.estimates.relevance import Indices
-from yielory.cia.estimates.sample import Sample
+from yielory.cia.estimates.sample import WeightedSample
 from yielory.cia.estimates.trend import Floats
 
-_MOST_REGIONS = 5
-_MOST_CONTENDERS = 8
+_MAX_REGIONS = 5
+_MAX_CANDIDATES = 8
 _CUTS_TRIED = 2
-_LEAST_INSTANCES = 12
-_LEAST_SHARE = 0.02
-_LEAST_GAIN = 0.01  # as a fraction of the whole run's cost
-_LEAST_RUNS = 5
+_MIN_INSTANCES = 12
+_MIN_SHARE = 0.02
+_MIN_GAIN = 0.01  # as a fraction of the whole run's cost
+_MIN_RUNS = 5
 _CLEAR_LEAD = 0.25
-# With a timeout, most of a range is doubt about runs cut short, which all algorithms share.
-_CHANCE_IN_TIMED_RANGES = 0.35
+# With a timeout, most of a range comes from runs cut short, which all algorithms share.
+_NOISE_SHARE_WITH_TIMEOUT = 0.35
 _STANDARD_ERRORS = 3.0
-# A large gain is worth a rule on less evidence. The rule is then marked as close.
-_HIGH_STAKES = 0.08
-_ERRORS_AT_HIGH_STAKES = 1.2
-# An algorithm that hardly ran where this many runs were its due was shunned there.
-_RUNS_DUE = 15
+# A large gain needs less evidence. The rule is then marked as close.
+_LARGE_GAIN = 0.08
+_ERRORS_FOR_LARGE_GAIN = 1.2
+# An algorithm with few runs where this many were expected was avoided by the selector.
+_MIN_EXPECTED_RUNS = 15
 _ROUNDING_LOSS = 0.03
 
 
@@ -46,14 +45,14 @@ class Condition(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Region:
-    """Its columns are the contenders."""
+    """A node of the tree. The columns of its predictions are the candidate algorithms."""
 
     when: tuple[Condition, ...]
     runs: Indices
-    tried: Indices  # how many of them are each contender's
+    tried: Indices  # how many of them are each candidate's
     instances: Indices
     weights: Floats
-    prices: Prices
+    predictions: Predictions
 
     def mean(self, table: Floats) -> Floats:
         means: Floats = self.weights @ table / self.weights.sum()
@@ -61,8 +60,8 @@ class Region:
 
     @property
     def choice(self) -> int:
-        proven = self.tried >= min(_LEAST_RUNS, self.tried.max())
-        return int(np.where(proven, self.mean(self.prices.cautious), np.inf).argmin())
+        proven = self.tried >= min(_MIN_RUNS, self.tried.max())
+        return int(np.where(proven, self.mean(self.predictions.pessimistic), np.inf).argmin())
 
 
 @dataclass(frozen=True)
@@ -71,28 +70,28 @@ class _Split:
     sides: tuple[Region, Region]
 
 
-class Divider:
+class TreeBuilder:
     def __init__(
-        self, sample: Sample, allowed: Collection[str], totals: Mapping[str, float]
+        self, sample: WeightedSample, allowed: Collection[str], totals: Mapping[str, float]
     ) -> None:
-        """Prices are scaled to add up to `totals`, for the algorithms that have one."""
+        """Predictions are scaled to add up to `totals`, for the algorithms that have one."""
         self._sample = sample
         runs, instances = np.arange(len(sample.rows)), np.flatnonzero(sample.weights)
         weights = sample.weights[instances]
         active = np.flatnonzero([name in allowed for name in sample.algorithms])
         active = active if len(active) else np.arange(len(sample.algorithms))
-        prices = price(sample, instances, runs, active)
+        predictions = predict(sample, instances, runs, active)
         factors = [totals.get(sample.algorithms[a], np.nan) for a in active] / (
-            weights @ prices.costs
+            weights @ predictions.costs
         )
         factors[~(np.isfinite(factors) & (factors > 0))] = 1.0
-        columns = _shortlist(prices.costs * factors, weights)
+        columns = _shortlist(predictions.costs * factors, weights)
         self._factors = factors[columns]
-        self.contenders: Indices = active[columns]
-        prices = Prices(*(table[:, columns] * self._factors for table in prices))
-        self._whole = Region((), runs, self._tried(runs), instances, weights, prices)
-        self._scale = float(weights @ np.abs(prices.costs[:, 0]) / weights.sum()) or 1.0
-        self._by_ratio = sample.task.penalty is None and bool((prices.low > 0).all())
+        self.candidates: Indices = active[columns]
+        predictions = Predictions(*(table[:, columns] * self._factors for table in predictions))
+        self._whole = Region((), runs, self._tried(runs), instances, weights, predictions)
+        self._scale = float(weights @ np.abs(predictions.costs[:, 0]) / weights.sum()) or 1.0
+        self._by_ratio = sample.task.penalty is None and bool((predictions.low > 0).all())
 
     def regions(self) -> list[Region]:
         regions, splits = [self._whole], [self._split(self._whole)]
@@ -100,14 +99,14 @@ class Divider:
             split = max(filter(None, splits), key=lambda split: split.gain)
             place = next(index for index, found in enumerate(splits) if found is split)
             regions[place : place + 1] = split.sides
-            if len(regions) == _MOST_REGIONS:
+            if len(regions) == _MAX_REGIONS:
                 break
             splits[place : place + 1] = map(self._split, split.sides)
         return regions
 
     def _tried(self, runs: Indices) -> Indices:
         algorithms = self._sample.rows["algorithm"][runs]
-        return np.bincount(algorithms, minlength=len(self._sample.algorithms))[self.contenders]
+        return np.bincount(algorithms, minlength=len(self._sample.algorithms))[self.candidates]
 
     def _losses(self, region: Region, costs: Floats) -> Floats:
         """Each instance's part in the run's cost, as a fraction of the best fixed algorithm's."""
@@ -120,13 +119,13 @@ class Divider:
         return weighted
 
     def _split(self, region: Region) -> _Split | None:
-        losses = self._losses(region, region.prices.cautious)
+        losses = self._losses(region, region.predictions.pessimistic)
         shares = region.weights / self._whole.weights.sum()
         features = self._sample.features[region.instances].astype(float)
         cuts = [_cuts(values, losses, shares) for values in features.T]
         for column in np.argsort([-gains.max() for _, gains in cuts])[:_CUTS_TRIED].tolist():
             values, gains = cuts[column]
-            if gains.max() < _LEAST_GAIN / 2:
+            if gains.max() < _MIN_GAIN / 2:
                 break
             threshold = next(
                 number
@@ -135,7 +134,7 @@ class Divider:
             )
             sides = self._divide(region, column, threshold)
             gain = sum(self._gain(region, side) for side in sides)
-            if sides[0].choice != sides[1].choice and gain >= _LEAST_GAIN:
+            if sides[0].choice != sides[1].choice and gain >= _MIN_GAIN:
                 return _Split(gain, sides)
         return None
 
@@ -155,43 +154,43 @@ class Divider:
     ) -> Region:
         runs, kept = whole.runs[inside[whole.runs]], inside[whole.instances]
         instances, tried = whole.instances[kept], self._tried(runs)
-        own = price(self._sample, instances, runs, self.contenders)
-        # For an algorithm that never ran here, the prices from the whole region stand.
+        own = predict(self._sample, instances, runs, self.candidates)
+        # For an algorithm that never ran here, the whole region's predictions are kept.
         usable = ~np.isnan(own.costs).any(axis=0)
-        prices = (
+        predictions = (
             np.where(usable, new * self._factors, old[kept])
-            for new, old in zip(own, whole.prices, strict=True)
+            for new, old in zip(own, whole.predictions, strict=True)
         )
-        return Region(when, runs, tried, instances, whole.weights[kept], Prices(*prices))
+        return Region(when, runs, tried, instances, whole.weights[kept], Predictions(*predictions))
 
     def _gain(self, whole: Region, side: Region) -> float:
-        """From giving this side its own choice. Nothing, if chance could explain it."""
+        """The gain from giving this side its own choice, or 0 if it is not significant."""
         before, after = whole.choice, side.choice
-        if before == after or side.tried[after] < _LEAST_RUNS:
+        if before == after or side.tried[after] < _MIN_RUNS:
             return 0.0
-        costs, low, high, noise = side.prices
-        losses, least, most, shaken = (
+        costs, low, high, noise = side.predictions
+        losses, least, most, perturbed = (
             self._losses(side, table).sum(axis=0) for table in (costs, low, high, costs + noise)
         )
         due = whole.tried[before] * len(side.runs) / len(whole.runs)
-        if side.tried[before] < _LEAST_RUNS and due >= _RUNS_DUE:
-            # The selector shunned it here. Unless what is known of it says that this was a
-            # mistake, what was seen to work is the safer advice.
-            hope = self._losses(side, (1 - _CLEAR_LEAD * np.sign(costs)) * costs).sum(axis=0)
-            unshaken = least[before] + 2 * (shaken - losses)[before]
-            return float(most[before] - losses[after]) if unshaken > hope[after] else 0.0
+        if side.tried[before] < _MIN_RUNS and due >= _MIN_EXPECTED_RUNS:
+            # The selector avoided it here. Prefer the algorithm that was seen to work, unless the
+            # avoided one is predicted to be clearly cheaper.
+            optimistic = self._losses(side, (1 - _CLEAR_LEAD * np.sign(costs)) * costs).sum(axis=0)
+            lower_bound = least[before] + 2 * (perturbed - losses)[before]
+            return float(most[before] - losses[after]) if lower_bound > optimistic[after] else 0.0
         gain = float(losses[before] - losses[after])
-        error = math.hypot(*(shaken - losses)[[before, after]])
+        error = math.hypot(*(perturbed - losses)[[before, after]])
         if self._sample.task.timeout is not None:
-            error *= _CHANCE_IN_TIMED_RANGES
-        needed = _ERRORS_AT_HIGH_STAKES if gain >= _HIGH_STAKES else _STANDARD_ERRORS
+            error *= _NOISE_SHARE_WITH_TIMEOUT
+        needed = _ERRORS_FOR_LARGE_GAIN if gain >= _LARGE_GAIN else _STANDARD_ERRORS
         return gain if gain >= needed * error else 0.0
 
 
 def _shortlist(costs: Floats, weights: Floats) -> list[int]:
     """The best column alone, then whichever adds most to those before it."""
     cheapest, chosen = np.full(len(costs), np.inf), list[int]()
-    for _ in range(min(_MOST_CONTENDERS, costs.shape[1])):
+    for _ in range(min(_MAX_CANDIDATES, costs.shape[1])):
         totals = weights @ np.minimum(cheapest[:, None], costs)
         order = np.lexsort((weights @ costs, totals)).tolist()
         chosen.append(next(column for column in order if column not in chosen))
@@ -210,8 +209,8 @@ def _cuts(values: Floats, losses: Floats, shares: Floats) -> tuple[Floats, Float
         (values[1:] > values[:-1])
         & np.isfinite(values[1:] - values[:-1])
         & np.isfinite(gains)
-        & (np.minimum(counts, len(values) - counts) >= _LEAST_INSTANCES)
-        & (np.minimum(shares[:-1], shares[-1] - shares[:-1]) >= _LEAST_SHARE)
+        & (np.minimum(counts, len(values) - counts) >= _MIN_INSTANCES)
+        & (np.minimum(shares[:-1], shares[-1] - shares[:-1]) >= _MIN_SHARE)
     )
     return values, np.concatenate([[0.0], np.where(allowed, gains, 0.0), [0.0]])
 

@@ -1,4 +1,4 @@
-"""Which features matter. Among many that do not, an instance has no true neighbours."""
+"""Feature selection. Irrelevant features would make the nearest neighbours meaningless."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,31 +9,31 @@ from yielory.protocol.runs import FIRST, OK, Features, Rows
 Indices = NDArray[np.intp]
 
 _ALWAYS_KEPT = 2
-_MOST_FOR_COST = 8
-_MOST_FOR_CHOICE = 4
-_MOST_BINS = 12
+_MAX_COST_FEATURES = 8
+_MAX_CHOICE_FEATURES = 4
+_MAX_BINS = 12
 _RUNS_PER_BIN = 20
 _STANDARD_ERRORS = 3.0
-_MOST_CHOICES = 4
+_MAX_CHOICES = 4
 
 
-def telling_features(rows: Rows, features: Features) -> list[int]:
-    """The columns that bear on what a run costs, or on which algorithm was chosen."""
+def relevant_features(rows: Rows, features: Features) -> list[int]:
+    """The columns that predict what a run costs, or which algorithm was chosen."""
     if features.shape[1] <= _ALWAYS_KEPT:
         return list(range(features.shape[1]))
-    count = min(_MOST_BINS, max(2, len(rows) // _RUNS_PER_BIN))
+    count = min(_MAX_BINS, max(2, len(rows) // _RUNS_PER_BIN))
     bins = np.array([_binned(column, count) for column in features.T])
     algorithm = rows["algorithm"].astype(np.intp)
-    # With many algorithms, those that ran least are judged as one.
+    # With many algorithms, those that ran least are grouped as one.
     usual = np.argsort(np.argsort(-np.bincount(algorithm), kind="stable"))
-    kinds = np.minimum(usual[algorithm], _MOST_CHOICES)
+    kinds = np.minimum(usual[algorithm], _MAX_CHOICES)
 
     level = _levels(rows)
     level -= _means(algorithm, level[:, None])[:, 0]
-    for_cost = _select(level[:, None], bins + (count + 1) * kinds, _MOST_FOR_COST)
+    for_cost = _select(level[:, None], bins + (count + 1) * kinds, _MAX_COST_FEATURES)
     firsts = rows["flags"] & FIRST > 0
     choices = (kinds[firsts, None] == np.unique(kinds[firsts])[:-1]).astype(float)
-    for_choice = _select(choices - choices.mean(axis=0), bins[:, firsts], _MOST_FOR_CHOICE)
+    for_choice = _select(choices - choices.mean(axis=0), bins[:, firsts], _MAX_CHOICE_FEATURES)
     return list(dict.fromkeys(for_cost + for_choice))
 
 

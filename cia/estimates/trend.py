@@ -31,21 +31,21 @@ def standardise(features: Floats) -> Floats:
 
 
 def fit_trends(
-    places: Floats,
+    coordinates: Floats,
     islands: NDArray[np.intp],
     algorithms: NDArray[np.uint16],
     level: Floats,
     solved: NDArray[np.bool_],
 ) -> Callable[[int], Floats]:
-    """Fit on the solved runs, which come first in `places` and `islands`.
+    """Fit on the solved runs, which come first in `coordinates` and `islands`.
 
-    The result gives an algorithm's trend at every place, on that place's island.
+    The result gives an algorithm's trend at every point, on that point's island.
     """
     fitted = np.flatnonzero(solved)
     if not len(fitted):
-        return lambda _: np.zeros(len(places))
-    _, directions = np.linalg.eigh(places.T @ places)
-    design = places @ directions[:, -_MAX_DIRECTIONS:]
+        return lambda _: np.zeros(len(coordinates))
+    _, directions = np.linalg.eigh(coordinates.T @ coordinates)
+    design = coordinates @ directions[:, -_MAX_DIRECTIONS:]
     busiest = np.argsort(-np.bincount(islands[fitted]), kind="stable")[:_MAX_ISLANDS]
     membership = (islands[:, None] == busiest).astype(float)
     runs_of = {int(a): fitted[algorithms[fitted] == a] for a in np.unique(algorithms[fitted])}

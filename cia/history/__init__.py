@@ -1,1 +1,1 @@
-"""A task's past, in bounded memory."""
+"""A task's recent runs, sampled runs, timelines and failures, in bounded memory."""

@@ -1,21 +1,21 @@
-"""What the dashboard and the report need of a task's past, kept in bounded memory.
+"""A task's sampled runs and causes of failure, for the dashboard and the report.
 
 It is part of the CIA's state, so a view of ten million episodes opens as fast as one of ten.
 """
 
+from dataclasses import dataclass
+
 import msgspec
 
-from yielory.cia.history.sample import Survey
-from yielory.cia.history.timeline import Mark
-from yielory.cia.state.island_record import IslandRecord
-from yielory.cia.state.pool import Names
-from yielory.cia.state.totals import Totals
-from yielory.protocol.messages import Batch
+from yielory.cia.history.sample import RunSample, SampledRun
+from yielory.cia.history.timeline import TimelinePoint
+from yielory.protocol.messages import Batch, TaskInfo
+from yielory.protocol.summary import Summary
 
 _KEPT_CAUSES = 100
 
 
-class Cause(msgspec.Struct, frozen=True):
+class FailureCause(msgspec.Struct, frozen=True):
     """One way in which an algorithm fails, and where it last did."""
 
     algorithm: str
@@ -25,36 +25,33 @@ class Cause(msgspec.Struct, frozen=True):
     time: float
 
 
-class Chronicle(msgspec.Struct):
-    survey: Survey = msgspec.field(default_factory=Survey)
-    causes: dict[tuple[str, str], Cause] = {}  # the most recent last
+class TaskHistory(msgspec.Struct):
+    sample: RunSample = msgspec.field(default_factory=RunSample, name="survey")
+    causes: dict[tuple[str, str], FailureCause] = {}  # the most recent last
     began: float = 0.0
     ended: float = 0.0
 
-    def record(
-        self,
-        batch: Batch,
-        island: IslandRecord,
-        totals: Totals,
-        columns: Names,
-        penalty: float | None,
-        islands: int,
-    ) -> None:
-        """Call it once a batch that holds runs has been counted and pooled."""
-        name = island.hello.island
-        self.began, self.ended = self.began or island.counted_at, island.counted_at
-        self.survey.add(batch.runs, name, totals.algorithms, columns)
-        end = Mark(
-            island.episodes, island.cost, island.switches, island.algorithm or "", island.reason,
-            island.yielons, island.credit,
-        )  # fmt: skip
-        island.timeline.extend(batch.runs, end, penalty, islands)
-
-    def note_failures(self, batch: Batch, island: str, now: float) -> None:
+    def record_failures(self, batch: Batch, island: str, now: float) -> None:
         for notice in batch.notices:
             if notice.kind == "failure":
                 key = (notice.algorithm, notice.text)
                 count = notice.count + (self.causes.pop(key).count if key in self.causes else 0)
                 if len(self.causes) >= _KEPT_CAUSES:
                     del self.causes[min(self.causes, key=lambda kept: self.causes[kept].count)]
-                self.causes[key] = Cause(*key, count, island, now)
+                self.causes[key] = FailureCause(*key, count, island, now)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A copy of a task's state, which another thread can read while the CIA keeps running."""
+
+    info: TaskInfo
+    summary: Summary
+    began: float
+    ended: float
+    feature_names: tuple[str, ...]
+    sampled_runs: dict[str, list[SampledRun]]
+    earliest: dict[str, list[SampledRun]]
+    timelines: dict[str, list[TimelinePoint]]
+    causes: list[FailureCause]
+    fixed_costs: dict[str, float]  # each algorithm's true total, if a trace is replayed

@@ -1,4 +1,4 @@
-"""A fair sample of each algorithm's runs over a task's whole life.
+"""A uniform sample of each algorithm's runs over a task's whole life.
 
 The pool keeps only the latest runs. This keeps a reservoir (Vitter, 1985) for each algorithm, so
 one that was tried a hundred times in a million episodes is still there in full.
@@ -11,82 +11,82 @@ from random import Random
 import msgspec
 import numpy as np
 
-from yielory.cia.state.pool import Names
-from yielory.cia.state.totals import Tally
+from yielory.cia.history.pool import NameIndex
 from yielory.protocol.runs import FEATURE, ROW, Runs
 
 # With the earliest runs, which add a third, that is as many as the ranking looks at.
-_RUNS_EACH = 384
-_RUNS_IN_ALL = 4608
-_BYTES_IN_ALL = 4 << 20
+_RUNS_PER_ALGORITHM = 384
+_MAX_RUNS = 4608
+_MAX_BYTES = 4 << 20
 
 
-class Specimen(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    moment: int  # its place among all the task's runs
+class SampledRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    position: int  # its position among all the task's runs
     island: str
     row: bytes
     features: bytes  # in the pool's columns, as many as there were then
 
 
 class Reservoir(msgspec.Struct):
-    due: int = 1  # the next of the algorithm's runs to be taken, counted from 1
-    specimens: list[Specimen] = []
-    # A selector explores most at first, so these show the algorithm where it is now never used.
-    earliest: list[Specimen] = []
+    # The next of the algorithm's runs to be sampled, counted from 1.
+    next_run: int = msgspec.field(default=1, name="due")
+    sampled_runs: list[SampledRun] = msgspec.field(default_factory=list, name="specimens")
+    # A selector explores most at first, so these cover instances where it is no longer used.
+    earliest: list[SampledRun] = []
 
-    def turns(self, seen: int, size: int, random: Random) -> Iterator[int]:
+    def due_offsets(self, seen: int, size: int, random: Random) -> Iterator[int]:
         """Which of the algorithm's `seen` runs to take now, as indices from the end."""
-        while self.due <= seen:
-            yield self.due - seen - 1
+        while self.next_run <= seen:
+            yield self.next_run - seen - 1
             # Past the first `size`, run t gets in with chance size / t: jump to the next that does.
-            leap = (1 - random.random()) ** (-1 / size) if self.due >= size else 1
-            self.due = math.floor(self.due * leap) + 1
+            skip = (1 - random.random()) ** (-1 / size) if self.next_run >= size else 1
+            self.next_run = math.floor(self.next_run * skip) + 1
 
-    def keep(self, specimen: Specimen, size: int, random: Random) -> None:
-        if len(self.specimens) < size // 3:
-            self.earliest.append(specimen)
+    def keep(self, sampled: SampledRun, size: int, random: Random) -> None:
+        if len(self.sampled_runs) < size // 3:
+            self.earliest.append(sampled)
         del self.earliest[size // 3 :]
-        if len(self.specimens) > size:
-            self.specimens = random.sample(self.specimens, size)
-        if len(self.specimens) < size:
-            self.specimens.append(specimen)
+        if len(self.sampled_runs) > size:
+            self.sampled_runs = random.sample(self.sampled_runs, size)
+        if len(self.sampled_runs) < size:
+            self.sampled_runs.append(sampled)
         else:
-            self.specimens[random.randrange(size)] = specimen
+            self.sampled_runs[random.randrange(size)] = sampled
 
 
-class Survey(msgspec.Struct):
+class RunSample(msgspec.Struct):
     runs: int = 0
     reservoirs: dict[str, Reservoir] = {}
 
-    def add(self, runs: Runs, island: str, tallies: Mapping[str, Tally], columns: Names) -> None:
-        """`tallies` and `columns` already include these runs. Most batches give none."""
+    def add(self, runs: Runs, island: str, counts: Mapping[str, int], columns: NameIndex) -> None:
+        """`counts` has each algorithm's number of runs. It and `columns` include these runs."""
         due = {}
         for index, name in enumerate(runs.algorithms):
-            if tally := tallies.get(name):
-                seen = tally.solved + tally.timeouts + tally.failures
-                if name not in self.reservoirs or seen >= self.reservoirs[name].due:
-                    due[index] = (self.reservoirs.setdefault(name, Reservoir()), seen)
+            if name in counts:
+                reservoir = self.reservoirs.setdefault(name, Reservoir())
+                if counts[name] >= reservoir.next_run:
+                    due[index] = (reservoir, counts[name])
         if due:
             self._draw(runs, due, island, columns)
         self.runs += runs.size
 
     def _draw(
-        self, runs: Runs, due: Mapping[int, tuple[Reservoir, int]], island: str, columns: Names
+        self, runs: Runs, due: Mapping[int, tuple[Reservoir, int]], island: str, columns: NameIndex
     ) -> None:
         width = len(columns.names)
-        affordable = min(_RUNS_IN_ALL, _BYTES_IN_ALL // (ROW.itemsize + FEATURE.itemsize * width))
-        size = max(2, min(_RUNS_EACH, affordable // len(self.reservoirs)))
+        affordable = min(_MAX_RUNS, _MAX_BYTES // (ROW.itemsize + FEATURE.itemsize * width))
+        size = max(2, min(_RUNS_PER_ALGORITHM, affordable // len(self.reservoirs)))
         # Seeded by the count, so that a store gives the same sample each time it is replayed.
         random = Random(self.runs)
-        algorithms, places, takers = runs.rows["algorithm"].copy(), [], []
+        algorithms, rows, targets = runs.rows["algorithm"].copy(), [], []
         for algorithm, (reservoir, seen) in due.items():
-            from_the_end = list(reservoir.turns(seen, size, random))
-            places += (algorithms == algorithm).nonzero()[0][from_the_end].tolist()
-            takers += [reservoir] * len(from_the_end)
-        features = runs.features[places]
-        if list(runs.feature_names) != columns.names:
-            given, features = features, np.full((len(places), width), np.nan, FEATURE)
-            features[:, columns.number(runs.feature_names)] = given
-        for reservoir, place, values in zip(takers, places, features, strict=True):
-            row = runs.packed_rows[place * ROW.itemsize : (place + 1) * ROW.itemsize]
-            reservoir.keep(Specimen(self.runs + place, island, row, values.tobytes()), size, random)
+            from_the_end = list(reservoir.due_offsets(seen, size, random))
+            rows += (algorithms == algorithm).nonzero()[0][from_the_end].tolist()
+            targets += [reservoir] * len(from_the_end)
+        features = np.full((len(rows), width), np.nan, FEATURE)
+        features[:, columns.number(runs.feature_names)] = runs.features[rows]
+        for reservoir, row_index, values in zip(targets, rows, features, strict=True):
+            row = runs.packed_rows[row_index * ROW.itemsize : (row_index + 1) * ROW.itemsize]
+            reservoir.keep(
+                SampledRun(self.runs + row_index, island, row, values.tobytes()), size, random
+            )

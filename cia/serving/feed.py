@@ -1,7 +1,7 @@
 """Serves numbered events to watchers.
 
-A watcher asks for what follows the last event that it saw. So it can miss none, and one that
-stalls costs nothing: it simply stops asking.
+A watcher asks for what follows the last event that it saw. So it misses none, and a stalled
+watcher needs no buffer.
 """
 
 from collections.abc import Iterator

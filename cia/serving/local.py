@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from yielory.cia.state.state import Handled, State
+from yielory.cia.state.state import State, StateRequest
 from yielory.protocol.errors import InputError, RefusedError
 from yielory.protocol.messages import Event, Refusal, Reply, Status, StatusQuery
 from yielory.protocol.summary import Summary
@@ -23,23 +23,23 @@ class LocalCIA:
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
         self._state = State(secrets.token_hex(8))
         self._lock = threading.Lock()
-        self._named = 0
+        self._names_issued = 0
 
-    def request(self, message: Handled) -> Reply:
+    def request(self, message: StateRequest) -> Reply:
         with self._lock:
-            outcome = self._state.handle(message, time.time())
-            for event in outcome.events:
+            result = self._state.handle(message, time.time())
+            for event in result.events:
                 number = self.events[-1].number + 1 if self.events else 1
                 self.events.append(replace(event, number=number))
-        if isinstance(outcome.reply, Refusal):
-            raise RefusedError(outcome.reply.text)
-        return outcome.reply
+        if isinstance(result.reply, Refusal):
+            raise RefusedError(result.reply.text)
+        return result.reply
 
     def new_name(self) -> str:
         """A name for an island that has none. It is the same in every run of a program."""
         with self._lock:
-            self._named += 1
-            return f"selector-{self._named}"
+            self._names_issued += 1
+            return f"selector-{self._names_issued}"
 
     def status(self, task: str | None = None) -> Summary:
         """The state of a task, as of each selector's last `sync()`."""

@@ -1,4 +1,4 @@
-"""Who is running what: the answers to the paper's queries."""
+"""Which algorithms a task's islands are running: the answers to the paper's queries."""
 
 import math
 from collections import Counter
@@ -13,20 +13,19 @@ class Census:
 
     def __init__(self, islands: Mapping[str, IslandRecord], now: float) -> None:
         self.taken_at = now
-        running = {name: islands[name] for name in sorted(islands)}
-        running = {name: island for name, island in running.items() if island.presence == "running"}
+        running = {name: i for name, i in sorted(islands.items()) if i.presence == "running"}
         self._positions = {name: position for position, name in enumerate(running)}
         self._algorithms = {name: i.algorithm for name, i in running.items() if i.algorithm}
         self._counts = Counter(self._algorithms.values())
         self._g_islands = sum(island.hello.g_island for island in running.values())
         levels = [i.yielons for i in running.values() if math.isfinite(i.yielons)]
         self._mean_yielons = sum(levels) / len(levels) if levels else math.nan
-        contenders = (
+        candidates = (
             Leader(name, island.algorithm, island.yielons, island.credit)
             for name, island in running.items()
             if island.algorithm and math.isfinite(island.credit)
         )
-        self._leader = max(contenders, key=lambda leader: leader.credit, default=None)
+        self._leader = max(candidates, key=lambda leader: leader.credit, default=None)
 
     def view_for(self, island: str) -> View:
         own = self._algorithms.get(island)

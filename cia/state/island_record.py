@@ -4,8 +4,9 @@ import math
 
 import msgspec
 
-from yielory.cia.history.timeline import Timeline
+from yielory.cia.history.timeline import Timeline, TimelinePoint
 from yielory.protocol.messages import Hello
+from yielory.protocol.runs import Runs
 from yielory.protocol.summary import IslandSummary, Presence
 
 # How far back "recent" reaches.
@@ -27,8 +28,8 @@ class IslandRecord(msgspec.Struct):
     credit: float = math.nan
     solved_by: dict[str, int] = {}
     recent_cost: float | None = None
-    # A count of episodes that fades with time, as of the last batch's arrival.
-    fading_episodes: float = 0.0
+    # An exponentially decaying count of episodes, as of the last batch's arrival.
+    decayed_episodes: float = msgspec.field(default=0.0, name="fading_episodes")
     counted_at: float = 0.0
     timeline: Timeline = msgspec.field(default_factory=Timeline)
     first_seen: float = 0.0
@@ -38,8 +39,14 @@ class IslandRecord(msgspec.Struct):
         self.cost += cost
         weight = max(episodes / self.episodes, 1 - math.exp(-episodes / _RECENT_EPISODES))
         self.recent_cost = (1 - weight) * (self.recent_cost or 0.0) + weight * cost / episodes
-        self.fading_episodes = self._faded(now) + episodes
+        self.decayed_episodes = self._decayed(now) + episodes
         self.counted_at = now
+
+    def extend_timeline(self, runs: Runs, penalty: float | None, islands: int) -> None:
+        """Call it after `runs` have been counted. The task has `islands` islands."""
+        counts = (self.episodes, self.cost, self.switches)
+        end = TimelinePoint(*counts, self.algorithm or "", self.reason, self.yielons, self.credit)
+        self.timeline.extend(runs, end, penalty, islands)
 
     def summary(self, now: float) -> IslandSummary:
         return IslandSummary(
@@ -55,11 +62,11 @@ class IslandRecord(msgspec.Struct):
             repertoire=tuple(self.repertoire),
             cost=self.cost,
             recent_cost=self.recent_cost,
-            rate=self._faded(now) / _RECENT_SECONDS if self.presence == "running" else 0.0,
+            rate=self._decayed(now) / _RECENT_SECONDS if self.presence == "running" else 0.0,
             yielons=self.yielons if math.isfinite(self.yielons) else None,
             credit=self.credit if math.isfinite(self.credit) else None,
             solved_by=dict(self.solved_by),
         )
 
-    def _faded(self, now: float) -> float:
-        return self.fading_episodes * math.exp(-max(0.0, now - self.counted_at) / _RECENT_SECONDS)
+    def _decayed(self, now: float) -> float:
+        return self.decayed_episodes * math.exp(-max(0.0, now - self.counted_at) / _RECENT_SECONDS)

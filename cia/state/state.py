@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from yielory.cia.state.island_record import IslandRecord
-from yielory.cia.state.streams import Stream, Streams
+from yielory.cia.state.streams import StreamState, StreamTable
 from yielory.cia.state.task_record import SavedTask, TaskFacts, TaskRecord
 from yielory.cia.state.totals import batch_events
 from yielory.protocol.limits import (
@@ -38,21 +38,21 @@ from yielory.protocol.messages import (
 )
 from yielory.protocol.summary import Presence
 
-Handled = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery
+StateRequest = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery
 
 _RANKING_SECONDS = 1.0
 
 
 class SavedState(msgspec.Struct):
     tasks: list[SavedTask]
-    streams: Streams
+    streams: StreamTable
 
 
 @dataclass
-class Outcome:
+class HandleResult:
     reply: Reply
     events: list[Event] = field(default_factory=list)  # not yet numbered
-    stream: Stream | None = None  # that the request belongs to
+    stream: StreamState | None = None  # that the request belongs to
     # The request changed what is known. Replaying all such requests rebuilds the state.
     changed: bool = False
 
@@ -66,14 +66,13 @@ class State:
     def __init__(self, store: str) -> None:
         self.store = store
         self.tasks: dict[str, TaskRecord] = {}
-        self._streams = Streams()
+        self._streams = StreamTable()
         self._names: dict[str, set[str]] = {}  # of each task's algorithms
         self._contested: dict[tuple[str, str], tuple[str, float]] = {}  # by whom, since when
         self._ticked_at = 0.0
 
     def save(self) -> SavedState:
-        tasks = [task.save() for task in self.tasks.values()]
-        return SavedState(tasks, self._streams)
+        return SavedState([task.save() for task in self.tasks.values()], self._streams)
 
     @classmethod
     def restore(cls, store: str, saved: SavedState) -> Self:
@@ -82,7 +81,7 @@ class State:
         state._streams = saved.streams
         return state
 
-    def handle(self, request: Handled, now: float, replaying: bool = False) -> Outcome:
+    def handle(self, request: StateRequest, now: float, replaying: bool = False) -> HandleResult:
         """A refused request changes nothing."""
         try:
             match request:
@@ -101,7 +100,7 @@ class State:
                 case StatusQuery():
                     return self._status(request, now)
         except _Refused as refused:
-            return Outcome(refused.refusal)
+            return HandleResult(refused.refusal)
 
     def tick(self, now: float) -> list[Event]:
         """Notice silent islands and a new best. Call it a few times a second."""
@@ -115,36 +114,34 @@ class State:
                     island.last_seen = now
                 elif island.presence == "running" and now - island.last_seen > LOST_AFTER_SECONDS:
                     text = f"silent for {LOST_AFTER_SECONDS:g} s"
-                    events.append(self._mark(island, "lost", "lost", text, now))
+                    events.append(self._set_presence(island, "lost", "lost", text, now))
         # One task per tick, so that many tasks cannot stall the replies.
         due = [task for task in self.tasks.values() if task.needs_ranking]
-        if due and abs(now - (task := min(due, key=lambda t: t.ranked_at)).ranked_at) > (
-            _RANKING_SECONDS
-        ):
-            events += task.update_ranking(now)
+        oldest = min(due, key=lambda task: task.ranked_at, default=None)
+        if oldest and abs(now - oldest.ranked_at) > _RANKING_SECONDS:
+            events += oldest.update_ranking(now)
         return events
 
-    def _hello(self, hello: Hello, now: float, replaying: bool) -> Outcome:
+    def _hello(self, hello: Hello, now: float, replaying: bool) -> HandleResult:
         if stream := self._streams.open.get(hello.stream):
             # A store restored from an old copy lacks batches that the island no longer has.
             changed = stream.cursor < hello.delivered or stream.leftover != hello.leftover
             stream.cursor = max(stream.cursor, hello.delivered)
             stream.leftover = hello.leftover
-            return Outcome(
-                Ack(hello.stream, stream.cursor), self._heard(stream, now), stream, changed
-            )
+            ack = Ack(hello.stream, stream.cursor)
+            return HandleResult(ack, self._record_contact(stream, now), stream, changed)
         task = self._task_for(hello.task)
         islands = task.facts.islands
         island = islands.get(hello.island)
-        # Silence is not in the log, so a replay cannot tell who was running.
+        # Timeouts are not in the log, so a replay cannot tell who was running.
         if not replaying:
             if island and not hello.leftover:
                 self._check_name(hello, island, now)
-            self._admit_names(task, hello.repertoire)
+            self._reserve_names(task, hello.repertoire)
             if island is None:
                 self._make_room(task)
             self._streams.make_room()
-        self._adopt(task, hello.task)
+        self._register_task(task, hello.task)
 
         # The task's definition is kept once, not once per island.
         brief = replace(hello, task=TaskInfo(hello.task.name), repertoire=())
@@ -157,16 +154,16 @@ class State:
             island.repertoire = list(map(sys.intern, hello.repertoire))
             role = ", G-Island" if hello.g_island else ""
             text = f"{hello.policy} policy{role}, pid {hello.pid} on {hello.host}"
-            events.append(self._mark(island, "running", "joined", text, now))
+            events.append(self._set_presence(island, "running", "joined", text, now))
         stream = self._streams.begin(hello)
-        return Outcome(Ack(hello.stream, stream.cursor), events, stream, changed=True)
+        return HandleResult(Ack(hello.stream, stream.cursor), events, stream, changed=True)
 
     def _check_name(self, hello: Hello, holder: IslandRecord, now: float) -> None:
         key = (hello.task.name, hello.island)
         if holder.presence != "running" or holder.hello.owner == hello.owner:
             self._contested.pop(key, None)
             return
-        # The holder may have just been killed: it keeps its name only by speaking again.
+        # The holder may have just been killed: it keeps its name only by sending another message.
         rival, since = self._contested.setdefault(key, (hello.stream, now))
         code: RefusalCode = "name_contested"
         if holder.last_seen > since and rival == hello.stream:
@@ -190,7 +187,7 @@ class State:
         self._check_same(info.name, task.facts.info.difference(info))
         return task
 
-    def _adopt(self, task: TaskRecord, info: TaskInfo) -> None:
+    def _register_task(self, task: TaskRecord, info: TaskInfo) -> None:
         known = task.facts.info
         definition = known.definition | info.definition
         task.facts.info = replace(
@@ -208,7 +205,7 @@ class State:
                 f"{difference}. Give this task another name, or use a new folder for the CIA",
             )
 
-    def _admit_names(self, task: TaskRecord, names: Collection[str]) -> None:
+    def _reserve_names(self, task: TaskRecord, names: Collection[str]) -> None:
         name = task.facts.info.name
         known = self._names.get(name) or {*task.algorithm_names, *task.facts.totals.fixed_costs}
         if len(known) + len(set(names) - known) > MAX_ALGORITHMS:
@@ -228,29 +225,27 @@ class State:
         for name in gone:
             del islands[name]
             self._contested.pop((task.facts.info.name, name), None)
-        self._streams.end_those_of(task.facts.info.name, gone)
+        self._streams.end_for_islands(task.facts.info.name, gone)
 
-    def _batch(self, batch: Batch, now: float, replaying: bool) -> Outcome:
+    def _batch(self, batch: Batch, now: float, replaying: bool) -> HandleResult:
         stream = self._stream(batch.stream)
         task = self.tasks[stream.task]
         if batch.number != stream.cursor + 1:
-            return Outcome(Ack(batch.stream, stream.cursor), self._heard(stream, now))
-        self._check_same(stream.task, task.objection(batch.runs))
+            return HandleResult(Ack(batch.stream, stream.cursor), self._record_contact(stream, now))
+        self._check_same(stream.task, task.incompatibility(batch.runs))
         if not replaying:
-            taken_up = [n.algorithm for n in batch.notices if n.kind in ("added", "imported")]
-            self._admit_names(
-                task, [*taken_up, *(batch.hindsight.fixed if batch.hindsight else ())]
-            )
+            added = [n.algorithm for n in batch.notices if n.kind in ("added", "imported")]
+            self._reserve_names(task, [*added, *(batch.hindsight.fixed if batch.hindsight else ())])
         island = task.facts.islands[stream.island]
-        events = [*self._heard(stream, now), *batch_events(batch, island, now)]
-        task.take(batch, island, stream.serial, now)
+        events = [*self._record_contact(stream, now), *batch_events(batch, island, now)]
+        task.add_batch(batch, island, stream.serial, now)
         stream.cursor = batch.number
-        return Outcome(Ack(batch.stream, stream.cursor), events, stream, changed=True)
+        return HandleResult(Ack(batch.stream, stream.cursor), events, stream, changed=True)
 
-    def _poll(self, poll: Poll, now: float) -> Outcome:
+    def _poll(self, poll: Poll, now: float) -> HandleResult:
         stream = self._stream(poll.stream)
         task = self.tasks[stream.task]
-        events = self._heard(stream, now)
+        events = self._record_contact(stream, now)
         view = replace(
             task.view_for(stream.island, now),
             ticket=poll.ticket,
@@ -262,33 +257,34 @@ class State:
         if poll.cursor is not None:
             cursor = poll.cursor if poll.store == self.store else 0
             view = replace(view, shared=task.pool.since(cursor, stream.serial))
-        return Outcome(view, events)
+        return HandleResult(view, events)
 
-    def _goodbye(self, goodbye: Goodbye, now: float) -> Outcome:
+    def _goodbye(self, goodbye: Goodbye, now: float) -> HandleResult:
         stream = self._streams.open.get(goodbye.stream)
         if stream is None:
-            return Outcome(Ack(goodbye.stream, 0, closed=True))
+            return HandleResult(Ack(goodbye.stream, 0, closed=True))
         self._streams.end(goodbye.stream)
         island = self.tasks[stream.task].facts.islands[stream.island]
         events = []
         current = island.hello.stream == goodbye.stream
         if current and stream.leftover and island.presence == "running":
-            events.append(self._mark(island, "lost", "lost", "its process ended abruptly", now))
+            events.append(
+                self._set_presence(island, "lost", "lost", "its process ended abruptly", now)
+            )
         elif current and not stream.leftover:
             text = f"after {island.episodes:,} episodes"
-            events.append(self._mark(island, "finished", "left", text, now))
-        return Outcome(
-            Ack(goodbye.stream, stream.cursor, closed=True), events, stream, changed=True
-        )
+            events.append(self._set_presence(island, "finished", "left", text, now))
+        ack = Ack(goodbye.stream, stream.cursor, closed=True)
+        return HandleResult(ack, events, stream, changed=True)
 
-    def _lesson(self, lesson: Lesson) -> Outcome:
+    def _lesson(self, lesson: Lesson) -> HandleResult:
         task = self._task_for(lesson.task)
-        self._check_same(lesson.task.name, task.objection(lesson.shared.runs))
-        self._adopt(task, lesson.task)
-        task.learn(lesson.shared)
-        return Outcome(Status(()), changed=True)
+        self._check_same(lesson.task.name, task.incompatibility(lesson.shared.runs))
+        self._register_task(task, lesson.task)
+        task.add_shared(lesson.shared)
+        return HandleResult(Status(()), changed=True)
 
-    def _amend(self, amend: Amend, now: float) -> Outcome:
+    def _amend(self, amend: Amend, now: float) -> HandleResult:
         tasks = self._select(amend.task)
         if len(tasks) != 1:
             raise _Refused("unknown_task", f"pick a task with --task; {self._known_tasks()}")
@@ -307,12 +303,12 @@ class State:
         (facts.added if amend.active else facts.retired).append(name)
         kind: EventKind = "added" if amend.active else "retired"
         event = Event(0, now, kind, facts.info.name, algorithm=name, text="on request")
-        return Outcome(Status(()), [event], changed=True)
+        return HandleResult(Status(()), [event], changed=True)
 
-    def _status(self, query: StatusQuery, now: float) -> Outcome:
+    def _status(self, query: StatusQuery, now: float) -> HandleResult:
         tasks = self._select(query.task)
         events = [event for task in tasks if query.fresh for event in task.update_ranking(now)]
-        return Outcome(Status(tuple(task.summary(now) for task in tasks)), events)
+        return HandleResult(Status(tuple(task.summary(now) for task in tasks)), events)
 
     def _select(self, name: str | None) -> list[TaskRecord]:
         if name is None:
@@ -324,26 +320,24 @@ class State:
     def _known_tasks(self) -> str:
         return f"the CIA knows: {', '.join(self.tasks)}" if self.tasks else "no island has joined"
 
-    def _stream(self, name: str) -> Stream:
+    def _stream(self, name: str) -> StreamState:
         if name not in self._streams.open:
             raise _Refused("unknown_stream", "this stream has not said hello")
         return self._streams.open[name]
 
-    def _heard(self, stream: Stream, now: float) -> list[Event]:
+    def _record_contact(self, stream: StreamState, now: float) -> list[Event]:
         island = self.tasks[stream.task].facts.islands[stream.island]
         if stream.leftover or self._streams.open.get(island.hello.stream) is not stream:
             return []
         island.last_seen = now
         if island.presence == "running":
             return []
-        return [self._mark(island, "running", "joined", "back after a silence", now)]
+        return [self._set_presence(island, "running", "joined", "back after a silence", now)]
 
-    def _mark(
+    def _set_presence(
         self, island: IslandRecord, presence: Presence, kind: EventKind, text: str, now: float
     ) -> Event:
         island.presence = presence
-        hello = island.hello
-        self.tasks[hello.task.name].islands_changed()
-        return Event(
-            0, now, kind, hello.task.name, hello.island, text=text, episode=island.episodes
-        )
+        task, name = island.hello.task.name, island.hello.island
+        self.tasks[task].census_is_stale = True
+        return Event(0, now, kind, task, name, text=text, episode=island.episodes)

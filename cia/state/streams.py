@@ -1,4 +1,4 @@
-"""How far each island process's numbered batches have got. This is what makes a repeat harmless."""
+"""The last batch number taken from each island process, so that repeated batches are ignored."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,7 @@ MAX_OPEN_STREAMS = 4 * MAX_ISLANDS
 MAX_CLOSED_STREAMS = 2 * MAX_ISLANDS
 
 
-class Stream(msgspec.Struct):
+class StreamState(msgspec.Struct):
     task: str
     island: str
     serial: int  # marks its runs in the pool
@@ -19,16 +19,16 @@ class Stream(msgspec.Struct):
     leftover: bool
 
 
-class Streams(msgspec.Struct):
-    open: dict[str, Stream] = {}
+class StreamTable(msgspec.Struct):
+    open: dict[str, StreamState] = {}
     # Their cursors, since a dead connection's frames can still arrive after the goodbye.
     closed: dict[str, int] = {}
     opened: int = 0
 
-    def begin(self, hello: Hello) -> Stream:
+    def begin(self, hello: Hello) -> StreamState:
         self.opened += 1
         twin = self.open.get(hello.twin)
-        stream = self.open[hello.stream] = Stream(
+        stream = self.open[hello.stream] = StreamState(
             hello.task.name,
             hello.island,
             twin.serial if twin else self.opened,
@@ -38,12 +38,12 @@ class Streams(msgspec.Struct):
         return stream
 
     def end(self, name: str) -> None:
-        """If its island lives, that says hello again and goes on where it was."""
+        """An island that is still alive says hello again, and resumes from this cursor."""
         self.closed[name] = self.open.pop(name).cursor
         if len(self.closed) > MAX_CLOSED_STREAMS:
             del self.closed[next(iter(self.closed))]
 
-    def end_those_of(self, task: str, islands: Collection[str]) -> None:
+    def end_for_islands(self, task: str, islands: Collection[str]) -> None:
         for name, stream in list(self.open.items()):
             if stream.island in islands and stream.task == task:
                 self.end(name)

@@ -1,17 +1,17 @@
 """What the CIA knows of one task: its islands, totals, pooled experience and best algorithm."""
 
+from collections.abc import Collection
 from typing import Self
 
 import msgspec
-import numpy as np
 
-from yielory.cia.estimates.ranking import Estimate, rank
-from yielory.cia.estimates.relevance import telling_features
-from yielory.cia.history.history import Chronicle
+from yielory.cia.estimates.ranking import CostEstimate, rank
+from yielory.cia.estimates.relevance import relevant_features
+from yielory.cia.history.history import Snapshot, TaskHistory
+from yielory.cia.history.pool import RunPool, SavedPool
 from yielory.cia.state.census import Census
 from yielory.cia.state.island_record import IslandRecord
-from yielory.cia.state.pool import Pool
-from yielory.cia.state.totals import Tally, Totals
+from yielory.cia.state.totals import AlgorithmTotals, Totals
 from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES
 from yielory.protocol.messages import Batch, Event, Shared, TaskInfo, View
 from yielory.protocol.runs import Runs, positional_names
@@ -22,32 +22,22 @@ _EXACT_CENSUS_ISLANDS = 64
 _CENSUS_SECONDS = 0.25
 # A new best is announced once it leads by this fraction, so that a tie does not fill the log.
 _CLEAR_LEAD = 0.02
-_GROWTH = 1.5
-_TELLING_SECONDS = 30.0
-_TELLING_RUNS = 3000
-
-
-class SavedPool(msgspec.Struct):
-    shared: Shared
-    serials: list[int]
-    streams: list[int]
-
-    @classmethod
-    def of(cls, pool: Pool) -> Self:
-        tags = pool.tags
-        return cls(
-            pool.export(np.arange(len(tags))), tags["serial"].tolist(), tags["stream"].tolist()
-        )
+# The relevant features are selected again when the pool has grown by this factor, or this often.
+_RELEVANCE_GROWTH = 1.5
+_RELEVANCE_SECONDS = 30.0
+_RELEVANCE_RUNS = 3000
 
 
 class TaskFacts(msgspec.Struct):
+    """The part of a task's record that a checkpoint stores as it is."""
+
     info: TaskInfo
     totals: Totals = msgspec.field(default_factory=Totals)
     islands: dict[str, IslandRecord] = {}
     added: list[str] = []
     retired: list[str] = []
     announced_best: str = ""
-    chronicle: Chronicle = msgspec.field(default_factory=Chronicle)
+    history: TaskHistory = msgspec.field(default_factory=TaskHistory, name="chronicle")
 
 
 class SavedTask(msgspec.Struct):
@@ -59,28 +49,28 @@ class SavedTask(msgspec.Struct):
 class TaskRecord:
     def __init__(self, facts: TaskFacts) -> None:
         self.facts = facts
-        self.pool = Pool()
+        self.pool = RunPool()
         # One row per recent episode, whichever algorithm ran: the ranking's common sample.
-        self.instances = Pool()
+        self.instances = RunPool()
         self.ranked_at = 0.0
-        self._telling: list[int] = []
-        self._telling_as_of = (0, 0.0)  # the pool's serial, and the time
+        self._relevant: list[int] = []
+        self._relevant_as_of = (0, 0.0)  # the pool's serial, and the time
         self.needs_ranking = True
-        self._ranking: dict[str, Estimate] = {}
+        self._ranking: dict[str, CostEstimate] = {}
         self._census: Census | None = None
-        self._census_is_stale = False
+        self.census_is_stale = False
 
     def save(self) -> SavedTask:
-        return SavedTask(self.facts, SavedPool.of(self.pool), SavedPool.of(self.instances))
+        return SavedTask(self.facts, self.pool.save(), self.instances.save())
 
     @classmethod
     def restore(cls, saved: SavedTask) -> Self:
         record = cls(saved.facts)
-        for pool, content in ((record.pool, saved.pool), (record.instances, saved.instances)):
-            pool.restore(content.shared, content.serials, content.streams)
+        record.pool.restore(saved.pool)
+        record.instances.restore(saved.instances)
         return record
 
-    def objection(self, runs: Runs) -> str | None:
+    def incompatibility(self, runs: Runs) -> str | None:
         """Why these runs cannot be pooled with this task's, or None if they can."""
         known, new = tuple(self.pool.feature_names.names), runs.feature_names
         if known and new and known != new:
@@ -92,7 +82,7 @@ class TaskRecord:
             return f"it brings the task to over {MAX_ALGORITHMS:,} algorithms"
         return None
 
-    def take(self, batch: Batch, island: IslandRecord, stream: int, now: float) -> None:
+    def add_batch(self, batch: Batch, island: IslandRecord, stream: int, now: float) -> None:
         for notice in batch.notices:
             held = notice.algorithm in island.repertoire
             if notice.kind in ("added", "imported") and not held:
@@ -100,36 +90,31 @@ class TaskRecord:
                     island.repertoire.append(notice.algorithm)
             elif notice.kind == "removed" and held:
                 island.repertoire.remove(notice.algorithm)
-        facts, penalty = self.facts, self.facts.info.penalty
-        facts.chronicle.note_failures(batch, island.hello.island, now)
-        if batch.runs.size:
-            facts.totals.count(batch, island, penalty, now)
-            first = self.pool.serial + 1
-            self.pool.add_batch(batch.runs, island.hello.island, stream)
-            serials = range(first, self.pool.serial + 1)
-            self.instances.add_instances(batch.runs, island.hello.island, serials)
-            facts.chronicle.record(
-                batch, island, facts.totals, self.pool.feature_names, penalty, len(facts.islands)
-            )
-            self.needs_ranking = True
-            self.islands_changed()
+        name, runs, penalty = island.hello.island, batch.runs, self.facts.info.penalty
+        history, totals = self.facts.history, self.facts.totals
+        history.record_failures(batch, name, now)
+        if not runs.size:
+            return
+        totals.count(batch, island, penalty, now)
+        first = self.pool.serial + 1
+        self.pool.add_batch(runs, name, stream)
+        self.instances.add_instances(runs, name, range(first, self.pool.serial + 1))
+        history.began, history.ended = history.began or now, now
+        counts = {a: totals.algorithms[a].runs for a in runs.algorithms if a in totals.algorithms}
+        history.sample.add(runs, name, counts, self.pool.feature_names)
+        island.extend_timeline(runs, penalty, len(self.facts.islands))
+        self.needs_ranking = self.census_is_stale = True
 
-    def learn(self, shared: Shared) -> None:
+    def add_shared(self, shared: Shared) -> None:
         self.pool.add_shared(shared)
         self.needs_ranking = True
 
-    def islands_changed(self) -> None:
-        self._census_is_stale = True
-
     def view_for(self, island: str, now: float) -> View:
+        exact = len(self.facts.islands) <= _EXACT_CENSUS_ISLANDS
         if self._census is None or (
-            self._census_is_stale
-            and (
-                len(self.facts.islands) <= _EXACT_CENSUS_ISLANDS
-                or abs(now - self._census.taken_at) > _CENSUS_SECONDS
-            )
+            self.census_is_stale and (exact or abs(now - self._census.taken_at) > _CENSUS_SECONDS)
         ):
-            self._census, self._census_is_stale = Census(self.facts.islands, now), False
+            self._census, self.census_is_stale = Census(self.facts.islands, now), False
         return self._census.view_for(island)
 
     def update_ranking(self, now: float) -> list[Event]:
@@ -158,7 +143,7 @@ class TaskRecord:
             unsolved=totals.unsolved,
             switches=totals.switches,
             cost=totals.cost,
-            dearest=tuple(totals.dearest),
+            dearest=tuple(totals.highest_costs),
             seconds=totals.seconds,
             best=self._best,
             algorithms={name: self._algorithm_summary(name) for name in self.algorithm_names},
@@ -167,29 +152,46 @@ class TaskRecord:
             baselines=totals.baselines,
         )
 
+    def snapshot(self, now: float, islands: Collection[str] | None = None) -> Snapshot:
+        """With the timelines of `islands`, or of all."""
+        facts, history = self.facts, self.facts.history
+        shown = facts.islands if islands is None else filter(facts.islands.__contains__, islands)
+        return Snapshot(
+            facts.info,
+            self.summary(now),
+            history.began,
+            history.ended,
+            tuple(self.pool.feature_names.names),
+            {name: list(kept.sampled_runs) for name, kept in history.sample.reservoirs.items()},
+            {name: list(kept.earliest) for name, kept in history.sample.reservoirs.items()},
+            {name: facts.islands[name].timeline.points() for name in shown},
+            list(history.causes.values()),
+            dict(facts.totals.fixed_costs),
+        )
+
     @property
     def algorithm_names(self) -> list[str]:
         held = (name for island in self.facts.islands.values() for name in island.repertoire)
         names = [*self.facts.info.algorithms, *held, *self.facts.totals.algorithms]
         return list(dict.fromkeys([*names, *self.facts.added]))
 
-    def _estimated_costs(self, now: float) -> dict[str, Estimate]:
+    def _estimated_costs(self, now: float) -> dict[str, CostEstimate]:
         pool = self.pool
         if not pool.serial:
             return {}
         # Finding the features that matter takes longer than ranking, and changes more slowly.
-        serial, when = self._telling_as_of
-        if pool.serial > _GROWTH * serial or abs(now - when) > _TELLING_SECONDS:
-            step = 1 + len(pool.rows) // _TELLING_RUNS
-            self._telling = telling_features(pool.rows[::step], pool.features[::step])
-            self._telling_as_of = (pool.serial, now)
-        return rank(pool, self.instances, self.facts.info, telling=self._telling)
+        serial, when = self._relevant_as_of
+        if pool.serial > _RELEVANCE_GROWTH * serial or abs(now - when) > _RELEVANCE_SECONDS:
+            step = 1 + len(pool.rows) // _RELEVANCE_RUNS
+            self._relevant = relevant_features(pool.rows[::step], pool.features[::step])
+            self._relevant_as_of = (pool.serial, now)
+        return rank(pool, self.instances, self.facts.info, relevant=self._relevant)
 
-    def _known_costs(self) -> dict[str, Estimate]:
+    def _known_costs(self) -> dict[str, CostEstimate]:
         """A replayed trace records what every algorithm would have cost."""
         totals = self.facts.totals
         means = {name: total / totals.episodes for name, total in totals.fixed_costs.items()}
-        return {name: Estimate(mean, mean, mean) for name, mean in means.items()}
+        return {name: CostEstimate(mean, mean, mean) for name, mean in means.items()}
 
     @property
     def _best(self) -> str | None:
@@ -199,15 +201,15 @@ class TaskRecord:
         return min(active, key=lambda name: ranking[name].cost, default=None)
 
     def _algorithm_summary(self, name: str) -> AlgorithmSummary:
-        tally = self.facts.totals.algorithms.get(name, Tally())
+        counts = self.facts.totals.algorithms.get(name, AlgorithmTotals())
         estimate = self._ranking.get(name)
         return AlgorithmSummary(
-            episodes=tally.episodes,
-            runs=tally.solved + tally.timeouts + tally.failures,
-            solved=tally.solved,
-            timeouts=tally.timeouts,
-            failures=tally.failures,
-            cost=tally.cost,
+            episodes=counts.episodes,
+            runs=counts.runs,
+            solved=counts.solved,
+            timeouts=counts.timeouts,
+            failures=counts.failures,
+            cost=counts.cost,
             expected_cost=estimate.cost if estimate else None,
             expected_low=estimate.low if estimate else None,
             expected_high=estimate.high if estimate else None,

@@ -8,20 +8,24 @@ import numpy as np
 from yielory.cia.state.island_record import IslandRecord
 from yielory.protocol.limits import MAX_GROUPS
 from yielory.protocol.messages import Batch, Event
-from yielory.protocol.runs import FIRST, OK, SWITCH, Runs, episode_costs
+from yielory.protocol.runs import OK, SWITCH, Runs, episode_costs, episode_starts
 from yielory.protocol.summary import Baselines
 
 # Further switches of a batch become one event. The stored runs keep each one's reason.
 SWITCH_EVENTS_PER_BATCH = 8
-_DEAREST = 10
+_HIGHEST_COSTS_KEPT = 10
 
 
-class Tally(msgspec.Struct):
+class AlgorithmTotals(msgspec.Struct):
     episodes: int = 0
     solved: int = 0
     timeouts: int = 0
     failures: int = 0
     cost: float = 0.0
+
+    @property
+    def runs(self) -> int:
+        return self.solved + self.timeouts + self.failures
 
 
 class Totals(msgspec.Struct):
@@ -30,29 +34,30 @@ class Totals(msgspec.Struct):
     switches: int = 0
     cost: float = 0.0
     seconds: float = 0.0
-    algorithms: dict[str, Tally] = {}
+    algorithms: dict[str, AlgorithmTotals] = {}
     groups: dict[str, dict[str, int]] = {}
     fixed_costs: dict[str, float] = {}
     oracle_cost: float = 0.0
-    dearest: list[float] = []  # the highest costs of single episodes, highest first
+    # Of single episodes, highest first.
+    highest_costs: list[float] = msgspec.field(default_factory=list, name="dearest")
 
     def count(self, batch: Batch, island: IslandRecord, penalty: float | None, now: float) -> None:
         runs, rows = batch.runs, batch.runs.rows
         width = len(runs.algorithms)
         algorithm, outcome = rows["algorithm"].astype(np.intp), rows["outcome"]
-        firsts = np.flatnonzero(rows["flags"] & FIRST)
+        firsts = episode_starts(rows)
         switches = np.flatnonzero(rows["flags"] & SWITCH)
         chosen = np.bincount(algorithm[firsts], minlength=width).tolist()
         outcomes = np.bincount(3 * algorithm + outcome, minlength=3 * width).reshape(width, 3)
         spent = np.bincount(algorithm, np.where(np.isnan(rows["cost"]), 0, rows["cost"]), width)
         for index in np.flatnonzero(outcomes.any(axis=1)).tolist():
             name, (solved, timeouts, failures) = runs.algorithms[index], outcomes[index].tolist()
-            tally = self.algorithms.setdefault(name, Tally())
-            tally.episodes += chosen[index]
-            tally.solved += solved
-            tally.timeouts += timeouts
-            tally.failures += failures
-            tally.cost += float(spent[index])
+            counts = self.algorithms.setdefault(name, AlgorithmTotals())
+            counts.episodes += chosen[index]
+            counts.solved += solved
+            counts.timeouts += timeouts
+            counts.failures += failures
+            counts.cost += float(spent[index])
             if solved:
                 island.solved_by[name] = island.solved_by.get(name, 0) + solved
 
@@ -62,8 +67,8 @@ class Totals(msgspec.Struct):
         self.unsolved += max(0, len(firsts) - int(outcomes[:, OK].sum()))
         self.switches += len(switches)
         self.cost += cost
-        highest = [*self.dearest, *np.sort(costs)[-_DEAREST:].tolist()]
-        self.dearest = sorted(highest, reverse=True)[:_DEAREST]
+        highest = [*self.highest_costs, *np.sort(costs)[-_HIGHEST_COSTS_KEPT:].tolist()]
+        self.highest_costs = sorted(highest, reverse=True)[:_HIGHEST_COSTS_KEPT]
         self.seconds += float(rows["seconds"].sum(dtype=float, where=np.isfinite(rows["seconds"])))
         self._count_groups(runs)
         if batch.hindsight:
@@ -102,7 +107,7 @@ def batch_events(batch: Batch, island: IslandRecord, now: float) -> Iterator[Eve
     """The events in a batch that is yet to be counted. They still lack their numbers."""
     task, name = island.hello.task.name, island.hello.island
     runs, rows = batch.runs, batch.runs.rows
-    firsts = np.flatnonzero(rows["flags"] & FIRST)
+    firsts = episode_starts(rows)
     for notice in batch.notices:
         yield Event(
             0, now, notice.kind, task, name, notice.algorithm, "", notice.text,

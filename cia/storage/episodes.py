@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.cia.state.pool import Names
+from yielory.cia.history.pool import NameIndex
 from yielory.cia.storage.store import StoredBatch, StoreReader
 from yielory.protocol.runs import (
     FEATURE,
@@ -26,22 +26,22 @@ _CHUNK_BYTES = 2 << 20
 _BATCH_OVERHEAD_BYTES = 256
 
 
-class Texts(NamedTuple):
+class TextColumn(NamedTuple):
     """A column of text, as indices into its distinct values. None is missing."""
 
     values: Sequence[str | None]
     codes: NDArray[np.intp]
 
 
-Chunk = dict[str, NDArray[Any] | Texts]
+Chunk = dict[str, NDArray[Any] | TextColumn]
 
 
-class Episodes:
+class EpisodeReader:
     """Iterates over chunks, which all have the same columns. There is always at least one."""
 
     def __init__(self, store: StoreReader, task: str | None = None) -> None:
         self._store, self._task = store, task
-        self._penalties, self._features = {}, Names()
+        self._penalties, self._features = {}, NameIndex()
         for name, record in store.tasks(task).items():
             self._penalties[name] = record.facts.info.penalty
             self._features.number(record.pool.feature_names.names)
@@ -68,13 +68,13 @@ class Episodes:
         sizes = np.diff(np.searchsorted(starts, limits))
         owners = np.repeat(np.arange(len(batches)), sizes)
 
-        def texts(names: Sequence[Sequence[str]], indices: NDArray[Any] | int = 0) -> Texts:
+        def texts(names: Sequence[Sequence[str]], indices: NDArray[Any] | int = 0) -> TextColumn:
             """Each batch has its own table of names. An index of -1 stands for none."""
-            distinct = Names()
+            distinct = NameIndex()
             numbers = np.append(distinct.number(name for table in names for name in table), -1)
             offsets = np.cumsum([0, *map(len, names)])[owners]
             codes = numbers[np.where(np.less(indices, 0), -1, offsets + indices)]
-            return Texts([*distinct.names, None], codes)
+            return TextColumn([*distinct.names, None], codes)
 
         within = np.arange(len(starts)) - (sizes.cumsum() - sizes)[owners]
         named = np.array([bool(stored.batch.instances) for stored in batches], bool)[owners]
@@ -92,7 +92,7 @@ class Episodes:
             "reason": texts([runs.reasons for runs in tables], first["reason"]),
             "switched": first["flags"] & SWITCH > 0,
             "attempts": ends - starts + 1,
-            "outcome": Texts(OUTCOME_NAMES, last["outcome"].astype(np.intp)),
+            "outcome": TextColumn(OUTCOME_NAMES, last["outcome"].astype(np.intp)),
             "solved_by": texts(algorithms, np.where(solved, last["algorithm"].astype(np.intp), -1)),
             "cost": np.where(solved | np.isnan(penalties), episode_costs(rows, None), penalties),
             "seconds": np.add.reduceat(rows["seconds"], starts),
@@ -124,9 +124,9 @@ def load(folder: str | os.PathLike[str], task: str | None = None) -> dict[str, N
     """
     parts: dict[str, list[NDArray[Any]]] = {}
     with StoreReader(Path(folder).expanduser()) as store, store.frozen():
-        for chunk in Episodes(store, task):
+        for chunk in EpisodeReader(store, task):
             for name, column in chunk.items():
-                if isinstance(column, Texts):
+                if isinstance(column, TextColumn):
                     column = np.array(column.values, object)[column.codes]
                 parts.setdefault(name, []).append(column)
     return {name: np.concatenate(parts.pop(name)) for name in list(parts)}

@@ -1,8 +1,5 @@
 """A run's episodes as a CSV file that is safe to open in a spreadsheet."""
 
-import csv
-import io
-from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.cia.storage.episodes import Episodes, Texts
+from yielory.cia.storage.episodes import EpisodeReader, TextColumn
 from yielory.cia.storage.store import StoreReader
 from yielory.protocol.cells import text_cell
 
@@ -21,9 +18,9 @@ def write_csv(folder: Path, file: IO[str], task: str | None = None) -> int:
     """Returns the number of episodes written."""
     written = 0
     with StoreReader(folder) as store, store.frozen():
-        for index, chunk in enumerate(Episodes(store, task)):
+        for index, chunk in enumerate(EpisodeReader(store, task)):
             if index == 0:
-                file.write(",".join(_quoted(chunk)) + "\n")
+                file.write(",".join(map(_quoted, chunk)) + "\n")
             # Each distinct text is quoted once, which is several times faster than csv.writer.
             lines = list(map(",".join, zip(*map(_cells, chunk.values()), strict=True)))
             file.write("\n".join([*lines, ""]))
@@ -31,34 +28,25 @@ def write_csv(folder: Path, file: IO[str], task: str | None = None) -> int:
     return written
 
 
-def _quoted(texts: Iterable[str | None]) -> list[str]:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    cells = []
-    for text in texts:
-        if text:
-            writer.writerow([text_cell(text)])
-        cells.append(buffer.getvalue().removesuffix("\r\n"))
-        buffer.seek(0)
-        buffer.truncate()
-    return cells
+def _quoted(text: str | None) -> str:
+    cell = text_cell(text) if text else ""
+    return '"' + cell.replace('"', '""') + '"' if set(cell) & set(',"\r\n') else cell
 
 
-def _cells(column: NDArray[Any] | Texts) -> list[str]:
-    cells: list[str]
-    if isinstance(column, Texts):
-        cells = np.array(_quoted(column.values), object)[column.codes].tolist()
-    elif not len(column):
-        cells = []
-    elif column.dtype.kind == "M":
+def _cells(column: NDArray[Any] | TextColumn) -> list[str]:
+    if isinstance(column, TextColumn):
+        quoted = [_quoted(text) for text in column.values]
+        return [quoted[code] for code in column.codes.tolist()]
+    if not len(column):
+        return []
+    if column.dtype.kind == "M":
         times, codes = np.unique(column, return_inverse=True)
-        cells = _cells(Texts(np.datetime_as_string(times, timezone="UTC").tolist(), codes))
-    else:
-        numbers = _widened(column) if column.dtype == np.float32 else column
-        # JSON's numbers are CSV's too, and msgspec writes them ten times as fast as repr.
-        cells = msgspec.json.encode(numbers.tolist())[1:-1].decode().replace("null", "").split(",")
-        for place in np.flatnonzero(np.isinf(numbers)).tolist():
-            cells[place] = str(numbers[place])
+        return _cells(TextColumn(np.datetime_as_string(times, timezone="UTC").tolist(), codes))
+    numbers = _widened(column) if column.dtype == np.float32 else column
+    # JSON's numbers are valid in CSV, and msgspec writes them ten times as fast as repr.
+    cells = msgspec.json.encode(numbers.tolist())[1:-1].decode().replace("null", "").split(",")
+    for index in np.flatnonzero(np.isinf(numbers)).tolist():
+        cells[index] = str(numbers[index])
     return cells
 
 

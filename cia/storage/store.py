@@ -1,6 +1,6 @@
 """The CIA's SQLite file: every request that changed its state, every event, and a checkpoint.
 
-The log of requests is the truth. The checkpoint only saves replaying all of it.
+The log of requests is authoritative. The checkpoint only saves replaying all of it.
 """
 
 import contextlib
@@ -8,7 +8,7 @@ import secrets
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 from msgspec.structs import astuple
@@ -37,7 +37,7 @@ INSERT INTO identity VALUES ('{identity}')
 """
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """One request in the log."""
 
     time: float
@@ -48,7 +48,6 @@ class Entry(NamedTuple):
 
 
 class StoredBatch(NamedTuple):
-    id: int
     task: str
     island: str
     batch: Batch
@@ -62,22 +61,21 @@ class StoreReader:
         if database is None and not self.path.is_file():
             raise StoreError(f"{folder} holds no run: it has no {STORE_NAME}")
         self._database = database or open_database(self.path, FORMAT, None)
-        with translated(self.path):
-            self.identity: str = self._database.execute("SELECT name FROM identity").fetchone()[0]
+        [(identity,)] = self._query("SELECT name FROM identity")
+        self.identity: str = identity
 
     def state(self) -> State:
         state, after = State(self.identity), 0
-        with translated(self.path):
-            if found := self._database.execute("SELECT log_id, state FROM checkpoint").fetchone():
-                # One that another release wrote is simply passed over.
-                with contextlib.suppress(msgspec.DecodeError):
-                    saved = msgspec.msgpack.decode(found[1], type=SavedState)
-                    state, after = State.restore(self.identity, saved), found[0]
-            query = "SELECT time, frame FROM log WHERE id > ? ORDER BY id"
-            for time, frame in self._database.execute(query, (after,)):
-                request = self._decode(frame)
-                assert not isinstance(request, Follow)
-                state.handle(request, time, replaying=True)
+        for log_id, packed in self._query("SELECT log_id, state FROM checkpoint"):
+            # A checkpoint that another release wrote is ignored.
+            with contextlib.suppress(msgspec.DecodeError):
+                saved = msgspec.msgpack.decode(packed, type=SavedState)
+                state, after = State.restore(self.identity, saved), log_id
+        query = "SELECT time, frame FROM log WHERE id > ? ORDER BY id"
+        for time, frame in self._query(query, after):
+            request = self._decode(frame)
+            assert not isinstance(request, Follow)
+            state.handle(request, time, replaying=True)
         return state
 
     def tasks(self, name: str | None = None) -> dict[str, TaskRecord]:
@@ -89,38 +87,33 @@ class StoreReader:
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
-        """Inside this, every read sees the store at one moment, though its CIA writes on."""
+        """Inside this, every read sees the store at one moment, even while its CIA writes."""
         with translated(self.path), self._database:
             self._database.execute("BEGIN")
             yield
 
-    def batches(self, task: str | None = None, after: int = 0) -> Iterator[StoredBatch]:
-        """In order of arrival, from the first with an id above `after`."""
-        query = """SELECT id, task, island, frame FROM log
-            WHERE id > :after AND kind = 'Batch' AND (:task IS NULL OR task = :task) ORDER BY id"""
-        with translated(self.path):
-            for number, name, island, frame in self._database.execute(
-                query, {"after": after, "task": task}
-            ):
-                batch = self._decode(frame)
-                assert isinstance(batch, Batch)
-                yield StoredBatch(number, name, island, batch)
+    def batches(self, task: str | None = None) -> Iterator[StoredBatch]:
+        """In order of arrival."""
+        query = """SELECT task, island, frame FROM log
+            WHERE kind = 'Batch' AND task = coalesce(?, task) ORDER BY id"""
+        for name, island, frame in self._query(query, task):
+            batch = self._decode(frame)
+            assert isinstance(batch, Batch)
+            yield StoredBatch(name, island, batch)
 
     def events(self, after: int, limit: int) -> list[Event]:
         query = "SELECT * FROM events WHERE number > ? ORDER BY number LIMIT ?"
-        with translated(self.path):
-            return [Event(*row) for row in self._database.execute(query, (after, limit))]
+        return [Event(*row) for row in self._query(query, after, limit)]
 
     def recent_events(self, task: str, limit: int, after: int = 0) -> list[Event]:
         """The last events of a task or of the CIA itself, newest first."""
         query = """SELECT * FROM events WHERE number > ? AND task IN (?, '')
             ORDER BY number DESC LIMIT ?"""
-        with translated(self.path):
-            return [Event(*row) for row in self._database.execute(query, (after, task, limit))]
+        return [Event(*row) for row in self._query(query, after, task, limit)]
 
     def latest_event(self) -> int:
-        with translated(self.path):
-            return self._database.execute("SELECT max(number) FROM events").fetchone()[0] or 0
+        [(number,)] = self._query("SELECT max(number) FROM events")
+        return number or 0
 
     def close(self) -> None:
         self._database.close()
@@ -130,6 +123,12 @@ class StoreReader:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _query(self, query: str, *parameters: object) -> Iterator[Any]:
+        with translated(self.path):
+            # Not `yield from`, which would close the cursor after its database has been closed.
+            for row in self._database.execute(query, parameters):  # noqa: UP028
+                yield row
 
     def _decode(self, frame: bytes) -> Request:
         try:
@@ -156,7 +155,7 @@ class Store(StoreReader):
         self._database.execute("PRAGMA synchronous = FULL")
 
     def commit(
-        self, entries: Sequence[Entry], events: Sequence[Event], checkpoint: State | None
+        self, entries: Sequence[LogEntry], events: Sequence[Event], checkpoint: State | None
     ) -> None:
         """All of it reaches the disk, or none of it."""
         database = self._database

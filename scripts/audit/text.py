@@ -5,7 +5,7 @@ import textwrap
 from yielory.scripts.audit.verdict import Audit
 from yielory.scripts.text import amount, counted, printable
 
-LISTED = 12
+MAX_ROWS = 12
 
 
 def render(audit: Audit) -> str:
@@ -21,10 +21,10 @@ def _table(audit: Audit) -> str:
     rows = [("", f"{'time' if unit else printable(audit.unit)} per instance", "solved", "best on")]
     rows += [
         (f"always {printable(name)}", amount(one.cost, unit), f"{one.solved:.0%}", f"{one.wins:,}")
-        for name, one in ranked[:LISTED]
+        for name, one in ranked[:MAX_ROWS]
     ]
-    if len(ranked) > LISTED:
-        rows.append((f"({len(ranked) - LISTED} worse ones are in --json)", "", "", ""))
+    if len(ranked) > MAX_ROWS:
+        rows.append((f"({len(ranked) - MAX_ROWS} worse ones are in --json)", "", "", ""))
     choosers = {"oracle, which knows each instance's best": audit.same_run_oracle_cost}
     if audit.second_run:
         choosers["oracle, scored on a second run"] = audit.oracle_cost
@@ -58,15 +58,15 @@ def _verdict(audit: Audit) -> str:
     if not audit.algorithms[best].solved:
         return "Selection does not pay: no algorithm solved any instance."
     # Name what took most of the gain that an oracle seemed to have.
+    noise = audit.oracle_cost - audit.same_run_oracle_cost
+    overhead = audit.net_cost - audit.oracle_cost
     losses = {
         "even an oracle would gain little": 0.05 * abs(audit.best_cost),
-        "the differences between the algorithms are mostly noise": audit.oracle_cost
-        - audit.same_run_oracle_cost,
-        "features and decisions take the time that it would save": audit.net_cost
-        - audit.oracle_cost,
+        "the differences between the algorithms are mostly noise": noise,
+        "features and decisions take the time that it would save": overhead,
     }
-    seeming = audit.best_cost - audit.same_run_oracle_cost
-    reason = max(losses, key=lambda why: min(losses[why], seeming))
+    apparent_gain = audit.best_cost - audit.same_run_oracle_cost
+    reason = max(losses, key=lambda why: min(losses[why], apparent_gain))
     return f"Selection does not pay here: {reason}. Use {best}."
 
 
@@ -92,7 +92,7 @@ def _notes(audit: Audit) -> list[str]:
         notes.append("The trace has no second run, so some of the oracle's gain may be luck.")
     notes += [
         f"{name} solved {one.solved:.0%}. Its first failure: {one.failure}"
-        for name, one in list(audit.algorithms.items())[:LISTED]
+        for name, one in list(audit.algorithms.items())[:MAX_ROWS]
         if one.failure
     ]
     return notes

@@ -9,20 +9,20 @@ import msgspec
 import numpy as np
 
 from yielory.islands.selector.selector import Selector
-from yielory.islands.tasks.task import PENALTY_FACTOR, Task
+from yielory.islands.tasks.task import Task
 from yielory.islands.tasks.traces.trace import Floats, Replay, Trace
-from yielory.protocol.runs import FAILED, OK, TIMED_OUT
+from yielory.protocol.runs import FAILED, OK, PENALTY_FACTOR, TIMED_OUT
 
 Verdict = Literal["pays", "does not pay", "unclear", "needs features"]
 
 # A learner gets only part of an oracle's gain, so less than this is not worth having.
-LEAST_GAIN = 0.05
-LEAST_GAIN_IN_SCORE = 0.01
+MIN_GAIN = 0.05
+MIN_GAIN_IN_SCORE = 0.01
 MAX_REPLAYED = 5_000
 COMPILING_SECONDS = 0.1  # a decision this slow is loading compiled code, which happens once
 
 
-class Alone(msgspec.Struct):
+class FixedAlgorithmResult(msgspec.Struct):
     cost: float
     solved: float  # as a share of its runs
     wins: int
@@ -37,7 +37,7 @@ class Audit(msgspec.Struct):
     instances: int
     verdict: Verdict
     pays: bool
-    algorithms: dict[str, Alone]
+    algorithms: dict[str, FixedAlgorithmResult]
     best: str
     best_cost: float
     same_run_oracle_cost: float
@@ -60,10 +60,10 @@ def audit(task: Task, trace: Trace, causes: Mapping[str, str], seed: int) -> Aud
     fixed = costs[:, best]
     first = trace.run_costs[:, :, 0]
     second = np.where(trace.repetitions > 1, trace.run_costs[:, :, :2][:, :, -1], first)
-    oracle = (_picked(first, second) + _picked(second, first)) / 2
+    oracle = (_cross_scored(first, second) + _cross_scored(second, first)) / 2
 
     replayed = min(len(fixed), MAX_REPLAYED)
-    learned, decision_seconds = _learn(task, trace, replayed, seed)
+    learned, decision_seconds = _replay_policy(task, trace, replayed, seed)
     overhead, needed = np.zeros(len(fixed)), np.ones(len(fixed))
     if trace.is_timed:
         overhead += decision_seconds
@@ -77,13 +77,13 @@ def audit(task: Task, trace: Trace, causes: Mapping[str, str], seed: int) -> Aud
     margin = None
     if len(fixed) > 1:
         margin = _share(2 * (fixed - net).std(ddof=1, keepdims=True) / math.sqrt(len(net)), fixed)
-    least = LEAST_GAIN_IN_SCORE if costs.max() <= 0 else LEAST_GAIN
+    min_gain = MIN_GAIN_IN_SCORE if costs.max() <= 0 else MIN_GAIN
     verdict: Verdict = "pays"
-    if gain < least:
+    if gain < min_gain:
         verdict = "does not pay"
     elif margin is None or gain < margin:
         verdict = "unclear"
-    elif not trace.feature_names and learned_gain < least:
+    elif not trace.feature_names and learned_gain < min_gain:
         verdict = "needs features"
 
     solved = (trace.outcomes == OK) & (trace.run_costs == trace.values)
@@ -97,7 +97,9 @@ def audit(task: Task, trace: Trace, causes: Mapping[str, str], seed: int) -> Aud
         verdict=verdict,
         pays=verdict == "pays",
         algorithms={
-            name: Alone(float(costs[:, i].mean()), float(shares[i]), int(wins[i]), causes.get(name))
+            name: FixedAlgorithmResult(
+                float(costs[:, i].mean()), float(shares[i]), int(wins[i]), causes.get(name)
+            )
             for i, name in enumerate(trace.algorithms)
         },
         best=trace.algorithms[best],
@@ -119,7 +121,8 @@ def audit(task: Task, trace: Trace, causes: Mapping[str, str], seed: int) -> Aud
     )
 
 
-def _picked(picking: Floats, scoring: Floats) -> Floats:
+def _cross_scored(picking: Floats, scoring: Floats) -> Floats:
+    """Per instance, the cost in `scoring` of the algorithm that is cheapest in `picking`."""
     return np.take_along_axis(scoring, picking.argmin(axis=1, keepdims=True), axis=1)[:, 0]
 
 
@@ -127,7 +130,7 @@ def _share(saved: Floats, of: Floats) -> float:
     return float(saved.mean() / abs(of.mean())) if of.mean() else 0.0
 
 
-def _learn(task: Task, trace: Trace, count: int, seed: int) -> tuple[Floats, float]:
+def _replay_policy(task: Task, trace: Trace, count: int, seed: int) -> tuple[Floats, float]:
     """What the default policy pays on each of the first instances, and its seconds to decide."""
     replays = {name: Replay(trace, column) for column, name in enumerate(trace.algorithms)}
     paid, times, incumbent = np.zeros(count), [], None

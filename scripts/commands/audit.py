@@ -1,8 +1,10 @@
+"""`yielory audit`."""
+
 import click
 
 from yielory.scripts.commands import options
 
-LEAST_SAMPLE = 10
+MIN_SAMPLE = 10
 
 
 @click.command()
@@ -40,15 +42,15 @@ def command(
     import msgspec
 
     from yielory.islands.tasks.loader import TaskSource
-    from yielory.scripts.audit.sample import Budget, output_to_stderr, sample
+    from yielory.scripts.audit.sample import SampleLimits, output_to_stderr, sample
     from yielory.scripts.audit.text import render
     from yielory.scripts.audit.verdict import audit
 
     if seconds is None and count is None:
-        budget = Budget(None, 60.0, LEAST_SAMPLE)
+        limits = SampleLimits(None, 60.0, MIN_SAMPLE)
     else:
-        budget = Budget(count, seconds, 1)
+        limits = SampleLimits(count, seconds, 1)
     with output_to_stderr():
         task = TaskSource(task_name, feature_columns, timeout).load()
-        findings = audit(task, *sample(task, budget, seed or 0), seed or 0)
+        findings = audit(task, *sample(task, limits, seed or 0), seed or 0)
     click.echo(msgspec.json.format(msgspec.json.encode(findings)) if as_json else render(findings))

@@ -43,14 +43,14 @@ def command(
     # Its matrices are small: threads make a ranking several times slower, and replies wait for it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from yielory.cia.serving.dashboard.host import Dashboard
-    from yielory.cia.serving.server import Server
+    from yielory.cia.serving.server import CIAServer
     from yielory.protocol.security import find_secret
     from yielory.scripts.launch.lifeline import on_stop
     from yielory.scripts.watch.local_runs import announce
 
     secret = find_secret(secret_file)
     web = Dashboard(dashboard_bind, out, secret) if dashboard else None
-    server = Server(bind, out, secret)
+    server = CIAServer(bind, out, secret)
     on_stop(server.stop)
     announce(server.address, out, secret_file)
     click.echo(f"listening on {server.address}")
@@ -58,4 +58,4 @@ def command(
         server.serve()
     else:
         click.echo(f"dashboard at {web.url}")
-        server.serve(web.admit_visitors)
+        server.serve(web.serve_reads)

@@ -22,11 +22,15 @@ def command(
 
     The run may still be going. With no DIR, it is the latest on this machine.
     """
-    from yielory.cia.serving.dashboard.report import build_report
+    from yielory.cia.serving.dashboard.page import build_report
     from yielory.cia.storage.export import write_csv
     from yielory.scripts.text import counted, printable
+    from yielory.scripts.watch.local_runs import latest_run
 
-    folder = folder or _latest_folder()
+    if folder is None:
+        if (run := latest_run()) is None:
+            raise click.UsageError("there is no run on this machine yet; name a run's folder")
+        folder = Path(run.folder)
     page = build_report(folder, task_name)
     quiet = "-" in (str(html), str(csv))
     if csv:
@@ -41,11 +45,3 @@ def command(
         message = f"cannot write {html}: {error.strerror}; choose another place with --html"
         raise YieloryError(message) from None
     click.echo(f"The report is in {printable(str(html))}", err=quiet)
-
-
-def _latest_folder() -> Path:
-    from yielory.scripts.watch.local_runs import latest_run
-
-    if (run := latest_run()) is None:
-        raise click.UsageError("there is no run on this machine yet; name a run's folder")
-    return Path(run.folder)

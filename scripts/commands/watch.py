@@ -50,14 +50,14 @@ def command(
         raise click.UsageError("--table has no JSON form; use `yielory status --json`")
 
     from yielory.scripts.text import printable
-    from yielory.scripts.views.log import Filters
+    from yielory.scripts.views.log import EventFilter
     from yielory.scripts.watch.modes import watch_json, watch_log, watch_table
-    from yielory.scripts.watch.sources import Recording, find_source
+    from yielory.scripts.watch.sources import StoredSource, find_source
 
-    filters = Filters(frozenset(islands), frozenset(tasks), _kinds(kinds))
+    filters = EventFilter(frozenset(islands), frozenset(tasks), _kinds(kinds))
     with contextlib.suppress(KeyboardInterrupt):
         source = find_source(folder, address, secret_file)
-        if isinstance(source, Recording) and folder is None:
+        if isinstance(source, StoredSource) and folder is None:
             click.echo(f"Nothing is running; replaying {printable(str(source.folder))}", err=True)
         if table:
             watch_table(source, filters)
@@ -67,7 +67,7 @@ def command(
 
 def _kinds(given: tuple[str, ...]) -> frozenset[str]:
     """A kind may also be named as the log prints it."""
-    from yielory.cia.serving.narration import VERBS
+    from yielory.cia.serving.event_text import VERBS
 
     known = {name: kind for kind, verb in VERBS.items() for name in (kind, verb)}
     names = [name for text in given for name in options.names(text.lower())]

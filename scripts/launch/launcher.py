@@ -33,8 +33,8 @@ from yielory.scripts.launch.local import Fleet
 from yielory.scripts.launch.services import Services
 from yielory.scripts.launch.suspend import suspend_descendants_too
 from yielory.scripts.text import counted
-from yielory.scripts.views.progress import Narrator
-from yielory.scripts.views.summary import Ending, print_summary, summary_json
+from yielory.scripts.views.progress import ProgressDisplay
+from yielory.scripts.views.summary import LaunchReport, print_summary, summary_json
 
 if TYPE_CHECKING:
     from yielory.scripts.launch.dask.fleet import DaskFleet
@@ -69,7 +69,7 @@ class Launcher:
         self.console = console
         self.failure: YieloryError | None = None  # ended the run early; what was done is kept
         self._plan = plan
-        self._narrator = Narrator(console)
+        self._narrator = ProgressDisplay(console)
         self._stopping = False
         self._feed: Feed | None = None
         self._policy = make_policy(plan.policy, **plan.parameters)
@@ -79,7 +79,7 @@ class Launcher:
             raise InputError("--shard splits a fixed set of instances, and this task has a stream")
         self.is_endless = not self._task.is_fixed and plan.episodes is None
 
-    def run(self) -> tuple[Summary, Ending]:
+    def run(self) -> tuple[Summary, LaunchReport]:
         plan, task, started = self._plan, self._task, time.monotonic()
         lesson = plan.learn_from and _lesson_from(plan.learn_from, task)
         with contextlib.ExitStack() as stack:
@@ -212,7 +212,7 @@ class Launcher:
 
     def _conclude(
         self, folder: RunFolder, ledger: Ledger | None, summary: Summary, seconds: float
-    ) -> Ending:
+    ) -> LaunchReport:
         unsolved: list[str] = []
         unsolved_count, left = summary.unsolved, 0
         if ledger:
@@ -224,7 +224,7 @@ class Launcher:
                 if solved is False and len(unsolved) < _LISTED_UNSOLVED:
                     unsolved.append(name)
         replay = self._task.hindsight is not None
-        ending = Ending(
+        ending = LaunchReport(
             folder=str(folder.path),
             results=str(folder.path / RESULTS) if ledger else None,
             wall_seconds=seconds,

@@ -9,21 +9,21 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from yielory.cia.serving.narration import VERBS, narrate
+from yielory.cia.serving.event_text import VERBS, event_phrases
 from yielory.protocol.limits import clip
 from yielory.protocol.messages import Event, EventKind
 from yielory.scripts.text import printable
-from yielory.scripts.views.palette import Palette
+from yielory.scripts.views.style import Palette
 
 # The other kinds are rare, or bounded by the number of islands, and always get a line each.
 _FREQUENT: frozenset[EventKind] = frozenset(
     ("switch", "failure", "imported", "benched", "readmitted", "added", "removed")
 )
 _LINES_PER_SECOND = 12.0
-_LINES_AT_ONCE = 40.0
+_BUCKET_SIZE = 40.0
 _BURST_SECONDS = 1.0
-_LONGEST_TEXT = 400
-_WIDEST_SOURCE = 24
+_MAX_TEXT = 400
+_MAX_SOURCE_WIDTH = 24
 _VERB_WIDTH = max(map(len, VERBS.values()))
 _STYLES: dict[EventKind, str] = {
     "joined": "green",
@@ -39,14 +39,14 @@ _STYLES: dict[EventKind, str] = {
 
 
 @dataclass(frozen=True)
-class Filters:
+class EventFilter:
     """Which events to show. An empty set lets everything through."""
 
     islands: frozenset[str] = frozenset()
     tasks: frozenset[str] = frozenset()
     kinds: frozenset[str] = frozenset()
 
-    def admit(self, event: Event) -> bool:
+    def matches(self, event: Event) -> bool:
         return (
             (not self.islands or event.island in self.islands)
             and (not self.tasks or event.task in self.tasks)
@@ -55,15 +55,15 @@ class Filters:
 
 
 @dataclass
-class _Allowance:
-    """A token bucket on the events' own clock, so that a replay reads as the live log did."""
+class _TokenBucket:
+    """Uses the events' own timestamps, so that a replay reads as the live log did."""
 
-    lines: float = _LINES_AT_ONCE
+    lines: float = _BUCKET_SIZE
     at: float = 0.0
 
     def take(self, now: float) -> bool:
         earned = max(0.0, now - self.at) * _LINES_PER_SECOND
-        self.lines, self.at = min(_LINES_AT_ONCE, self.lines + earned), now
+        self.lines, self.at = min(_BUCKET_SIZE, self.lines + earned), now
         granted = self.lines >= 1
         self.lines = max(0.0, self.lines - 1)
         return granted
@@ -81,11 +81,10 @@ class _Burst:
 class EventLog:
     """Prints a line for each event. A flood of one kind becomes one line a second."""
 
-    def __init__(self, console: Console, filters: Filters | None = None) -> None:
+    def __init__(self, console: Console) -> None:
         self._console = console
-        self._filters = filters or Filters()
         self._palette = Palette()
-        self._allowances: dict[tuple[str, EventKind], _Allowance] = {}
+        self._buckets: dict[tuple[str, EventKind], _TokenBucket] = {}
         self._bursts: dict[tuple[str, EventKind], _Burst] = {}
         self._tasks: set[str] = set()
         self._source_width = 9
@@ -93,7 +92,7 @@ class EventLog:
 
     def show(self, events: Iterable[Event]) -> None:
         """Call it often, even with no events: a burst's line is due a second after it began."""
-        for event in filter(self._filters.admit, events):
+        for event in events:
             self._take(event)
         for key, burst in list(self._bursts.items()):
             if time.monotonic() - burst.first_seen >= _BURST_SECONDS:
@@ -114,7 +113,7 @@ class EventLog:
         key = (event.task, event.kind)
         if key in self._bursts and abs(event.time - self._bursts[key].began) >= _BURST_SECONDS:
             self._end_burst(key)
-        allowed = self._allowances.setdefault(key, _Allowance()).take(event.time)
+        allowed = self._buckets.setdefault(key, _TokenBucket()).take(event.time)
         if key not in self._bursts:
             if allowed:
                 self._add_line(event)
@@ -139,18 +138,18 @@ class EventLog:
         if len(self._tasks) > 1 and event.task:
             source = f"{event.task}/{source}"
         source = printable(source)
-        self._source_width = max(self._source_width, min(cell_len(source), _WIDEST_SOURCE))
+        self._source_width = max(self._source_width, min(cell_len(source), _MAX_SOURCE_WIDTH))
         line = Text.assemble(
             (time.strftime("%H:%M:%S", time.localtime(event.time)), "dim"),
             f" {source}{' ' * (self._source_width - cell_len(source))} ",
             (VERBS[event.kind].ljust(_VERB_WIDTH), _STYLES.get(event.kind, "")),
             " ",
         )
-        for role, text in narrate(event):
+        for role, text in event_phrases(event):
             if role == "algorithm":
                 line.append(self._palette.name(text))
             else:
-                line.append(printable(clip(text, _LONGEST_TEXT)), "dim" if role == "detail" else "")
+                line.append(printable(clip(text, _MAX_TEXT)), "dim" if role == "detail" else "")
         self._lines.append(line)
 
     def _print(self) -> None:

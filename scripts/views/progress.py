@@ -6,13 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeElapsedColumn,
-)
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from yielory.protocol.messages import Event
 from yielory.scripts.text import printable
@@ -22,7 +16,7 @@ _SLOW_SECONDS = 1.0
 _PIPED_PROGRESS_SECONDS = 5.0
 
 
-class Narrator:
+class ProgressDisplay:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._log = EventLog(console)
@@ -51,12 +45,7 @@ class Narrator:
         self._total, self._reported_at = total, time.monotonic()
         with contextlib.ExitStack() as stack:
             if self._console.is_terminal:
-                columns = (
-                    TextColumn("episodes"),
-                    BarColumn(),
-                    MofNCompleteColumn(),
-                    TimeElapsedColumn(),
-                )
+                columns = ("episodes", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
                 bar = Progress(
                     *columns, console=self._console, transient=True, refresh_per_second=4
                 )

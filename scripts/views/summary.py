@@ -9,14 +9,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from yielory.protocol.runs import PENALTY_FACTOR
 from yielory.protocol.summary import Summary
 from yielory.scripts.text import amount, counted, printable
+from yielory.scripts.views.style import by_expected_cost, plain_table
 
-_LISTED = 20
-_OUTLYING = 100  # times the typical cost
+_MAX_ROWS = 20
+_OUTLIER_FACTOR = 100  # times the typical cost
 
 
-class Ending(msgspec.Struct, frozen=True):
+class LaunchReport(msgspec.Struct, frozen=True):
     """What a launcher adds to the CIA's summary."""
 
     folder: str
@@ -28,12 +30,12 @@ class Ending(msgspec.Struct, frozen=True):
     unsolved_instances: tuple[str, ...]  # the first few
 
 
-def summary_json(summary: Summary, ending: Ending | None = None) -> str:
+def summary_json(summary: Summary, ending: LaunchReport | None = None) -> str:
     fields = msgspec.to_builtins(summary) | (msgspec.to_builtins(ending) if ending else {})
     return json.dumps(fields, indent=2)
 
 
-def print_summary(console: Console, summary: Summary, ending: Ending | None = None) -> None:
+def print_summary(console: Console, summary: Summary, ending: LaunchReport | None = None) -> None:
     def say(text: str, style: str = "") -> None:
         console.print(Text(printable(text), style), soft_wrap=True)
 
@@ -45,24 +47,25 @@ def print_summary(console: Console, summary: Summary, ending: Ending | None = No
         f"{took}, with {counted(summary.switches, 'switch')} of algorithm.",
         "bold",
     )
-    for line in _verdict(summary):
+    for line in _cost_lines(summary):
         say(line)
     for table in _tables(summary):
         console.print()
         console.print(table)
     if ending:
         console.print()
-        for line in _whereabouts(ending):
+        for line in _next_steps(ending):
             say(line)
 
 
-def _verdict(summary: Summary) -> Iterator[str]:
+def _cost_lines(summary: Summary) -> Iterator[str]:
     if not summary.episodes:
         return
     unit = summary.unit
     penalty = ""
     if summary.unsolved and summary.penalty is not None:
-        penalty = f", counting {amount(summary.penalty, unit)} (10 timeouts) for each"
+        each = f"{amount(summary.penalty, unit)} ({PENALTY_FACTOR} timeouts)"
+        penalty = f", counting {each} for each"
     unsolved = f"; {summary.unsolved:,} unsolved{penalty}" if summary.unsolved else ""
     yield (
         f"Total cost {amount(summary.cost, unit)}, or "
@@ -84,17 +87,17 @@ def _verdict(summary: Summary) -> Iterator[str]:
             if algorithm.expected_low <= cost and not algorithm.retired
         ]
         named = " or ".join(rivals) if len(rivals) <= 2 else f"{len(rivals)} others"
-        doubt = f", though {named} may be as good" if rivals else ""
-        yield f"If you had to keep one algorithm, the best is {summary.best}{doubt}."
+        caveat = f", though {named} may be as good" if rivals else ""
+        yield f"If you had to keep one algorithm, the best is {summary.best}{caveat}."
 
 
 def _outliers(summary: Summary) -> Iterator[str]:
-    """A few ruinous trials can hide how all the rest went."""
+    """Say so if a few very expensive instances account for most of the cost."""
     count = min(len(summary.dearest), summary.episodes // 20)
     if not count or summary.cost <= 0:
         return
     typical = (summary.cost - sum(summary.dearest[:count])) / (summary.episodes - count)
-    outliers = [cost for cost in summary.dearest[:count] if cost > _OUTLYING * typical > 0]
+    outliers = [cost for cost in summary.dearest[:count] if cost > _OUTLIER_FACTOR * typical > 0]
     if sum(outliers) > summary.cost / 2:
         rest = (summary.cost - sum(outliers)) / (summary.episodes - len(outliers))
         yield (
@@ -105,72 +108,33 @@ def _outliers(summary: Summary) -> Iterator[str]:
 
 
 def _tables(summary: Summary) -> Iterator[Table]:
-    unit = summary.unit
-    ranked = sorted(
-        summary.algorithms.items(),
-        key=lambda entry: (entry[1].expected_cost is None, entry[1].expected_cost),
-    )
-    yield _table(
-        [
-            "Algorithm",
-            "Chosen>",
-            "Solved>",
-            "Timed out>",
-            "Failed>",
-            f"Alone, per instance{'' if summary.baselines else ' (est.)'}>",
-        ],
-        [
-            [
-                name + (" (retired)" if algorithm.retired else ""),
-                *(
-                    f"{n:,}"
-                    for n in (
-                        algorithm.episodes,
-                        algorithm.solved,
-                        algorithm.timeouts,
-                        algorithm.failures,
-                    )
-                ),
-                amount(algorithm.expected_cost, unit),
-            ]
-            for name, algorithm in ranked
-        ],
-    )
-    if summary.groups:
-        yield _table(
-            ["Kind of instance", "Solved>", "Mostly by"],
-            [
-                [group, f"{sum(wins.values()):,}", _shares(wins)]
-                for group, wins in summary.groups.items()
-            ],
-        )
-    yield _table(
-        ["Island", "State", "Episodes>", "Switches>", "Mostly solved by"],
-        [
-            [
-                name + (" (G)" if island.g_island else ""),
-                island.state,
-                f"{island.episodes:,}",
-                f"{island.switches:,}",
-                _shares(island.solved_by),
-            ]
-            for name, island in summary.islands.items()
-        ],
-    )
+    rows = []
+    for name, algorithm in by_expected_cost(summary):
+        label = name + (" (retired)" if algorithm.retired else "")
+        counts = (algorithm.episodes, algorithm.solved, algorithm.timeouts, algorithm.failures)
+        cost = amount(algorithm.expected_cost, summary.unit)
+        rows.append([label, *(f"{count:,}" for count in counts), cost])
+    alone = f"Alone, per instance{'' if summary.baselines else ' (est.)'}>"
+    yield _table(["Algorithm", "Chosen>", "Solved>", "Timed out>", "Failed>", alone], rows)
+
+    groups = summary.groups.items()
+    if rows := [[group, f"{sum(wins.values()):,}", _shares(wins)] for group, wins in groups]:
+        yield _table(["Kind of instance", "Solved>", "Mostly by"], rows)
+
+    rows = []
+    for name, island in summary.islands.items():
+        label = name + (" (G)" if island.g_island else "")
+        episodes, switches = f"{island.episodes:,}", f"{island.switches:,}"
+        rows.append([label, island.state, episodes, switches, _shares(island.solved_by)])
+    yield _table(["Island", "State", "Episodes>", "Switches>", "Mostly solved by"], rows)
 
 
 def _table(headings: Sequence[str], rows: Sequence[Iterable[str]]) -> Table:
-    """A heading that ends in `>` is of a column of numbers."""
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in headings:
-        numeric = heading.endswith(">")
-        table.add_column(
-            heading.rstrip(">"), justify="right" if numeric else "left", overflow="fold"
-        )
-    for row in rows[:_LISTED]:
+    table = plain_table(*headings, overflow="fold")
+    for row in rows[:_MAX_ROWS]:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    if len(rows) > _LISTED:
-        table.add_row(f"and {len(rows) - _LISTED:,} more")
+    if len(rows) > _MAX_ROWS:
+        table.add_row(f"and {len(rows) - _MAX_ROWS:,} more")
     return table
 
 
@@ -184,7 +148,7 @@ def _shares(wins: Mapping[str, int]) -> str:
     )
 
 
-def _whereabouts(ending: Ending) -> Iterator[str]:
+def _next_steps(ending: LaunchReport) -> Iterator[str]:
     folder = shlex.quote(ending.folder)
     if ending.unsolved_instances:
         yield f"Unsolved ({ending.unsolved_count:,}); try them again with --retry-unsolved:"

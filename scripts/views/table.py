@@ -1,36 +1,38 @@
-"""The archipelago at a glance: a line for each island, and the leaderboard."""
+"""The table of `watch --table`: a line for each island, and the leaderboard."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from rich.console import Console, ConsoleOptions, RenderableType
-from rich.table import Table
 from rich.text import Text
 
-from yielory.cia.history.timeline import Mark
+from yielory.cia.history.timeline import TimelinePoint
 from yielory.protocol.summary import IslandSummary, Summary
 from yielory.scripts.text import amount, counted, printable
-from yielory.scripts.views.log import Filters
-from yielory.scripts.views.palette import Palette
+from yielory.scripts.views.log import EventFilter
+from yielory.scripts.views.style import Palette, by_expected_cost, plain_table
 
 _GAUGE_WIDTH = 8
 _FULL_YIELORY = 100.0
 _TREND_LENGTH = 12
 _LEVELS = "▁▂▃▄▅▆▇█"
-_FEWEST_ROWS = 3
+_MIN_ROWS = 3
 _LINES_AROUND_ROWS = 8
 _WIDTH_FOR_REASONS = 110
 _STATE_STYLES = {"running": "", "finished": "dim", "lost": "bold red"}
 
+_table = partial(plain_table, no_wrap=True, max_width=24)
 
-class Trend:
-    """An island's cost per episode between one look and the next."""
+
+class CostTrend:
+    """An island's cost per episode between successive updates."""
 
     def __init__(self) -> None:
         self._episodes, self._cost = 0, 0.0
         self._means: deque[float] = deque(maxlen=_TREND_LENGTH)
 
-    def reach(self, episodes: int, cost: float) -> None:
+    def add_totals(self, episodes: int, cost: float) -> None:
         if episodes > self._episodes:
             self._means.append((cost - self._cost) / (episodes - self._episodes))
         self._episodes, self._cost = episodes, cost
@@ -42,28 +44,28 @@ class Trend:
         return "".join(_LEVELS[round((mean - low) * step)] for mean in self._means)
 
 
-class Overview:
+class StatusTable:
     """A rich renderable. With `fit`, it lists no more than the terminal has room for."""
 
-    def __init__(self, filters: Filters, fit: bool) -> None:
+    def __init__(self, filters: EventFilter, fit: bool) -> None:
         self._filters, self._fit = filters, fit
         self._palette = Palette()
         self._summaries: list[Summary] = []
-        self._trends: dict[tuple[str, str], Trend] = {}
+        self._trends: dict[tuple[str, str], CostTrend] = {}
 
-    def recall(self, task: str, island: str, marks: Sequence[Mark]) -> None:
+    def load_timeline(self, task: str, island: str, points: Sequence[TimelinePoint]) -> None:
         """Make an island's trend span its whole run."""
-        trend = self._trends[task, island] = Trend()
-        for mark in marks[:: -max(1, len(marks) // _TREND_LENGTH)][:_TREND_LENGTH][::-1]:
-            trend.reach(mark.episode, mark.cost)
+        trend = self._trends[task, island] = CostTrend()
+        for point in points[:: -max(1, len(points) // _TREND_LENGTH)][:_TREND_LENGTH][::-1]:
+            trend.add_totals(point.episode, point.cost)
 
     def update(self, summaries: Sequence[Summary]) -> None:
         tasks = self._filters.tasks
         self._summaries = [summary for summary in summaries if not tasks or summary.task in tasks]
         for summary in self._summaries:
             for name, island in summary.islands.items():
-                trend = self._trends.setdefault((summary.task, name), Trend())
-                trend.reach(island.episodes, island.cost)
+                trend = self._trends.setdefault((summary.task, name), CostTrend())
+                trend.add_totals(island.episodes, island.cost)
 
     def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
         if not self._summaries:
@@ -72,8 +74,8 @@ class Overview:
             rows = len(summary.islands) + len(summary.algorithms)
             if self._fit:
                 rows = options.size.height // len(self._summaries) - _LINES_AROUND_ROWS
-            ranked = max(_FEWEST_ROWS, rows // 3, rows - len(summary.islands))
-            listed = max(_FEWEST_ROWS, rows - min(ranked, len(summary.algorithms)))
+            ranked = max(_MIN_ROWS, rows // 3, rows - len(summary.islands))
+            listed = max(_MIN_ROWS, rows - min(ranked, len(summary.algorithms)))
             yield _headline(summary)
             yield ""
             yield from self._islands(summary, listed, options.max_width >= _WIDTH_FOR_REASONS)
@@ -96,7 +98,7 @@ class Overview:
                 Text(printable(name), _STATE_STYLES[island.state]),
                 self._palette.name(island.algorithm or "-"),
                 _gauge(island.yielons),
-                _pace(island),
+                _rate(island),
                 Text(amount(island.recent_cost)),
                 Text(self._trends[summary.task, name].sparkline(), "blue"),
                 f"{island.switches:,}",
@@ -110,10 +112,7 @@ class Overview:
         table = _table(
             "Algorithm", "Alone>", "Plausible range>", "Chosen>", "Timed out>", "Failed>"
         )
-        ranked = sorted(
-            summary.algorithms.items(),
-            key=lambda entry: (entry[1].expected_cost is None, entry[1].expected_cost),
-        )
+        ranked = by_expected_cost(summary)
         for name, algorithm in ranked[:most]:
             note = " retired" if algorithm.retired else " best" if name == summary.best else ""
             bounds = f"{amount(algorithm.expected_low)} to {amount(algorithm.expected_high)}"
@@ -140,19 +139,6 @@ def _headline(summary: Summary) -> Text:
     )
 
 
-def _table(*headings: str) -> Table:
-    """A heading that ends in `>` is of a column of numbers."""
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in headings:
-        table.add_column(
-            heading.rstrip(">"),
-            justify="right" if heading.endswith(">") else "left",
-            no_wrap=True,
-            max_width=24,
-        )
-    return table
-
-
 def _gauge(yielons: float | None) -> Text:
     if yielons is None:
         return Text("-")
@@ -162,7 +148,7 @@ def _gauge(yielons: float | None) -> Text:
     return Text.assemble(("━" * filled, colour), (empty, "dim"), f" {yielons:3.0f}")
 
 
-def _pace(island: IslandSummary) -> Text:
+def _rate(island: IslandSummary) -> Text:
     if island.state != "running":
         return Text(island.state, _STATE_STYLES[island.state])
     return Text(f"{amount(round(island.rate, 2))}/s")

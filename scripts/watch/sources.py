@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from yielory.cia.history.timeline import Mark
+from yielory.cia.history.timeline import TimelinePoint
 from yielory.cia.serving.feed import EVENTS_PER_FEED
 from yielory.cia.state.task_record import TaskRecord
 from yielory.cia.storage.store import StoreReader
 from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import UnreachableError
-from yielory.protocol.messages import Event, Feed, Status, StatusQuery
+from yielory.protocol.messages import Feed, Status, StatusQuery
 from yielory.protocol.security import find_secret
 from yielory.protocol.summary import Summary
 from yielory.protocol.system.locks import is_locked
@@ -23,15 +23,15 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 3.0
+_TIMEOUT_SECONDS = 3.0
 _LOCAL_TIMEOUT_SECONDS = 1.0
 _WAIT_SECONDS = 0.25
 # Fetching events in groups keeps a watcher cheap for a busy CIA.
 _PAUSE_SECONDS = 0.05
 
 
-class Recording:
-    """A run's folder. Each of its feeds says how far the history reaches."""
+class StoredSource:
+    """A run's folder, read from its store."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -51,7 +51,7 @@ class Recording:
             task.update_ranking(time.time())
         yield [task.summary(time.time()) for task in self._tasks.values()]
 
-    def timelines(self) -> Iterator[tuple[str, str, list[Mark]]]:
+    def timelines(self) -> Iterator[tuple[str, str, list[TimelinePoint]]]:
         """Each with the names of its task and island."""
         for name, task in self._tasks.items():
             for island, record in task.facts.islands.items():
@@ -63,8 +63,8 @@ class Recording:
             return store.tasks()
 
 
-class Live:
-    """A running CIA. Once it has answered, it is waited for; only the end of an `up` ends this."""
+class LiveSource:
+    """A running CIA. After its first answer, it is followed through outages until `up` ends."""
 
     def __init__(self, address: str, secret_file: Path | None, run: LocalRun | None) -> None:
         self._address, self._secret_file, self._run = address, secret_file, run
@@ -83,17 +83,17 @@ class Live:
             yield feed
             if feed.cursor >= feed.latest:
                 time.sleep(_PAUSE_SECONDS)
-        yield from self._recording().feeds(history, last)
+        yield from self._stored().feeds(history, last)
 
     def summaries(self, every: float) -> Iterator[Sequence[Summary]]:
         query = StatusQuery(fresh=False)
         for status in self._answers(lambda client: client.request(query, Status)):
             yield status.tasks
             time.sleep(every)
-        yield from self._recording().summaries(every)
+        yield from self._stored().summaries(every)
 
     def _answers(self, ask: Callable[[CIAClient], T]) -> Iterator[T]:
-        """`ask` again and again, through any silence, until the launcher has ended."""
+        """Call `ask` repeatedly, retrying through outages, until the launcher has ended."""
         client, heard_at, warned = self._connect(), None, False
         try:
             while not self._is_launched or self._launcher_is_alive():
@@ -103,7 +103,7 @@ class Live:
                     if heard_at is None and self._run is None:
                         raise
                     heard_at = heard_at or time.monotonic()
-                    if not warned and time.monotonic() - heard_at > _PATIENCE_SECONDS:
+                    if not warned and time.monotonic() - heard_at > _TIMEOUT_SECONDS:
                         log.warning("the CIA at %s is silent; waiting for it", self._address)
                         warned = True
                     # Restarted on a free port, a local CIA is still known by its folder.
@@ -121,29 +121,29 @@ class Live:
     def _connect(self) -> CIAClient:
         run = self._run
         secret = find_secret(self._secret_file or (run.secret_file if run else None))
-        return CIAClient(
-            self._address, secret, _LOCAL_TIMEOUT_SECONDS if run else _PATIENCE_SECONDS
-        )
+        timeout = _LOCAL_TIMEOUT_SECONDS if run else _TIMEOUT_SECONDS
+        return CIAClient(self._address, secret, timeout)
 
     def _launcher_is_alive(self) -> bool:
         return self._run is not None and is_locked(Path(self._run.folder, "run.lock"))
 
-    def _recording(self) -> Recording:
+    def _stored(self) -> StoredSource:
         assert self._run is not None
-        return Recording(Path(self._run.folder))
+        return StoredSource(Path(self._run.folder))
 
 
-def find_source(
-    folder: Path | None, address: str | None, secret_file: Path | None
-) -> Live | Recording:
+Source = LiveSource | StoredSource
+
+
+def find_source(folder: Path | None, address: str | None, secret_file: Path | None) -> Source:
     if run := live_run(address, folder):
-        return Live(run.address, secret_file, run)
+        return LiveSource(run.address, secret_file, run)
     if address:
-        return Live(address, secret_file, None)
+        return LiveSource(address, secret_file, None)
     if folder:
-        return Recording(folder)
+        return StoredSource(folder)
     # An `up` typed a moment ago may still be starting.
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while (run := latest_run()) is None and time.monotonic() < deadline:
         time.sleep(_PAUSE_SECONDS)
     if run is None:
@@ -151,22 +151,6 @@ def find_source(
             "there is no run on this machine to watch; start one with `yielory up`, "
             "or name a CIA with --cia or a run by its folder"
         )
-    return Live(run.address, secret_file, run) if run.is_live else Recording(Path(run.folder))
-
-
-def recent_first(
-    feeds: Iterator[Feed], admit: Callable[[Event], bool], history: int
-) -> Iterator[Sequence[Event]]:
-    """The admitted events: the last `history` of those that were already there, then all."""
-    past: list[Event] = []
-    present = None
-    for feed in feeds:
-        present = feed.latest if present is None else present
-        events = list(filter(admit, feed.events))
-        past += [event for event in events if event.number <= present]
-        del past[: max(0, len(past) - history)]
-        if feed.cursor >= present:
-            yield past + [event for event in events if event.number > present]
-            break
-    for feed in feeds:
-        yield list(filter(admit, feed.events))
+    return (
+        LiveSource(run.address, secret_file, run) if run.is_live else StoredSource(Path(run.folder))
+    )

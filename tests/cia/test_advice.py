@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yielory.cia.estimates.advice import advise
-from yielory.cia.history.snapshot import Snapshot
 from yielory.cia.state.state import State
 from yielory.protocol.messages import Amend, Batch, Hindsight, TaskInfo
 from yielory.protocol.runs import FIRST, LAST, OK, TIMED_OUT
@@ -18,10 +17,10 @@ def advice_on(*requests, task="job"):
     state = State("store")
     for request in (hello(task=task), *requests):
         state.handle(request, 0.0)
-    return advise(Snapshot.of(state.tasks["job"], 0.0))
+    return advise(state.tasks["job"].snapshot(0.0))
 
 
-def world(episodes, width=1, seed=0):
+def random_features(episodes, width=1, seed=0):
     rng = np.random.default_rng(seed)
     return rng, 10 ** rng.uniform(0, 4, (episodes, width))
 
@@ -40,7 +39,7 @@ def step(sizes):
 
 @pytest.mark.parametrize(("episodes", "width"), [(400, 1), (20_000, 1), (20_000, 30)])
 def test_a_crossover_becomes_two_rules_and_a_saving(episodes, width):
-    rng, features = world(episodes, width)
+    rng, features = random_features(episodes, width)
     costs = step(features[:, 0])
     advice = advice_on(run(rng, features, costs, costs.argmin(axis=1)))
     small, large = advice.rules
@@ -56,7 +55,7 @@ def test_a_crossover_becomes_two_rules_and_a_saving(episodes, width):
 @pytest.mark.parametrize("width", [1, 30])
 @pytest.mark.parametrize("episodes", [300, 20_000])
 def test_the_algorithm_that_got_the_easy_instances_is_not_recommended(episodes, width):
-    rng, features = world(episodes, width)
+    rng, features = random_features(episodes, width)
     sizes = features[:, 0]
     costs = np.column_stack([2 * sizes, sizes])
     advice = advice_on(run(rng, features, costs, sizes > 100, exploring=0.02))
@@ -67,14 +66,14 @@ def test_the_algorithm_that_got_the_easy_instances_is_not_recommended(episodes, 
 
 def test_noise_between_equal_algorithms_makes_no_confident_rule():
     for seed in range(8):
-        rng, features = world(1500, 5, seed)
+        rng, features = random_features(1500, 5, seed)
         costs = np.repeat(features[:, :1], 3, axis=1)
         rules = advice_on(run(rng, features, costs, 0, exploring=1, noise=0.3)).rules
         assert len(rules) == 1 or any(rule.is_close for rule in rules)
 
 
 def test_small_instances_get_their_rule_though_they_hardly_add_to_the_total():
-    rng, features = world(3000)
+    rng, features = random_features(3000)
     sizes = features[:, 0]
     costs = np.column_stack([sizes**2 / 100, sizes + 50])
     rules = advice_on(run(rng, features, costs, costs.argmin(axis=1))).rules
@@ -84,7 +83,7 @@ def test_small_instances_get_their_rule_though_they_hardly_add_to_the_total():
 def test_the_unit_of_cost_changes_no_rule():
     found = []
     for unit in (1e-9, 1e9):
-        rng, features = world(1000)
+        rng, features = random_features(1000)
         costs = step(features[:, 0]) * unit
         rules = advice_on(run(rng, features, costs, costs.argmin(axis=1))).rules
         found.append([(rule.when, rule.algorithm) for rule in rules])
@@ -92,7 +91,7 @@ def test_the_unit_of_cost_changes_no_rule():
 
 
 def test_a_rule_says_where_missing_values_go():
-    rng, features = world(2000)
+    rng, features = random_features(2000)
     costs = step(features[:, 0])
     features[features > 3000] = np.nan
     rules = advice_on(run(rng, features, costs, costs.argmin(axis=1))).rules
@@ -119,7 +118,7 @@ def test_a_trace_gives_the_exact_saving():
 
 
 def test_runs_cut_short_by_a_time_slice_do_not_count_as_never_finishing():
-    rng, features = world(600)
+    rng, features = random_features(600)
     needs = rng.uniform(1, 4, 600)
     limits = np.where(rng.random(600) < 0.9, 2.0, 100.0)
     outcomes = np.where(needs < limits, OK, TIMED_OUT)

@@ -5,7 +5,7 @@ import time
 from batches import batch, hello
 from prometheus_client.parser import text_string_to_metric_families
 
-from yielory.cia.serving.dashboard.site import Site
+from yielory.cia.serving.dashboard.app import DashboardApp
 from yielory.cia.state.state import State
 from yielory.protocol.messages import Goodbye
 
@@ -14,7 +14,7 @@ COUNTERS = ("yielory_episodes_total", "yielory_island_episodes_total")
 
 def scrape(state, folder):
     """Each island's count of episodes, and the task's."""
-    site = Site(lambda read: (read(state), 0.0), folder, "token")
+    site = DashboardApp(lambda read: (read(state), 0.0), folder, "token")
     request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/metrics", "QUERY_STRING": "token=token"}
     (body,) = site(request, lambda *_: None)
     samples = [

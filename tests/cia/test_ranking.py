@@ -75,7 +75,7 @@ def test_being_stopped_after_a_short_slice_is_not_a_timeout(rng):
     assert ranked(chosen, costs, task=task, outcomes=np.where(cut, TIMED_OUT, OK)).best == "a"
 
 
-def test_one_short_slice_does_not_make_an_algorithm_look_ruinous():
+def test_one_short_slice_does_not_make_an_algorithm_look_very_expensive():
     chosen = np.array(["a"] * 200 + ["b"] * 4)
     costs = np.array([0.02] * 200 + [0.05, 0.05, 0.05, 0.1])
     outcomes = np.array([OK] * 203 + [TIMED_OUT])
@@ -85,14 +85,14 @@ def test_one_short_slice_does_not_make_an_algorithm_look_ruinous():
     )
 
 
-def test_a_first_call_that_compiles_is_forgiven(rng):
+def test_a_first_call_that_compiles_is_ignored(rng):
     chosen = rng.choice(["a", "b"], COUNT)
     costs = np.where(chosen == "a", 1e-5, 3e-5) * noise(rng)
     costs[np.argmax(chosen == "a")] = 1.0
     assert ranked(chosen, costs).best == "a"
 
 
-def test_a_ruinous_first_run_on_an_unlike_instance_is_not_forgiven(rng):
+def test_an_expensive_first_run_on_a_dissimilar_instance_counts(rng):
     wide = rng.random(COUNT) < 0.5
     chosen = np.where(wide | (rng.random(COUNT) < 0.9), "a", "b")
     wide[0], chosen[0] = True, "b"

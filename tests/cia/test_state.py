@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from batches import batch, hello
 
-from yielory.cia.state.pool import RUNS_PER_ALGORITHM
+from yielory.cia.history.pool import RUNS_PER_ALGORITHM
 from yielory.cia.state.state import SavedState, State
 from yielory.protocol.limits import LOST_AFTER_SECONDS, MAX_RUNS_BYTES
 from yielory.protocol.messages import Amend, Goodbye, Poll, StatusQuery, TaskInfo
@@ -32,7 +32,7 @@ def test_only_the_next_batch_is_taken(state):
     assert (summary(state).episodes, summary(state).cost) == (3, 6)
 
 
-def test_a_new_store_takes_up_a_stream_where_its_spool_stands(state):
+def test_a_new_store_resumes_a_stream_from_its_last_delivered_batch(state):
     assert state.handle(batch(8, ["a"], 1, "three"), 0.0).reply.code == "unknown_stream"
     assert state.handle(hello("three", delivered=7), 0.0).reply.number == 7
     assert state.handle(batch(8, ["a"], 1, "three"), 0.0).reply.number == 8
@@ -76,7 +76,7 @@ def test_the_pool_is_bounded_but_keeps_a_rare_algorithm(state):
     assert (runs.algorithms[runs.rows[0]["algorithm"]], runs.rows[0]["cost"]) == ("rare", 7)
 
 
-def test_a_silent_island_is_lost_until_it_speaks(state):
+def test_a_silent_island_is_lost_until_its_next_message(state):
     events = []
     for now in np.arange(0, LOST_AFTER_SECONDS + 1, 0.5):
         state.handle(Poll("two-stream"), now)
@@ -85,11 +85,11 @@ def test_a_silent_island_is_lost_until_it_speaks(state):
     assert [event.kind for event in state.handle(Poll("one-stream"), 6.0).events] == ["joined"]
 
 
-def test_the_cias_own_absence_loses_nobody(state):
+def test_a_pause_of_the_cia_marks_no_island_as_lost(state):
     assert state.tick(0.0) + state.tick(1000.0) + state.tick(1000.1) == []
 
 
-def test_a_name_is_kept_only_by_an_island_that_still_speaks(state):
+def test_a_name_is_kept_only_by_an_island_that_still_sends_messages(state):
     rival = hello("one", stream="rival", owner="elsewhere")
     assert state.handle(rival, 1.0).reply.code == "name_contested"
     state.handle(Poll("one-stream"), 1.5)

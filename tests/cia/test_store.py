@@ -1,10 +1,9 @@
 import sqlite3
-import threading
 
 import pytest
 from batches import batch, hello
+from stores import serving
 
-from yielory.cia.serving.server import Server
 from yielory.cia.storage.store import STORE_NAME, Store, StoreReader
 from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import StoreError
@@ -13,16 +12,11 @@ from yielory.protocol.messages import Ack, StatusQuery
 
 @pytest.fixture
 def served(tmp_path):
-    server = Server("127.0.0.1:0", tmp_path, None)
-    thread = threading.Thread(target=server.serve)
-    thread.start()
-    with CIAClient(server.address, None, timeout=30) as client:
+    with serving(tmp_path) as address, CIAClient(address, None, timeout=30) as client:
         client.request(hello(), Ack)
         for number in range(1, 6):
             client.request(batch(number, list("aab"), [1, 2, 3]), Ack)
         yield client
-    server.stop()
-    thread.join()
 
 
 def stored_summary(folder):

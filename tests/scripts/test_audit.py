@@ -6,7 +6,7 @@ from user_files import write
 
 from yielory import Task
 from yielory.protocol.errors import InputError
-from yielory.scripts.audit.recording import Recording
+from yielory.scripts.audit.sample import TraceRecorder
 from yielory.scripts.audit.text import render
 from yielory.scripts.audit.verdict import audit
 
@@ -15,9 +15,9 @@ def audited(algorithms, count=200, **keywords):
     """Each algorithm returns its own cost. The instances are 0 and 1, at random."""
     keywords = {"cost": lambda run: run.value, "features": lambda x: [x]} | keywords
     task = Task(algorithms, lambda rng: rng.integers(0, 2, count).tolist(), **keywords)
-    recording = Recording(task, np.random.default_rng(0))
-    recording.run(count, lambda done: False)
-    findings = audit(task, recording.trace(), recording.causes, 0)
+    recorder = TraceRecorder(task, np.random.default_rng(0))
+    recorder.run(count, lambda done: False)
+    findings = audit(task, recorder.trace(), recorder.causes, 0)
     return findings, " ".join(render(findings).split())
 
 
@@ -32,7 +32,7 @@ def test_it_pays_when_each_algorithm_has_its_own_instances():
     assert "Selection pays" in text
 
 
-def test_noise_does_not_pass_for_gain():
+def test_noise_is_not_counted_as_gain():
     rng = np.random.default_rng(1)
     findings, text = audited(dict.fromkeys("abc", lambda x: rng.uniform(1, 3)))
     assert findings.same_run_oracle_cost < 0.8 * findings.best_cost
@@ -70,9 +70,9 @@ def test_a_failure_is_counted_against_its_algorithm_and_explained():
 
 def test_an_algorithm_that_empties_its_input_does_not_spoil_the_next():
     task = Task(dict.fromkeys("ab", list.pop), [[5]], cost=lambda run: run.value)
-    recording = Recording(task, np.random.default_rng(0))
-    recording.run(1, lambda done: False)
-    assert recording.trace().costs.tolist() == [[5, 5]]
+    recorder = TraceRecorder(task, np.random.default_rng(0))
+    recorder.run(1, lambda done: False)
+    assert recorder.trace().costs.tolist() == [[5, 5]]
 
 
 def test_a_fault_in_the_task_is_one_message():

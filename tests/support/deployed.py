@@ -42,7 +42,7 @@ def stored(folder):
     episodes = Counter()
     try:
         with StoreReader(folder) as store:
-            for _, _, island, batch in store.batches():
+            for _, island, batch in store.batches():
                 episodes[island] += int((batch.runs.rows["flags"] & 1).sum())
     except StoreError:
         pass  # it is being made

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 
 from yielory import Selector
-from yielory.cia.serving.server import Server
+from yielory.cia.serving.server import CIAServer
 from yielory.islands.policies import Policy
 from yielory.protocol.messages import TaskInfo
 
@@ -17,7 +17,7 @@ HOSTILE = "</script><img src=x onerror=alert(1)><a href=//x.invalid>[/red]\x1b]0
 @contextlib.contextmanager
 def serving(folder):
     """A CIA in this process. Yields its address."""
-    server = Server("127.0.0.1:0", folder, None)
+    server = CIAServer("127.0.0.1:0", folder, None)
     thread = threading.Thread(target=server.serve)
     thread.start()
     try:

@@ -1,1 +1,1 @@
-"""The web dashboard, the report that is a still of it, and Prometheus metrics."""
+"""The web dashboard, the HTML report, and Prometheus metrics."""

@@ -1,4 +1,4 @@
-"""The dashboard's place in the CIA's process. Until someone connects, it is just an open port."""
+"""Runs the dashboard in a thread of the CIA. The web server is loaded on the first connection."""
 
 import logging
 import queue
@@ -21,37 +21,37 @@ from yielory.protocol.security import Secret
 T = TypeVar("T")
 
 # Below the ports that systems hand out for outgoing connections.
-_USUAL_PORTS = range(20_000, 32_000)
-_VISIT_SECONDS = 20.0
+_PREFERRED_PORTS = range(20_000, 32_000)
+_READ_TIMEOUT_SECONDS = 20.0
 
 
 class Dashboard:
     def __init__(self, bind: str, folder: Path, secret: Secret | None) -> None:
         self._folder = folder
         self._token = secret.derive("dashboard")[:16].hex() if secret else secrets.token_hex(16)
-        self._visits: queue.SimpleQueue[tuple[Callable[[State], Any], Future[Any]]]
-        self._visits = queue.SimpleQueue()
-        place = Address.parse(bind.removeprefix("http://")).resolved()
-        self._socket = _listen(place, folder)
-        reachable = Address(place.host, self._socket.getsockname()[1]).from_this_machine()
+        self._reads: queue.SimpleQueue[tuple[Callable[[State], Any], Future[Any]]]
+        self._reads = queue.SimpleQueue()
+        address = Address.parse(bind.removeprefix("http://")).resolved()
+        self._socket = _listen(address, folder)
+        reachable = Address(address.host, self._socket.getsockname()[1]).from_this_machine()
         self.url = f"{str(reachable).replace('tcp', 'http', 1)}/?token={self._token}"
         threading.Thread(target=self._serve, name="dashboard", daemon=True).start()
 
-    def admit_visitors(self, state: State) -> None:
+    def serve_reads(self, state: State) -> None:
         """Called by the CIA's own thread, the only one that may touch the state."""
-        for _ in range(self._visits.qsize()):
-            read, future = self._visits.get()
+        for _ in range(self._reads.qsize()):
+            read, future = self._reads.get()
             try:
                 started = time.thread_time()
                 future.set_result((read(state), time.thread_time() - started))
             except Exception as error:
                 future.set_exception(error)
 
-    def _visit(self, read: Callable[[State], T]) -> tuple[T, float]:
-        """What `read` makes of the state, and the seconds that it took the CIA."""
+    def _read_state(self, read: Callable[[State], T]) -> tuple[T, float]:
+        """Run `read` in the CIA's thread. Returns its result and the CPU seconds that it took."""
         future: Future[tuple[T, float]] = Future()
-        self._visits.put((read, future))
-        return future.result(_VISIT_SECONDS)
+        self._reads.put((read, future))
+        return future.result(_READ_TIMEOUT_SECONDS)
 
     def _serve(self) -> None:
         with selectors.DefaultSelector() as selector:
@@ -60,12 +60,12 @@ class Dashboard:
 
         from waitress.server import create_server
 
-        from yielory.cia.serving.dashboard.site import Site
+        from yielory.cia.serving.dashboard.app import DashboardApp
 
         # Requests wait their turn by design.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         create_server(
-            Site(self._visit, self._folder, self._token),
+            DashboardApp(self._read_state, self._folder, self._token),
             sockets=[self._socket],
             threads=8,
             ident="Yielory",
@@ -75,15 +75,15 @@ class Dashboard:
         ).run()
 
 
-def _listen(place: Address, folder: Path) -> socket.socket:
-    if place.path:
+def _listen(address: Address, folder: Path) -> socket.socket:
+    if address.path:
         raise AddressError("the dashboard needs host:port, not a path")
-    family = socket.AF_INET6 if place.is_ipv6 else socket.AF_INET
+    family = socket.AF_INET6 if address.is_ipv6 else socket.AF_INET
     # For port 0, each folder has one that it tries first, so an open page outlives a restart.
-    usual = _USUAL_PORTS[zlib.crc32(bytes(folder.resolve())) % len(_USUAL_PORTS)]
-    for port in [place.port] if place.port else [usual, 0]:
+    preferred = _PREFERRED_PORTS[zlib.crc32(bytes(folder.resolve())) % len(_PREFERRED_PORTS)]
+    for port in [address.port] if address.port else [preferred, 0]:
         try:
-            return socket.create_server((place.host, port), family=family)
+            return socket.create_server((address.host, port), family=family)
         except OSError as error:
             cause = error.strerror
     raise AddressError(

@@ -1,14 +1,14 @@
 """The CIA's state as Prometheus metrics."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self, get_args
+from collections.abc import Iterator
+from typing import get_args
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from yielory.cia.state.task_record import TaskRecord
+from yielory.cia.state.state import State
 from yielory.protocol.summary import Presence, Summary
 
 # Prometheus stores a series for every label that it has ever seen. So once a task has had more
@@ -33,41 +33,27 @@ _METRICS = {
 }
 
 
-class Reading(NamedTuple):
-    """What a scrape needs of one task, copied so that the CIA can work on."""
+class StateCollector(Collector):
+    """Copies what a scrape needs, so that another thread can collect it."""
 
-    summary: Summary
-    labelled: list[str]  # the islands that get series of their own
-
-    @classmethod
-    def of(cls, task: TaskRecord, now: float) -> Self:
-        islands = task.facts.islands
-        labelled = [
-            name
-            for name, island in islands.items()
-            if len(islands) <= _FEW_ISLANDS
-            or (island.presence == "running" and now - island.first_seen >= _SHORT_LIFE_SECONDS)
-        ]
-        return cls(task.summary(now), labelled)
-
-
-def registry_of(readings: Sequence[Reading]) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(_Tasks(readings))
-    ProcessCollector(registry=registry)
-    return registry
-
-
-class _Tasks(Collector):
-    def __init__(self, readings: Sequence[Reading]) -> None:
-        self._readings = readings
+    def __init__(self, state: State, now: float) -> None:
+        self._tasks: list[tuple[Summary, list[str]]] = []  # each with its labelled islands
+        for task in state.tasks.values():
+            islands = task.facts.islands
+            labelled = [
+                name
+                for name, island in islands.items()
+                if len(islands) <= _FEW_ISLANDS
+                or (island.presence == "running" and now - island.first_seen >= _SHORT_LIFE_SECONDS)
+            ]
+            self._tasks.append((task.summary(now), labelled))
 
     def collect(self) -> list[Metric]:
         families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
         for name, (labels, meaning) in _METRICS.items():
             family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             families[name] = family(f"yielory_{name}", meaning, labels=("task", *labels))
-        for summary, labelled in self._readings:
+        for summary, labelled in self._tasks:
             for name, labels, value in _samples(summary, labelled):
                 if value is not None:
                     families[name].add_metric((summary.task, *labels), value)
@@ -75,7 +61,7 @@ class _Tasks(Collector):
 
 
 def _samples(
-    summary: Summary, labelled: Sequence[str]
+    summary: Summary, labelled: list[str]
 ) -> Iterator[tuple[str, tuple[str, ...], float | None]]:
     yield "episodes_total", (), summary.episodes
     yield "unsolved_total", (), summary.unsolved

@@ -1,8 +1,9 @@
-"""The one HTML page. A report carries its data inside; the dashboard asks for it."""
+"""The HTML page of the report, which embeds its data, and of the dashboard, which fetches it."""
 
 import base64
 import gzip
 import hashlib
+import time
 from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
@@ -10,15 +11,32 @@ from string import Template
 
 import msgspec
 
-from yielory.cia.serving.dashboard.picture import Picture
+from yielory.cia.estimates.advice import advise
+from yielory.cia.serving.dashboard.task_view import TaskView, build_view
+from yielory.cia.storage.store import StoreReader
 
 _STATIC = Path(__file__).parent / "static"
 _SCRIPTS = ("elements.js", "charts.js", "answer.js", "islands.js", "lists.js", "app.js")
 _PLOTLY = "plotly/package_data/plotly.min.js"
+_MAX_EVENTS = 2_000
+_MIN_EVENTS_PER_TASK = 100
 
 
-def render(pictures: Sequence[Picture] | None = None) -> bytes:
-    """A report of these pictures or, without any, the dashboard."""
+def build_report(folder: Path, task: str | None = None) -> bytes:
+    """A run's folder as one self-contained page."""
+    views = []
+    with StoreReader(folder) as store, store.frozen():
+        tasks = store.tasks(task)
+        events = max(_MIN_EVENTS_PER_TASK, _MAX_EVENTS // max(1, len(tasks)))
+        for name, record in tasks.items():
+            record.update_ranking(time.time())
+            snapshot = record.snapshot(time.time())
+            views.append(build_view(snapshot, advise(snapshot), store.recent_events(name, events)))
+    return render(views)
+
+
+def render(views: Sequence[TaskView] | None = None) -> bytes:
+    """A report of these tasks or, without any, the dashboard."""
     plotly = Path(str(distribution("plotly").locate_file(_PLOTLY))).read_bytes()
     script = "\n".join(_read(name) for name in _SCRIPTS)
     # The browser runs these two scripts and no other, and lets them reach nothing but the CIA.
@@ -27,13 +45,13 @@ def render(pictures: Sequence[Picture] | None = None) -> bytes:
         "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
     page = Template(_read("page.html")).substitute(
-        policy=policy if pictures is not None else f"{policy}; connect-src 'self'",
+        policy=policy if views is not None else f"{policy}; connect-src 'self'",
         style=_read("style.css"),
         # Packed, it takes 2 MB and not 5.
         plotly=base64.b64encode(gzip.compress(plotly, compresslevel=3, mtime=0)).decode(),
         script=script,
         # With no "<" left in it, users' text cannot close the element that holds it.
-        data=msgspec.json.encode(pictures).decode().replace("<", r"\u003c"),
+        data=msgspec.json.encode(views).decode().replace("<", r"\u003c"),
     )
     return page.encode()
 

@@ -1,6 +1,6 @@
 // The top of the page: the rules, the saving, the totals and the map.
 
-const RUNS_TO_TELL = 30;
+const MIN_RUNS_TO_COMPARE = 30;
 
 function showRules({ advice, summary }) {
   if (!advice) return fill(byId("rules"), note("There is no episode yet."));
@@ -11,7 +11,7 @@ function showRules({ advice, summary }) {
     percent(rule.share),
     amount(rule.cost, summary.unit),
     rule.runner_up === null ? "–" : [
-      named(rule.runner_up), `, ${amount(rule.runner_up_cost, summary.unit)}`,
+      userText(rule.runner_up), `, ${amount(rule.runner_up_cost, summary.unit)}`,
       rule.is_close && span("tag", "close"),
     ],
   ]);
@@ -26,12 +26,12 @@ function showRules({ advice, summary }) {
       single && (map.feature_names.length
         ? "No simple rule on the features does reliably better than this one algorithm. "
         : "Give the task features to learn where others win. "),
-      overtaken && ["On the most recent instances, ", named(summary.best), " leads. "],
+      overtaken && ["On the most recent instances, ", userText(summary.best), " leads. "],
       untried.length > 0 && `${counted(untried.length, "algorithm has", "algorithms have")} not run yet.`));
 }
 
 function condition({ feature, at_least: least, below, or_missing: missing }) {
-  const name = named(featureName(feature));
+  const name = userText(featureName(feature));
   const [low, high] = [least, below].map((bound) => exact.format(bound));
   if (least === null) return [name, `\u00a0<\u00a0${high}`];
   if (below !== null) return [`${low}\u00a0≤\u00a0`, name, `\u00a0<\u00a0${high}`];
@@ -51,7 +51,7 @@ function showSaving({ advice, summary }) {
   const much = relative && saved < -9 ? `${short(1 - saved)} times the cost` : `${size(Math.abs(saved))} ${saved > 0 ? "less" : "more"} cost`;
   const unsure = saving.low < cost && cost < saving.high;
   const totals = [
-    [named(saving.algorithm), saving.fixed_cost, colourOf(saving.algorithm)],
+    [userText(saving.algorithm), saving.fixed_cost, colourOf(saving.algorithm)],
     ["selection", cost, "--ink"],
   ];
   const byRules = advice.rules.reduce((sum, rule) => sum + rule.share * rule.cost * advice.episodes, 0);
@@ -60,15 +60,15 @@ function showSaving({ advice, summary }) {
   const longest = Math.max(...totals.map(([, total]) => Math.abs(total))) || 1;
   const bars = totals.map(([name, total, colour]) => [
     span("", name),
-    coloured(span("track", stretch("", 0, Math.abs(total) / longest)), colour),
+    coloured(span("track", barSegment("", 0, Math.abs(total) / longest)), colour),
     span("number", amount(total, summary.unit, 1e12)),
   ]);
   const same = Math.abs(saving.fixed_cost - cost) <= 5e-4 * Math.abs(cost);
   const fixed = summary.algorithms[saving.algorithm];
-  const unpriced = !saving.exact && summary.penalty === null && fixed.runs > fixed.solved;
+  const hasFailures = !saving.exact && summary.penalty === null && fixed.runs > fixed.solved;
   const [headline, lead] =
     same ? ["Nothing", "It cost the same as"]
-    : unsure && fixed.runs < RUNS_TO_TELL ? ["Too soon to tell", "Too little is known of"]
+    : unsure && fixed.runs < MIN_RUNS_TO_COMPARE ? ["Too soon to tell", "Too little is known of"]
     : [much, much.includes("times") ? "of" : "than"];
   fill(byId("saving"),
     element("p", "",
@@ -84,7 +84,7 @@ function showSaving({ advice, summary }) {
         ? "The trace records every algorithm on every instance."
         : ["The fixed algorithm's is estimated from its runs on similar instances: plausibly ",
           `${amount(saving.low, summary.unit)} to ${amount(saving.high, summary.unit)}.`],
-      unpriced && " Each of its failures counts as ten of the dearest runs."));
+      hasFailures && " Each of its failures counts as ten of the dearest runs."));
 }
 
 function showTotals({ summary, began, ended }, live) {

@@ -1,48 +1,48 @@
-// Gets pictures, from inside the page or from the CIA, and shows them.
+// Gets task views, from inside the page or from the CIA, and shows them.
 
 const REFRESH_MILLISECONDS = 2000;
 const embedded = JSON.parse(byId("data").textContent);
 const live = embedded === null;
-let picture = null;
+let taskView = null;
 let shownIslands = [];
 let mapped = null;
 let wake = () => {};
 
 function show(tasks, fresh) {
-  if (fresh?.summary.task !== picture?.summary.task) forgetCharts();
-  picture = fresh;
-  byId("empty").hidden = Boolean(picture);
-  document.querySelector("main").hidden = !picture;
-  if (!picture) return;
-  const { summary, advice } = picture;
+  if (fresh?.summary.task !== taskView?.summary.task) clearCharts();
+  taskView = fresh;
+  byId("empty").hidden = Boolean(taskView);
+  document.querySelector("main").hidden = !taskView;
+  if (!taskView) return;
+  const { summary, advice } = taskView;
   document.title = `${summary.task} · Yielory`;
-  fill(byId("title"), named(summary.task));
+  fill(byId("title"), userText(summary.task));
   setOptions(byId("task"), tasks, summary.task);
   byId("task").hidden = tasks.length < 2;
   assignColours(summary.algorithms);
   for (const section of [showRules, showSaving, showTotals, showLeaderboard, showGroups, showFailures, showEvents]) {
-    section(picture, live);
+    section(taskView, live);
   }
   const version = `${advice?.episodes} ${[...colourNumbers]}`;
-  if (version !== mapped) showMap(picture);
+  if (version !== mapped) showMap(taskView);
   mapped = version;
   refreshIslands();
 }
 
 function refreshIslands() {
   const asked = shownIslands;
-  shownIslands = showIslands(picture, live);
-  if (shownIslands.some((name) => !asked.includes(name) && !Object.hasOwn(picture.timelines, name))) wake();
+  shownIslands = showIslands(taskView, live);
+  if (shownIslands.some((name) => !asked.includes(name) && !Object.hasOwn(taskView.timelines, name))) wake();
 }
 
-function forgetCharts() {
+function clearCharts() {
   mapped = null;
-  for (const [name, card] of cards) forgetCard(name, card);
+  for (const [name, card] of cards) removeCard(name, card);
 }
 
 function redraw() {
-  forgetCharts();
-  if (picture) show([...byId("task").options].map((option) => option.value), picture);
+  clearCharts();
+  if (taskView) show([...byId("task").options].map((option) => option.value), taskView);
 }
 
 function setStatus(kind, text) {
@@ -58,7 +58,7 @@ function showReport() {
   setStatus("", `Report, up to ${ended}`);
 }
 
-async function fetchPicture() {
+async function fetchTaskView() {
   const query = new URLSearchParams(location.search);
   query.set("task", byId("task").value);
   for (const name of shownIslands) query.append("island", name);
@@ -77,7 +77,7 @@ async function fetchPicture() {
 async function follow() {
   for (;;) {
     const woken = new Promise((resolve) => { wake = resolve; });
-    if (!document.hidden) await fetchPicture().catch(reportError);
+    if (!document.hidden) await fetchTaskView().catch(reportError);
     await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, REFRESH_MILLISECONDS))]);
   }
 }
@@ -89,20 +89,20 @@ function onPick(id, react) {
   });
 }
 
-function turnTo(page) {
+function goToPage(page) {
   islandPage = page;
   refreshIslands();
 }
 
 onPick("task", () => (live ? wake() : showReport()));
-onPick("across", () => showMap(picture));
-onPick("upward", () => showMap(picture));
+onPick("across", () => showMap(taskView));
+onPick("upward", () => showMap(taskView));
 onPick("measure", refreshIslands);
-onPick("kind", () => showEvents(picture));
-byId("find").addEventListener("input", () => turnTo(0));
-byId("earlier").addEventListener("click", () => turnTo(islandPage - 1));
-byId("later").addEventListener("click", () => turnTo(islandPage + 1));
-addEventListener("scrollend", () => picture && refreshIslands());
+onPick("kind", () => showEvents(taskView));
+byId("find").addEventListener("input", () => goToPage(0));
+byId("earlier").addEventListener("click", () => goToPage(islandPage - 1));
+byId("later").addEventListener("click", () => goToPage(islandPage + 1));
+addEventListener("scrollend", () => taskView && refreshIslands());
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 
 let width = document.body.clientWidth;

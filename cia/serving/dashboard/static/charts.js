@@ -1,7 +1,7 @@
 // The two kinds of chart. Plotly reads its labels as markup, so it is given numbers only.
 
 const theme = getComputedStyle(document.documentElement);
-const paint = (variable) => theme.getPropertyValue(variable).trim();
+const themeColour = (variable) => theme.getPropertyValue(variable).trim();
 const LONGEST_TICK = 1e4;
 const PLOT_OPTIONS = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
 
@@ -11,16 +11,16 @@ const plotlyLoaded = (async () => {
   document.head.append(element("script", "", await new Response(source).text()));
 })();
 
-async function plot(holder, traces, layout) {
+async function plot(container, traces, layout) {
   await plotlyLoaded;
-  if (!holder.isConnected) return;
-  await Plotly.react(holder, traces, {
-    width: holder.clientWidth,
-    height: holder.clientHeight,
+  if (!container.isConnected) return;
+  await Plotly.react(container, traces, {
+    width: container.clientWidth,
+    height: container.clientHeight,
     showlegend: false,
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
-    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: paint("--faint") },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: themeColour("--faint") },
     ...layout,
   }, PLOT_OPTIONS);
 }
@@ -55,37 +55,37 @@ function axisFor(scale, unit, mostTicks) {
     .map((i) => (Math.ceil(low / step) + i) * step)
     .filter((at) => at <= high);
   const ticktext = tickvals.map((at) => amount(scale.value(at), unit, LONGEST_TICK));
-  return { range: scale.range, tickvals, ticktext, fixedrange: true, zeroline: false, gridcolor: paint("--rule") };
+  return { range: scale.range, tickvals, ticktext, fixedrange: true, zeroline: false, gridcolor: themeColour("--rule") };
 }
 
-const stroke = (x, y, yaxis, color, width) =>
+const lineTrace = (x, y, yaxis, color, width) =>
   ({ x, y, yaxis, mode: "lines", line: { color, width }, hoverinfo: "skip" });
 
-function drawTimeline(holder, points, measure, unit) {
+function drawTimeline(container, points, measure, unit) {
   const episodes = points.map((point) => point.episode);
-  const values = steadied(points.map((point) => point[measure]));
-  const yielons = steadied(points.map((point) => point.yielons));
+  const values = smoothed(points.map((point) => point[measure]));
+  const yielons = smoothed(points.map((point) => point.yielons));
   const scale = scaleFor([...values, ...(measure === "cost" ? baseline(values) : [0, 100])]);
-  const main = stroke(episodes, values.map(scale.place), "y", paint("--ink"), 1.5);
+  const main = lineTrace(episodes, values.map(scale.place), "y", themeColour("--ink"), 1.5);
   const traces = [
     { ...main, mode: points.length < 3 ? "lines+markers" : "lines", hoverinfo: "none" },
-    stroke(episodes, yielons, "y2", paint("--yielons"), 1.25),
+    lineTrace(episodes, yielons, "y2", themeColour("--yielons"), 1.25),
     ...band(points),
   ];
   const above = [0.19, 1];
-  return plot(holder, traces, {
+  return plot(container, traces, {
     margin: { l: 64, r: 36, t: 4, b: 20 },
     uirevision: "kept", // so that a live update leaves the zoom alone
     hovermode: "x",
     xaxis: {
       anchor: "y3", showgrid: false, zeroline: false, separatethousands: true, nticks: 10,
       ...(episodes.at(-1) < 10 && { dtick: 1 }),
-      showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid", spikecolor: paint("--faint"),
+      showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid", spikecolor: themeColour("--faint"),
     },
     yaxis: { ...axisFor(scale, measure === "cost" ? unit : "", 5), domain: above, overlaying: "y2" },
     yaxis2: {
       ...axisFor(scaleFor([0, 100, ...yielons]), "", 3),
-      domain: above, side: "right", showgrid: false, tickfont: { color: paint("--yielons") },
+      domain: above, side: "right", showgrid: false, tickfont: { color: themeColour("--yielons") },
     },
     yaxis3: { domain: [0, 0.16], range: [0, 1], fixedrange: true, visible: false },
   });
@@ -94,48 +94,48 @@ function drawTimeline(holder, points, measure, unit) {
 // A narrow range of costs is drawn from zero, so that noise looks like noise.
 const baseline = (values) => (Math.max(...values) <= 50 * Math.min(...values) ? [0] : []);
 
-// A line that leaps about too much to be read is replaced by its moving average.
-function steadied(values) {
+// A line that is too jagged to read is replaced by its moving average.
+function smoothed(values) {
   const { place, range: [low, high] } = scaleFor([...values, ...baseline(values)]);
   const places = values.map(place);
-  const leaps = places.slice(1).reduce((sum, at, i) => sum + Math.abs(at - places[i]), 0);
-  if (leaps < 25 * (high - low)) return values;
-  const reach = Math.ceil(values.length / 40);
+  const variation = places.slice(1).reduce((sum, at, i) => sum + Math.abs(at - places[i]), 0);
+  if (variation < 25 * (high - low)) return values;
+  const radius = Math.ceil(values.length / 40);
   return values.map((_, i) => {
-    const around = values.slice(Math.max(0, i - reach), i + reach + 1).filter(Number.isFinite);
+    const around = values.slice(Math.max(0, i - radius), i + radius + 1).filter(Number.isFinite);
     return around.length ? around.reduce((sum, value) => sum + value) / around.length : null;
   });
 }
 
 // The algorithm in use as a coloured band, with a tick above it for each switch.
 function band(points) {
-  const spells = new Map();
+  const segments = new Map();
   const ticks = [];
   points.forEach((point, index) => {
     const [from, colour] = [points[index - 1]?.episode ?? 0, colourOf(point.algorithm)];
-    if (!spells.has(colour)) spells.set(colour, []);
-    const x = spells.get(colour);
+    if (!segments.has(colour)) segments.set(colour, []);
+    const x = segments.get(colour);
     if (x.at(-2) === from) x[x.length - 2] = point.episode;
     else x.push(from, point.episode, null);
     if (point.switches) ticks.push(from, from, null);
   });
   return [
-    stroke(ticks, ticks.map((_, i) => (i % 3 ? 1 : 0.5)), "y3", paint("--ink"), 1),
-    ...[...spells].map(([colour, x]) => stroke(x, x.map(() => 0.3), "y3", paint(colour), 9)),
+    lineTrace(ticks, ticks.map((_, i) => (i % 3 ? 1 : 0.5)), "y3", themeColour("--ink"), 1),
+    ...[...segments].map(([colour, x]) => lineTrace(x, x.map(() => 0.3), "y3", themeColour(colour), 9)),
   ];
 }
 
 // `across` and `upward` are {values, unit}; `winners` names each point's algorithm.
-function drawMap(holder, across, upward, winners) {
+function drawMap(container, across, upward, winners) {
   const [x, y] = [scaleFor(across.values), scaleFor(upward.values)];
   const dots = {
     x: across.values.map(x.place),
     y: upward.values.map(y.place),
     mode: "markers",
     hoverinfo: "skip",
-    marker: { size: winners.length > 300 ? 5 : 7, opacity: 0.75, color: winners.map((name) => paint(colourOf(name))) },
+    marker: { size: winners.length > 300 ? 5 : 7, opacity: 0.75, color: winners.map((name) => themeColour(colourOf(name))) },
   };
-  return plot(holder, [dots], {
+  return plot(container, [dots], {
     margin: { l: 52, r: 12, t: 4, b: 22 },
     hovermode: false,
     xaxis: axisFor(x, across.unit, 7),

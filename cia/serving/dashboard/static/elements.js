@@ -4,17 +4,17 @@
 const byId = (id) => document.getElementById(id);
 
 function element(tag, classes, ...children) {
-  const made = document.createElement(tag);
-  if (classes) made.className = classes;
-  made.append(...present(children));
-  return made;
+  const node = document.createElement(tag);
+  if (classes) node.className = classes;
+  node.append(...present(children));
+  return node;
 }
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 const span = (classes, ...children) => element("span", classes, ...children);
 const note = (...children) => element("p", "note", ...children);
 // Isolated, so that right-to-left marks in a name cannot reorder what is around it.
-const named = (text) => Object.assign(element("bdi", "", text), text.length > 16 && { title: text });
+const userText = (text) => Object.assign(element("bdi", "", text), text.length > 16 && { title: text });
 
 // Leaves alone what has not changed, so that a reader can select text on a live page.
 function fill(target, ...children) {
@@ -79,8 +79,8 @@ const colourNumbers = new Map();
 // With more algorithms than colours, the most chosen get them.
 function assignColours(algorithms) {
   const entries = Object.entries(algorithms);
-  const scarce = entries.length > COLOURS;
-  const wanted = scarce
+  const tooMany = entries.length > COLOURS;
+  const wanted = tooMany
     ? entries.sort((a, b) => b[1].episodes - a[1].episodes).slice(0, COLOURS)
     : entries;
   const names = new Set(wanted.map(([name]) => name));
@@ -92,17 +92,17 @@ function assignColours(algorithms) {
 
 const colourOf = (name) => (colourNumbers.has(name) ? `--a${colourNumbers.get(name)}` : "--other");
 
-function coloured(made, colour) {
-  made.style.setProperty("--colour", `var(${colour})`);
-  return made;
+function coloured(node, colour) {
+  node.style.setProperty("--colour", `var(${colour})`);
+  return node;
 }
 
-const algorithm = (name) => coloured(span("algorithm", named(name)), colourOf(name));
+const algorithm = (name) => coloured(span("algorithm", userText(name)), colourOf(name));
 
-// A stretch of a track, from and to fractions of its width.
-function stretch(classes, from, to) {
-  const made = element("i", classes);
-  made.style.left = `${100 * from}%`;
-  if (to !== undefined) made.style.width = `${100 * (to - from)}%`;
-  return made;
+// A segment of a track, between two fractions of its width.
+function barSegment(classes, from, to) {
+  const node = element("i", classes);
+  node.style.left = `${100 * from}%`;
+  if (to !== undefined) node.style.width = `${100 * (to - from)}%`;
+  return node;
 }

@@ -5,7 +5,7 @@ const collator = new Intl.Collator("en", { numeric: true });
 const cards = new Map();
 let islandPage = 0;
 
-function turnPage(islands) {
+function paginate(islands) {
   const wanted = byId("find").value.trim().toLowerCase();
   const found = Object.keys(islands).filter((name) => name.toLowerCase().includes(wanted));
   const isLost = (name) => islands[name].state === "lost";
@@ -24,11 +24,11 @@ function turnPage(islands) {
 
 // Returns the names on this page.
 function showIslands({ summary, timelines }, live) {
-  const names = turnPage(summary.islands);
-  for (const [name, card] of cards) if (!names.includes(name)) forgetCard(name, card);
+  const names = paginate(summary.islands);
+  for (const [name, card] of cards) if (!names.includes(name)) removeCard(name, card);
   for (const name of names) if (!cards.has(name)) cards.set(name, new IslandCard(name));
-  const [holder, roots] = [byId("islands"), names.map((name) => cards.get(name).root)];
-  if (roots.some((root, i) => root !== holder.children[i])) holder.replaceChildren(...roots);
+  const [container, roots] = [byId("islands"), names.map((name) => cards.get(name).root)];
+  if (roots.some((root, i) => root !== container.children[i])) container.replaceChildren(...roots);
 
   const hasCredit = Object.values(summary.islands).some((island) => island.credit !== null);
   byId("measure").hidden = !hasCredit;
@@ -41,7 +41,7 @@ function showIslands({ summary, timelines }, live) {
   return names;
 }
 
-function forgetCard(name, card) {
+function removeCard(name, card) {
   window.Plotly?.purge(card.plot);
   card.root.remove();
   cards.delete(name);
@@ -58,29 +58,29 @@ class IslandCard {
 
   describe(island, live) {
     const running = live && island.state === "running";
-    this.latest = island.reason && ["Latest switch: ", named(island.reason)];
-    if (!this.pointedAt) fill(this.caption, this.latest);
+    this.latest = island.reason && ["Latest switch: ", userText(island.reason)];
+    if (!this.hovered) fill(this.caption, this.latest);
     fill(this.facts,
-      element("h3", "", named(this.name),
+      element("h3", "", userText(this.name),
         island.g_island && span("tag faint", "G-Island"),
         island.state === "lost" && span("tag lost", "lost")),
       island.algorithm && element("p", "", algorithm(island.algorithm)),
       note(`${counted(island.episodes, "episode")}, ${counted(island.switches, "switch", "switches")}`),
       note(running ? `${short(Math.round(10 * island.rate) / 10)} a second` : island.state,
-        island.policy && [", ", named(island.policy), " policy"]));
+        island.policy && [", ", userText(island.policy), " policy"]));
   }
 
   async draw({ texts, points: packed }, measure, unit) {
     const drawn = `${packed.at(-1)?.[0]} ${measure} ${[...colourNumbers]}`;
-    // While a chart is being read, it holds still. Out of sight, it need not keep up.
-    const waits = this.drawn && measure === this.measure && (this.pointedAt || !isInSight(this.root));
+    // A chart is not redrawn while it is hovered or off screen.
+    const waits = this.drawn && measure === this.measure && (this.hovered || !isInViewport(this.root));
     if (!packed.length || drawn === this.drawn || waits) return;
     Object.assign(this, { drawn, measure });
     const points = packed.map(([episode, cost, switches, chosen, reason, yielons, credit]) =>
       ({ episode, cost, switches, algorithm: texts[chosen], reason: texts[reason], yielons, credit }));
     await drawTimeline(this.plot, points, measure, unit);
     const point = (event) => {
-      this.pointedAt = Boolean(event);
+      this.hovered = Boolean(event);
       fill(this.caption, event ? describePoint(points, event.points[0].pointIndex, unit) : this.latest);
     };
     this.plot.removeAllListeners?.();
@@ -88,7 +88,7 @@ class IslandCard {
   }
 }
 
-function isInSight(shown) {
+function isInViewport(shown) {
   const { top, bottom } = shown.getBoundingClientRect();
   return bottom > 0 && top < innerHeight;
 }
@@ -97,8 +97,8 @@ function describePoint(points, index, unit) {
   const point = points[index];
   const from = (points[index - 1]?.episode ?? 0) + 1;
   // A tick is a pixel wide, so one close by counts as pointed at.
-  const reach = Math.floor(points.length / 100);
-  const nearby = points.slice(Math.max(0, index - reach), index + reach + 2);
+  const radius = Math.floor(points.length / 100);
+  const nearby = points.slice(Math.max(0, index - radius), index + radius + 2);
   const switched = point.switches ? point : nearby.find((other) => other.switches);
   return [
     from < point.episode ? `Episodes ${count(from)}–${count(point.episode)}: ` : `Episode ${count(from)}: `,
@@ -108,7 +108,7 @@ function describePoint(points, index, unit) {
     point.yielons !== null && `, ${short(point.yielons)} yielons`,
     switched && [
       switched.switches > 1 ? `. ${count(switched.switches)} switches, the last to ` : ". Switched to ",
-      named(switched.algorithm), ": ", named(switched.reason),
+      userText(switched.algorithm), ": ", userText(switched.reason),
     ],
   ];
 }

@@ -12,8 +12,8 @@ function showLeaderboard({ summary }) {
     [algorithm(name), name === summary.best && span("tag good", "best"), entry.retired && span("tag faint", "retired")],
     amount(entry.expected_cost, unit),
     entry.expected_cost !== null && coloured(span("track",
-      stretch("range", at(entry.expected_low), at(entry.expected_high)),
-      stretch("estimate", at(entry.expected_cost))), colourOf(name)),
+      barSegment("range", at(entry.expected_low), at(entry.expected_high)),
+      barSegment("estimate", at(entry.expected_cost))), colourOf(name)),
     entry.expected_cost !== null && range(entry.expected_low, entry.expected_high),
     percent(entry.episodes / (summary.episodes || 1)),
   ]);
@@ -31,7 +31,7 @@ function showGroups({ summary }) {
     const solved = ranked.reduce((sum, [, number]) => sum + number, 0);
     const shares = ranked.slice(0, 3).map(([name, number], i) =>
       [i > 0 && "\u2003", algorithm(name), `\u00a0${percent(number / solved)}`]);
-    return [named(group), shares, count(solved)];
+    return [userText(group), shares, count(solved)];
   });
   fill(byId("groups"), rows.length > 0 && table(["Kind of instance", "Solved by", ["Solved", "number"]], rows));
 }
@@ -40,8 +40,8 @@ function showFailures({ summary, causes }) {
   const timeouts = Object.entries(summary.algorithms).filter(([, entry]) => entry.timeouts);
   const rows = [
     ...causes.map((cause) => [
-      algorithm(cause.algorithm), count(cause.count), span("cause", named(cause.text)),
-      [named(cause.island), ` at ${clock(cause.time)}`],
+      algorithm(cause.algorithm), count(cause.count), span("cause", userText(cause.text)),
+      [userText(cause.island), ` at ${clock(cause.time)}`],
     ]),
     ...timeouts.map(([name, entry]) => [
       algorithm(name), count(entry.timeouts), `ran out of time, in ${counted(entry.runs, "attempt")}`, "",
@@ -59,9 +59,9 @@ function showEvents({ events }) {
   const kind = byId("kind").value;
   const rows = events.filter((event) => kind === everything || event.verb === kind).map((event) => [
     clock(event.time),
-    named(event.island || "CIA"),
+    userText(event.island || "CIA"),
     span(event.kind, event.verb),
-    event.phrases.map(([role, text]) => (role === "algorithm" ? algorithm(text) : span(role, named(text)))),
+    event.phrases.map(([role, text]) => (role === "algorithm" ? algorithm(text) : span(role, userText(text)))),
   ]);
   fill(byId("events"), table([["Time", "tight faint"], ["Island", "tight"], ["Event", "tight"], ""], rows));
 }

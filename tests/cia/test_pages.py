@@ -9,7 +9,7 @@ from batches import batch, hello
 from playwright.sync_api import expect, sync_playwright
 from stores import HOSTILE, crossover, serving
 
-from yielory.cia.serving.dashboard.report import build_report
+from yielory.cia.serving.dashboard.page import build_report
 from yielory.protocol.client import CIAClient
 from yielory.protocol.messages import Ack
 from yielory.protocol.security import Secret
@@ -27,15 +27,15 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that must raise no error, open no dialog and ask no other site for anything."""
-    page, troubles, requests = browser.new_page(viewport={"width": 1280, "height": 1400}), [], []
-    page.on("pageerror", lambda error: troubles.append(error.stack))
-    page.on("dialog", lambda dialog: troubles.append(dialog.message))
-    page.on("console", lambda line: "net::ERR" in line.text or troubles.append(line.text))
+    page, errors, requests = browser.new_page(viewport={"width": 1280, "height": 1400}), [], []
+    page.on("pageerror", lambda error: errors.append(error.stack))
+    page.on("dialog", lambda dialog: errors.append(dialog.message))
+    page.on("console", lambda line: "net::ERR" in line.text or errors.append(line.text))
     page.on("request", lambda request: requests.append(request.url))
     yield page
     home = page.url.partition("?")[0]
     page.close()
-    assert troubles == []
+    assert errors == []
     assert [url for url in requests if not url.startswith((home, "data:"))] == []
 
 

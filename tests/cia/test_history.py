@@ -5,13 +5,12 @@ from batches import batch, hello
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yielory.cia.history.snapshot import Snapshot
 from yielory.cia.state.state import SavedState, State
 from yielory.protocol.messages import Batch, Notice
 from yielory.protocol.runs import SWITCH, Runs
 
 
-def fed(sizes, rare=0.3):
+def state_after(sizes, rare=0.3):
     """A state that got batches of these sizes, and their rows. A cost is its episode's number."""
     state, rng, sent, done = State("store"), np.random.default_rng(0), [], 0
     state.handle(hello(), 0.0)
@@ -25,44 +24,44 @@ def fed(sizes, rare=0.3):
 
 
 def snapshot(state):
-    return Snapshot.of(state.tasks["job"], 0.0)
+    return state.tasks["job"].snapshot(0.0)
 
 
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from([1, 2, 7, 150, 3000]), min_size=1, max_size=50))
-def test_every_mark_is_exact_however_the_episodes_were_batched(sizes):
-    state, sent = fed(sizes)
+def test_every_timeline_point_is_exact_however_the_episodes_were_batched(sizes):
+    state, sent = state_after(sizes)
     names = [b.runs.algorithms[index] for b in sent for index in b.runs.rows["algorithm"]]
     switches = np.concatenate([b.runs.rows["flags"] & SWITCH > 0 for b in sent]).cumsum()
-    marks = snapshot(state).timelines["one"]
-    episodes = [mark.episode for mark in marks]
+    points = snapshot(state).timelines["one"]
+    episodes = [point.episode for point in points]
     assert episodes == sorted(set(episodes)) and episodes[-1] == sum(sizes)
-    assert min(sum(sizes), 100) <= len(marks) <= 401
-    for mark in marks:
-        n = mark.episode
+    assert min(sum(sizes), 100) <= len(points) <= 401
+    for point in points:
+        n = point.episode
         expected = (n * (n + 1) / 2, switches[n - 1], names[n - 1], n % 100)
-        assert (mark.cost, mark.switches, mark.algorithm, mark.yielons) == expected
+        assert (point.cost, point.switches, point.algorithm, point.yielons) == expected
 
 
-def test_the_survey_is_even_over_the_run_and_keeps_a_rare_algorithm_whole():
-    state, _ = fed([1000] * 200, rare=0.001)
+def test_the_sample_is_uniform_and_keeps_every_run_of_a_rare_algorithm():
+    state, _ = state_after([1000] * 200, rare=0.001)
     found = snapshot(state)
-    assert len(found.specimens["b"]) == found.summary.algorithms["b"].runs > 100
-    moments = [specimen.moment for specimen in found.specimens["a"]]
-    quarters = np.histogram(moments, 4, (0, 200_000))[0] / len(moments)
+    assert len(found.sampled_runs["b"]) == found.summary.algorithms["b"].runs > 100
+    positions = [sampled.position for sampled in found.sampled_runs["a"]]
+    quarters = np.histogram(positions, 4, (0, 200_000))[0] / len(positions)
     assert quarters == pytest.approx([0.25] * 4, abs=0.07)
-    for specimen in found.specimens["a"]:
-        assert np.frombuffer(specimen.features, "<f4").tolist() == [specimen.moment + 1]
+    for sampled in found.sampled_runs["a"]:
+        assert np.frombuffer(sampled.features, "<f4").tolist() == [sampled.position + 1]
 
 
-def test_ten_times_the_episodes_take_no_more_room():
-    small, large = (fed([1000] * count)[0].tasks["job"].facts for count in (30, 300))
+def test_ten_times_the_episodes_take_no_more_memory():
+    small, large = (state_after([1000] * count)[0].tasks["job"].facts for count in (30, 300))
     assert len(msgspec.msgpack.encode(large)) < 1.3 * len(msgspec.msgpack.encode(small))
 
 
-def test_a_checkpoint_goes_on_exactly_as_the_original():
-    whole, sent = fed([300] * 20)
-    saved = msgspec.msgpack.encode(fed([300] * 9)[0].save())
+def test_a_checkpoint_continues_exactly_as_the_original():
+    whole, sent = state_after([300] * 20)
+    saved = msgspec.msgpack.encode(state_after([300] * 9)[0].save())
     resumed = State.restore("store", msgspec.msgpack.decode(saved, type=SavedState))
     for later in sent[9:]:
         resumed.handle(later, 0.0)
@@ -71,7 +70,7 @@ def test_a_checkpoint_goes_on_exactly_as_the_original():
 
 
 def test_endless_new_causes_do_not_push_out_the_common_one():
-    state, _ = fed([])
+    state, _ = state_after([])
     for number in range(1, 301):
         notices = (Notice("failure", "a", "common", 2), Notice("failure", "a", f"rare {number}"))
         state.handle(Batch("one-stream", number, 0.0, Runs(), notices), 0.0)

@@ -1,7 +1,8 @@
 """A bounded pool of one task's recent runs, from which islands learn and the ranking is made."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +18,7 @@ RUNS_PER_ALGORITHM_AND_BATCH = 256
 TAG = np.dtype([("serial", "<i8"), ("island", "<i4"), ("stream", "<i8")])
 
 
-class Names:
+class NameIndex:
     """Gives each name a number, in order of appearance."""
 
     def __init__(self) -> None:
@@ -25,13 +26,13 @@ class Names:
         self.names: list[str] = []
 
     def number(self, names: Iterable[str]) -> NDArray[np.intp]:
-        numbers = []
-        for name in names:
-            if name not in self._numbers:
-                self._numbers[name] = len(self.names)
-                self.names.append(name)
-            numbers.append(self._numbers[name])
-        return np.array(numbers, np.intp)
+        return np.array([self._number(name) for name in names], np.intp)
+
+    def _number(self, name: str) -> int:
+        if name not in self._numbers:
+            self._numbers[name] = len(self.names)
+            self.names.append(name)
+        return self._numbers[name]
 
 
 def ages(algorithm: NDArray[np.uint16]) -> NDArray[np.intp]:
@@ -51,11 +52,17 @@ def newest(algorithm: NDArray[np.uint16], each: int, total: int) -> NDArray[np.i
     return np.flatnonzero(age < max(1, min(each, affordable)))
 
 
-class Pool:
+class SavedPool(msgspec.Struct):
+    shared: Shared
+    serials: list[int]
+    streams: list[int]
+
+
+class RunPool:
     """Keeps each algorithm's latest runs, so that a rarely chosen one is not forgotten."""
 
     def __init__(self) -> None:
-        self.algorithms, self.islands, self.feature_names = Names(), Names(), Names()
+        self.algorithms, self.islands, self.feature_names = NameIndex(), NameIndex(), NameIndex()
         self.serial = 0  # of the newest run
         self._size = 0
         self._rows: Rows = np.empty(0, ROW)
@@ -99,7 +106,7 @@ class Pool:
         self._add(shared.runs, np.arange(shared.runs.size), islands, stream=0)
 
     def since(self, cursor: int, stream: int) -> Shared:
-        """What a stream has not seen and did not make, cut down to fit one message."""
+        """The other streams' runs after `cursor`, cut down to fit one message."""
         start = int(np.searchsorted(self.tags["serial"], cursor, side="right"))
         unseen = start + np.flatnonzero(self.tags["stream"][start:] != stream)
         total = MAX_RUNS_BYTES // self._row_bytes
@@ -119,11 +126,15 @@ class Pool:
         names = tuple(self.islands.names[island] for island in islands)
         return Shared(runs, names, origins.astype("<u2").tobytes())
 
-    def restore(self, shared: Shared, serials: Sequence[int], streams: Sequence[int]) -> None:
-        """Refill an empty pool from all of another's runs and their tags."""
-        self.add_shared(shared)
-        self.tags["serial"], self.tags["stream"] = serials, streams
-        self.serial = max(serials, default=0)
+    def save(self) -> SavedPool:
+        shared = self.export(np.arange(self._size))
+        return SavedPool(shared, self.tags["serial"].tolist(), self.tags["stream"].tolist())
+
+    def restore(self, saved: SavedPool) -> None:
+        """Fill an empty pool."""
+        self.add_shared(saved.shared)
+        self.tags["serial"], self.tags["stream"] = saved.serials, saved.streams
+        self.serial = max(saved.serials, default=0)
 
     @property
     def _row_bytes(self) -> int:

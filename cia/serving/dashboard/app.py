@@ -14,13 +14,14 @@ from urllib.parse import parse_qs
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
 from yielory.cia.estimates.advice import Advice, advise
-from yielory.cia.history.snapshot import Snapshot
-from yielory.cia.serving.dashboard.metrics import Reading, registry_of
+from yielory.cia.history.history import Snapshot
+from yielory.cia.serving.dashboard.metrics import StateCollector
 from yielory.cia.serving.dashboard.page import render
-from yielory.cia.serving.dashboard.picture import compose
+from yielory.cia.serving.dashboard.task_view import build_view
 from yielory.cia.state.state import State
 from yielory.cia.storage.store import StoreReader
 
@@ -34,7 +35,7 @@ _SHARE_FOR_ADVICE = 0.01
 _EVENTS = 100
 _SEARCHED_EVENTS = 20_000
 _FIRST_TIMELINES = 8
-_MOST_TIMELINES = 32
+_MAX_TIMELINES = 32
 _HEADERS = [
     ("Cache-Control", "no-store"),
     ("Referrer-Policy", "no-referrer"),
@@ -43,7 +44,7 @@ _HEADERS = [
 ]
 
 
-class Visit(Protocol):
+class StateReader(Protocol):
     def __call__(self, read: Callable[[State], T], /) -> tuple[T, float]: ...
 
 
@@ -54,11 +55,11 @@ class Response:
     status: HTTPStatus = HTTPStatus.OK
 
 
-class Site:
-    def __init__(self, visit: Visit, folder: Path, token: str) -> None:
-        self._visit, self._folder, self._token = visit, folder, token.encode()
-        self._turn = threading.Lock()
-        self._paid_off_at = 0.0
+class DashboardApp:
+    def __init__(self, read_state: StateReader, folder: Path, token: str) -> None:
+        self._read_state, self._folder, self._token = read_state, folder, token.encode()
+        self._lock = threading.Lock()
+        self._budget_free_at = 0.0
         self._advice: dict[str, Advice | None] = {}
         self._advice_due = 0.0
 
@@ -72,8 +73,8 @@ class Site:
         query = parse_qs(environ["QUERY_STRING"])
         bearer = environ.get("HTTP_AUTHORIZATION", "").removeprefix("Bearer ")
         if not hmac.compare_digest(query.get("token", [bearer])[0].encode(), self._token):
-            advice = b"This needs its token. Open the whole address that the CIA printed.\n"
-            return Response(advice, status=HTTPStatus.FORBIDDEN)
+            message = b"This needs its token. Open the whole address that the CIA printed.\n"
+            return Response(message, status=HTTPStatus.FORBIDDEN)
         if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
             return Response(b"It is read-only.\n", status=HTTPStatus.METHOD_NOT_ALLOWED)
         match environ["PATH_INFO"]:
@@ -81,19 +82,20 @@ class Site:
                 return self._page
             case "/data":
                 task, islands = query.get("task", [""])[0], query.get("island", [])
-                return self._in_turn(lambda: self._data(task, islands[:_MOST_TIMELINES]))
+                return self._rate_limited(lambda: self._data(task, islands[:_MAX_TIMELINES]))
             case "/metrics":
-                return self._in_turn(lambda: self._metrics(environ.get("HTTP_ACCEPT", "")))
+                return self._rate_limited(lambda: self._metrics(environ.get("HTTP_ACCEPT", "")))
         return Response(b"There is no such page.\n", status=HTTPStatus.NOT_FOUND)
 
     @cached_property
     def _page(self) -> Response:
         return Response(render(), "text/html; charset=utf-8")
 
-    def _in_turn(self, work: Callable[[], Response]) -> Response:
-        with self._turn:
+    def _rate_limited(self, work: Callable[[], Response]) -> Response:
+        """Run one request at a time, delayed so as to keep within the share of a core."""
+        with self._lock:
             grace = _ALLOWANCE_SECONDS / _SHARE_OF_A_CORE
-            time.sleep(max(0.0, self._paid_off_at - grace - time.monotonic()))
+            time.sleep(max(0.0, self._budget_free_at - grace - time.monotonic()))
             started = time.thread_time()
             try:
                 return work()
@@ -103,10 +105,12 @@ class Site:
                 self._charge(time.thread_time() - started)
 
     def _charge(self, seconds: float) -> None:
-        self._paid_off_at = max(self._paid_off_at, time.monotonic()) + seconds / _SHARE_OF_A_CORE
+        self._budget_free_at = (
+            max(self._budget_free_at, time.monotonic()) + seconds / _SHARE_OF_A_CORE
+        )
 
     def _read(self, read: Callable[[State], T]) -> T:
-        found, seconds = self._visit(read)
+        found, seconds = self._read_state(read)
         self._charge(seconds)
         return found
 
@@ -117,18 +121,17 @@ class Site:
                 return [], None
             # A page that has just opened does not know the islands' names yet.
             shown = islands or list(islice(record.facts.islands, _FIRST_TIMELINES))
-            return list(state.tasks), Snapshot.of(record, time.time(), shown)
+            return list(state.tasks), record.snapshot(time.time(), shown)
 
         tasks, snapshot = self._read(read)
-        picture = None
+        view = None
         if snapshot:
             with StoreReader(self._folder) as store:
                 after = store.latest_event() - _SEARCHED_EVENTS
                 events = store.recent_events(snapshot.info.name, _EVENTS, after)
-            picture = compose(snapshot, self._advise(snapshot), events)
-        return Response(
-            msgspec.json.encode({"tasks": tasks, "picture": picture}), "application/json"
-        )
+            view = build_view(snapshot, self._advise(snapshot), events)
+        body = msgspec.json.encode({"tasks": tasks, "picture": view})
+        return Response(body, "application/json")
 
     def _advise(self, snapshot: Snapshot) -> Advice | None:
         advice = self._advice.get(snapshot.info.name)
@@ -143,8 +146,8 @@ class Site:
         return advice
 
     def _metrics(self, accept: str) -> Response:
-        readings = self._read(
-            lambda state: [Reading.of(task, time.time()) for task in state.tasks.values()]
-        )
+        registry = CollectorRegistry()
+        registry.register(self._read(lambda state: StateCollector(state, time.time())))
+        ProcessCollector(registry=registry)
         encode, content_type = choose_encoder(accept)
-        return Response(encode(registry_of(readings)), content_type)
+        return Response(encode(registry), content_type)

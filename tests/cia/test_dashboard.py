@@ -93,7 +93,7 @@ def test_the_address_outlives_a_restart_and_keeps_the_secret(commands):
     assert addresses[0] == addresses[1] and SECRET["YIELORY_SECRET"] not in cia.stdout
 
 
-def test_the_web_stack_is_loaded_only_for_a_visitor(commands):
+def test_the_web_stack_is_loaded_only_on_the_first_request(commands):
     cia = commands.cia(env={"PYTHONPROFILEIMPORTTIME": "1"})
     address = dashboard_of(cia)
     crossover(cia.address, 5)

@@ -1,4 +1,4 @@
-"""Events in words, for the terminal and the page alike."""
+"""Events in words, for both the terminal and the dashboard."""
 
 from typing import Literal, NamedTuple
 
@@ -30,7 +30,7 @@ VERBS: dict[EventKind, str] = {
 }
 
 
-def narrate(event: Event) -> list[Phrase]:
+def event_phrases(event: Event) -> list[Phrase]:
     """What follows an event's verb. The phrases hold users' text, which is not yet escaped."""
     phrases = []
     if event.count > 1:
