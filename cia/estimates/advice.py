@@ -10,7 +10,7 @@ from yielory.cia.estimates.regions import Condition, Region, TreeBuilder
 from yielory.cia.estimates.relevance import Indices
 from yielory.cia.estimates.sample import WeightedSample
 from yielory.cia.estimates.saving import Saving, estimate_saving
-from yielory.cia.history.history import Snapshot
+from yielory.cia.history.history import TaskSnapshot
 
 _MAPPED_FEATURES = 12
 
@@ -44,7 +44,7 @@ class Advice(msgspec.Struct, frozen=True):
     map: WinnerMap
 
 
-def advise(snapshot: Snapshot) -> Advice | None:
+def advise(snapshot: TaskSnapshot) -> Advice | None:
     """None before the first episode."""
     summary = snapshot.summary
     if not snapshot.sampled_runs or not (sample := WeightedSample(snapshot)).weights.any():
@@ -56,14 +56,12 @@ def advise(snapshot: Snapshot) -> Advice | None:
         regions = tree.regions()
         names = [sample.algorithms[algorithm] for algorithm in tree.candidates]
         instances = np.concatenate([region.instances for region in regions])
-        predictions = Predictions(
-            *np.concatenate([region.predictions for region in regions], axis=1)
-        )
+        tables = np.concatenate([region.predictions for region in regions], axis=1)
         return Advice(
             summary.episodes,
             summary.cost,
             [_rule(region, names, summary.episodes) for region in regions],
-            estimate_saving(summary, sample, instances, tree.candidates, predictions),
+            estimate_saving(summary, sample, instances, tree.candidates, Predictions(*tables)),
             _map(snapshot, sample, regions, instances, names),
         )
 
@@ -85,7 +83,7 @@ def _rule(region: Region, names: Sequence[str], episodes: int) -> Rule:
 
 
 def _map(
-    snapshot: Snapshot,
+    snapshot: TaskSnapshot,
     sample: WeightedSample,
     regions: Sequence[Region],
     instances: Indices,

@@ -65,9 +65,8 @@ def _runs_nearby(sample: WeightedSample, instances: Indices, runs: Indices) -> I
     coordinates = standardise(sample.features[np.concatenate([instances, runs])].astype(float))
     queries, references = np.split(coordinates.astype(np.float32), [len(instances)])
     count, width = min(_NEIGHBOURS, len(runs)), len(sample.algorithms)
-    nearest = np.argpartition((references**2).sum(axis=1) - 2 * queries @ references.T, count - 1)[
-        :, :count
-    ]
+    distances = (references**2).sum(axis=1) - 2 * queries @ references.T
+    nearest = np.argpartition(distances, count - 1)[:, :count]
     cells = np.arange(len(queries))[:, None] * width + sample.rows["algorithm"][runs][nearest]
     return np.bincount(cells.ravel(), minlength=len(queries) * width).reshape(-1, width)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from yielory.cia.estimates.relevance import Indices, relevant_features
 from yielory.cia.estimates.trend import Floats
-from yielory.cia.history.history import Snapshot
+from yielory.cia.history.history import TaskSnapshot
 from yielory.cia.history.pool import NameIndex, RunPool, SavedPool
 from yielory.protocol.messages import Shared
 from yielory.protocol.runs import FEATURE, FIRST, ROW, Runs
@@ -16,7 +16,7 @@ _INSTANCES = 1000
 class WeightedSample:
     """The sampled runs, oldest first. `features` has only the relevant columns."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: TaskSnapshot) -> None:
         self.task = snapshot.info
         self.algorithms = tuple(snapshot.sampled_runs)
         found = sorted(

@@ -42,7 +42,7 @@ class TaskHistory(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class TaskSnapshot:
     """A copy of a task's state, which another thread can read while the CIA keeps running."""
 
     info: TaskInfo

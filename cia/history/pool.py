@@ -26,13 +26,13 @@ class NameIndex:
         self.names: list[str] = []
 
     def number(self, names: Iterable[str]) -> NDArray[np.intp]:
-        return np.array([self._number(name) for name in names], np.intp)
-
-    def _number(self, name: str) -> int:
-        if name not in self._numbers:
-            self._numbers[name] = len(self.names)
-            self.names.append(name)
-        return self._numbers[name]
+        numbers = []
+        for name in names:
+            if name not in self._numbers:
+                self._numbers[name] = len(self.names)
+                self.names.append(name)
+            numbers.append(self._numbers[name])
+        return np.array(numbers, np.intp)
 
 
 def ages(algorithm: NDArray[np.uint16]) -> NDArray[np.intp]:

@@ -21,7 +21,7 @@ _MAX_BYTES = 4 << 20
 
 
 class SampledRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    position: int  # its position among all the task's runs
+    position: int  # among all the task's runs
     island: str
     row: bytes
     features: bytes  # in the pool's columns, as many as there were then
@@ -85,8 +85,7 @@ class RunSample(msgspec.Struct):
             targets += [reservoir] * len(from_the_end)
         features = np.full((len(rows), width), np.nan, FEATURE)
         features[:, columns.number(runs.feature_names)] = runs.features[rows]
-        for reservoir, row_index, values in zip(targets, rows, features, strict=True):
-            row = runs.packed_rows[row_index * ROW.itemsize : (row_index + 1) * ROW.itemsize]
-            reservoir.keep(
-                SampledRun(self.runs + row_index, island, row, values.tobytes()), size, random
-            )
+        for reservoir, index, values in zip(targets, rows, features, strict=True):
+            row = runs.packed_rows[index * ROW.itemsize : (index + 1) * ROW.itemsize]
+            sampled = SampledRun(self.runs + index, island, row, values.tobytes())
+            reservoir.keep(sampled, size, random)

@@ -55,6 +55,7 @@ class Timeline(msgspec.Struct):
         self.latest = end
 
     def points(self) -> list[TimelinePoint]:
+        """The kept points, ending with the latest episode."""
         reached = self.kept[-1].episode if self.kept else 0
         return [*self.kept, self.latest] if self.latest.episode > reached else list(self.kept)
 

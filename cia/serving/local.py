@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from yielory.cia.state.state import State, StateRequest
+from yielory.cia.state.state import CIAState, StateRequest
 from yielory.protocol.errors import InputError, RefusedError
 from yielory.protocol.messages import Event, Refusal, Reply, Status, StatusQuery
 from yielory.protocol.summary import Summary
@@ -21,7 +21,7 @@ class LocalCIA:
 
     def __init__(self) -> None:
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
-        self._state = State(secrets.token_hex(8))
+        self._state = CIAState(secrets.token_hex(8))
         self._lock = threading.Lock()
         self._names_issued = 0
 

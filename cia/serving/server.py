@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from yielory.cia.serving.feed import Watchers
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.cia.storage.store import LogEntry, Store
 from yielory.protocol.errors import ProtocolError, StoreError, VersionError
 from yielory.protocol.limits import MAX_FRAME_BYTES, clip
@@ -68,7 +68,7 @@ class CIAServer:
         self._stopping = True
         self._listener.wake()
 
-    def serve(self, on_tick: Callable[[State], None] = lambda _: None) -> None:
+    def serve(self, on_tick: Callable[[CIAState], None] = lambda _: None) -> None:
         """`on_tick` may read the state on each tick, when all of it has been stored."""
         next_tick = 0.0
         with self._listener, self._store:

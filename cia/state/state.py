@@ -62,7 +62,7 @@ class _Refused(Exception):
         self.refusal = Refusal(code, clip(text))
 
 
-class State:
+class CIAState:
     def __init__(self, store: str) -> None:
         self.store = store
         self.tasks: dict[str, TaskRecord] = {}

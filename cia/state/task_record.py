@@ -7,7 +7,7 @@ import msgspec
 
 from yielory.cia.estimates.ranking import CostEstimate, rank
 from yielory.cia.estimates.relevance import relevant_features
-from yielory.cia.history.history import Snapshot, TaskHistory
+from yielory.cia.history.history import TaskHistory, TaskSnapshot
 from yielory.cia.history.pool import RunPool, SavedPool
 from yielory.cia.state.census import Census
 from yielory.cia.state.island_record import IslandRecord
@@ -152,11 +152,11 @@ class TaskRecord:
             baselines=totals.baselines,
         )
 
-    def snapshot(self, now: float, islands: Collection[str] | None = None) -> Snapshot:
+    def snapshot(self, now: float, islands: Collection[str] | None = None) -> TaskSnapshot:
         """With the timelines of `islands`, or of all."""
         facts, history = self.facts, self.facts.history
         shown = facts.islands if islands is None else filter(facts.islands.__contains__, islands)
-        return Snapshot(
+        return TaskSnapshot(
             facts.info,
             self.summary(now),
             history.began,

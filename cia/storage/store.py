@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 from msgspec.structs import astuple
 
-from yielory.cia.state.state import SavedState, State
+from yielory.cia.state.state import CIAState, SavedState
 from yielory.cia.state.task_record import TaskRecord
 from yielory.protocol.errors import InputError, ProtocolError, StoreError
 from yielory.protocol.messages import REQUESTS, Batch, Event, Follow, Request
@@ -64,13 +64,13 @@ class StoreReader:
         [(identity,)] = self._query("SELECT name FROM identity")
         self.identity: str = identity
 
-    def state(self) -> State:
-        state, after = State(self.identity), 0
+    def state(self) -> CIAState:
+        state, after = CIAState(self.identity), 0
         for log_id, packed in self._query("SELECT log_id, state FROM checkpoint"):
             # A checkpoint that another release wrote is ignored.
             with contextlib.suppress(msgspec.DecodeError):
                 saved = msgspec.msgpack.decode(packed, type=SavedState)
-                state, after = State.restore(self.identity, saved), log_id
+                state, after = CIAState.restore(self.identity, saved), log_id
         query = "SELECT time, frame FROM log WHERE id > ? ORDER BY id"
         for time, frame in self._query(query, after):
             request = self._decode(frame)
@@ -155,7 +155,7 @@ class Store(StoreReader):
         self._database.execute("PRAGMA synchronous = FULL")
 
     def commit(
-        self, entries: Sequence[LogEntry], events: Sequence[Event], checkpoint: State | None
+        self, entries: Sequence[LogEntry], events: Sequence[Event], checkpoint: CIAState | None
     ) -> None:
         """All of it reaches the disk, or none of it."""
         database = self._database

@@ -123,7 +123,7 @@ class TraceRecorder:
 class SampleLimits(NamedTuple):
     max_instances: int | None
     seconds: float | None
-    min_instances: int  # instances, however long they take
+    min_instances: int  # however long they take
 
 
 def sample(task: Task, limits: SampleLimits, seed: int) -> tuple[Trace, Mapping[str, str]]:
@@ -149,18 +149,15 @@ def sample(task: Task, limits: SampleLimits, seed: int) -> tuple[Trace, Mapping[
         disable=not console.is_terminal,
     )
     line = progress.add_task("", total=count)
-    began = drawn = time.monotonic()
+    drawn = time.monotonic()
+    deadline = math.inf if limits.seconds is None else drawn + limits.seconds
 
     def should_stop(done: int) -> bool:
         nonlocal drawn
         if (now := time.monotonic()) > drawn + 0.2:
             progress.update(line, completed=done, refresh=True)
             drawn = now
-        return (
-            limits.seconds is not None
-            and now > began + limits.seconds
-            and done >= limits.min_instances
-        )
+        return now > deadline and done >= limits.min_instances
 
     recorder = TraceRecorder(task, rng)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -151,6 +151,6 @@ def find_source(folder: Path | None, address: str | None, secret_file: Path | No
             "there is no run on this machine to watch; start one with `yielory up`, "
             "or name a CIA with --cia or a run by its folder"
         )
-    return (
-        LiveSource(run.address, secret_file, run) if run.is_live else StoredSource(Path(run.folder))
-    )
+    if run.is_live:
+        return LiveSource(run.address, secret_file, run)
+    return StoredSource(Path(run.folder))

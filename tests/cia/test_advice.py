@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yielory.cia.estimates.advice import advise
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.protocol.messages import Amend, Batch, Hindsight, TaskInfo
 from yielory.protocol.runs import FIRST, LAST, OK, TIMED_OUT
 
@@ -14,7 +14,7 @@ NAMES = np.array(list("abc"))
 
 
 def advice_on(*requests, task="job"):
-    state = State("store")
+    state = CIAState("store")
     for request in (hello(task=task), *requests):
         state.handle(request, 0.0)
     return advise(state.tasks["job"].snapshot(0.0))

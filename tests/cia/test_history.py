@@ -5,14 +5,14 @@ from batches import batch, hello
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yielory.cia.state.state import SavedState, State
+from yielory.cia.state.state import CIAState, SavedState
 from yielory.protocol.messages import Batch, Notice
 from yielory.protocol.runs import SWITCH, Runs
 
 
 def state_after(sizes, rare=0.3):
     """A state that got batches of these sizes, and their rows. A cost is its episode's number."""
-    state, rng, sent, done = State("store"), np.random.default_rng(0), [], 0
+    state, rng, sent, done = CIAState("store"), np.random.default_rng(0), [], 0
     state.handle(hello(), 0.0)
     for number, size in enumerate(sizes, 1):
         chosen = np.where(rng.random(size) < rare, "b", "a")
@@ -62,7 +62,7 @@ def test_ten_times_the_episodes_take_no_more_memory():
 def test_a_checkpoint_continues_exactly_as_the_original():
     whole, sent = state_after([300] * 20)
     saved = msgspec.msgpack.encode(state_after([300] * 9)[0].save())
-    resumed = State.restore("store", msgspec.msgpack.decode(saved, type=SavedState))
+    resumed = CIAState.restore("store", msgspec.msgpack.decode(saved, type=SavedState))
     for later in sent[9:]:
         resumed.handle(later, 0.0)
     facts = [msgspec.msgpack.encode(state.tasks["job"].facts) for state in (whole, resumed)]

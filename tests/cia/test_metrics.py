@@ -6,7 +6,7 @@ from batches import batch, hello
 from prometheus_client.parser import text_string_to_metric_families
 
 from yielory.cia.serving.dashboard.app import DashboardApp
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.protocol.messages import Goodbye
 
 COUNTERS = ("yielory_episodes_total", "yielory_island_episodes_total")
@@ -32,7 +32,7 @@ def join(state, name, episodes, when):
 
 
 def test_short_lived_selectors_leave_a_bounded_set_of_labels(tmp_path):
-    state, ever = State("store"), set()
+    state, ever = CIAState("store"), set()
     for number in range(200):
         join(state, name := f"brief-{number}", 2, time.time())
         counts, total = scrape(state, tmp_path)  # while it runs, which is the worst case

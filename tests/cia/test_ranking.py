@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from batches import batch, hello
 
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.protocol.messages import StatusQuery, TaskInfo
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 
@@ -17,7 +17,7 @@ def rng(request):
 
 
 def ranked(chosen, costs, islands=None, task="job", **columns):
-    state = State("store")
+    state = CIAState("store")
     islands = np.full(len(chosen), "one") if islands is None else islands
     numbers = dict.fromkeys(islands.tolist(), 0)
     for island in numbers:

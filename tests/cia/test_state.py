@@ -4,14 +4,14 @@ import pytest
 from batches import batch, hello
 
 from yielory.cia.history.pool import RUNS_PER_ALGORITHM
-from yielory.cia.state.state import SavedState, State
+from yielory.cia.state.state import CIAState, SavedState
 from yielory.protocol.limits import LOST_AFTER_SECONDS, MAX_RUNS_BYTES
 from yielory.protocol.messages import Amend, Goodbye, Poll, StatusQuery, TaskInfo
 
 
 @pytest.fixture
 def state():
-    state = State("store")
+    state = CIAState("store")
     state.handle(hello("one"), 0.0)
     state.handle(hello("two"), 0.0)
     return state
@@ -146,7 +146,7 @@ def test_a_checkpoint_restores_everything(state):
                 batch(number, chosen, rng.random(400), island, features=rng.random(400)), 0.0
             )
     saved = msgspec.msgpack.decode(msgspec.msgpack.encode(state.save()), type=SavedState)
-    restored = State.restore("store", saved)
+    restored = CIAState.restore("store", saved)
     assert summary(restored) == summary(state)
     assert view(restored, "one", 20_000).shared == view(state, "one", 20_000).shared
     assert restored.handle(batch(29, ["a"], 1), 0.0).reply.number == 29

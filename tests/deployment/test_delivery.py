@@ -4,7 +4,7 @@ from batches import batch, hello, runs
 from hypothesis import given
 from hypothesis import strategies as st
 
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.islands.link.delivery import Delivery
 from yielory.protocol.messages import REQUESTS, Ack, Batch, Poll
 
@@ -13,7 +13,7 @@ STEPS = ("record", "send", "send", "arrive", "arrive", "lose", "repeat", "lose r
 
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 99)), max_size=120))
 def test_each_batch_counts_once_whatever_is_lost_repeated_or_reordered(steps):
-    state, delivery, spool, line, now = State("store"), Delivery(hello()), {}, [], 0.0
+    state, delivery, spool, line, now = CIAState("store"), Delivery(hello()), {}, [], 0.0
 
     def send():
         line.extend(delivery.frames(lambda _, number: spool[number], now))
@@ -61,7 +61,7 @@ def test_a_batch_that_never_reached_the_disk_does_not_block_those_after_it():
 
 
 def test_relayed_runs_go_to_the_other_islands_and_not_back_to_their_own():
-    state = State("store")
+    state = CIAState("store")
     relay = hello(stream="relay", leftover=True, twin="one-stream")
     for message in (hello(), hello("two"), relay, Batch("relay", 1, 0.0, runs(["a", "b"], 1.0))):
         assert isinstance(state.handle(message, 0.0).reply, Ack)

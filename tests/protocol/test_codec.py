@@ -9,7 +9,7 @@ from batches import batch, hello, runs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.protocol.codec import VERSION
 from yielory.protocol.errors import ProtocolError, VersionError
 from yielory.protocol.limits import MAX_FRAME_BYTES, MAX_TEXT_LENGTH, clip
@@ -50,7 +50,7 @@ def feed_to_a_cia(frame):
         request = REQUESTS.decode(frame)
     except ProtocolError:
         return
-    state = State("store")
+    state = CIAState("store")
     state.handle(hello(), 0.0)
     for message in (request, batch(2, ["a"], [1.0]), Poll("one-stream", 0, 0), StatusQuery()):
         if not isinstance(message, Follow):

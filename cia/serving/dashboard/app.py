@@ -18,11 +18,11 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
 from yielory.cia.estimates.advice import Advice, advise
-from yielory.cia.history.history import Snapshot
+from yielory.cia.history.history import TaskSnapshot
 from yielory.cia.serving.dashboard.metrics import StateCollector
 from yielory.cia.serving.dashboard.page import render
 from yielory.cia.serving.dashboard.task_view import build_view
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.cia.storage.store import StoreReader
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ _HEADERS = [
 
 
 class StateReader(Protocol):
-    def __call__(self, read: Callable[[State], T], /) -> tuple[T, float]: ...
+    def __call__(self, read: Callable[[CIAState], T], /) -> tuple[T, float]: ...
 
 
 @dataclass(frozen=True)
@@ -109,13 +109,13 @@ class DashboardApp:
             max(self._budget_free_at, time.monotonic()) + seconds / _SHARE_OF_A_CORE
         )
 
-    def _read(self, read: Callable[[State], T]) -> T:
+    def _read(self, read: Callable[[CIAState], T]) -> T:
         found, seconds = self._read_state(read)
         self._charge(seconds)
         return found
 
     def _data(self, task: str, islands: Sequence[str]) -> Response:
-        def read(state: State) -> tuple[list[str], Snapshot | None]:
+        def read(state: CIAState) -> tuple[list[str], TaskSnapshot | None]:
             record = state.tasks.get(task) or next(iter(state.tasks.values()), None)
             if record is None:
                 return [], None
@@ -133,7 +133,7 @@ class DashboardApp:
         body = msgspec.json.encode({"tasks": tasks, "picture": view})
         return Response(body, "application/json")
 
-    def _advise(self, snapshot: Snapshot) -> Advice | None:
+    def _advise(self, snapshot: TaskSnapshot) -> Advice | None:
         advice = self._advice.get(snapshot.info.name)
         if advice is None or (
             advice.episodes != snapshot.summary.episodes and time.monotonic() >= self._advice_due

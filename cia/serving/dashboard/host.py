@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.protocol.addresses import Address
 from yielory.protocol.errors import AddressError
 from yielory.protocol.security import Secret
@@ -29,7 +29,7 @@ class Dashboard:
     def __init__(self, bind: str, folder: Path, secret: Secret | None) -> None:
         self._folder = folder
         self._token = secret.derive("dashboard")[:16].hex() if secret else secrets.token_hex(16)
-        self._reads: queue.SimpleQueue[tuple[Callable[[State], Any], Future[Any]]]
+        self._reads: queue.SimpleQueue[tuple[Callable[[CIAState], Any], Future[Any]]]
         self._reads = queue.SimpleQueue()
         address = Address.parse(bind.removeprefix("http://")).resolved()
         self._socket = _listen(address, folder)
@@ -37,7 +37,7 @@ class Dashboard:
         self.url = f"{str(reachable).replace('tcp', 'http', 1)}/?token={self._token}"
         threading.Thread(target=self._serve, name="dashboard", daemon=True).start()
 
-    def serve_reads(self, state: State) -> None:
+    def serve_reads(self, state: CIAState) -> None:
         """Called by the CIA's own thread, the only one that may touch the state."""
         for _ in range(self._reads.qsize()):
             read, future = self._reads.get()
@@ -47,7 +47,7 @@ class Dashboard:
             except Exception as error:
                 future.set_exception(error)
 
-    def _read_state(self, read: Callable[[State], T]) -> tuple[T, float]:
+    def _read_state(self, read: Callable[[CIAState], T]) -> tuple[T, float]:
         """Run `read` in the CIA's thread. Returns its result and the CPU seconds that it took."""
         future: Future[tuple[T, float]] = Future()
         self._reads.put((read, future))

@@ -8,7 +8,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from yielory.cia.state.state import State
+from yielory.cia.state.state import CIAState
 from yielory.protocol.summary import Presence, Summary
 
 # Prometheus stores a series for every label that it has ever seen. So once a task has had more
@@ -36,7 +36,7 @@ _METRICS = {
 class StateCollector(Collector):
     """Copies what a scrape needs, so that another thread can collect it."""
 
-    def __init__(self, state: State, now: float) -> None:
+    def __init__(self, state: CIAState, now: float) -> None:
         self._tasks: list[tuple[Summary, list[str]]] = []  # each with its labelled islands
         for task in state.tasks.values():
             islands = task.facts.islands

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from yielory.cia.estimates.advice import Advice
-from yielory.cia.history.history import FailureCause, Snapshot
+from yielory.cia.history.history import FailureCause, TaskSnapshot
 from yielory.cia.history.timeline import TimelinePoint
 from yielory.cia.serving.event_text import VERBS, Phrase, event_phrases
 from yielory.protocol.limits import clip
@@ -53,7 +53,7 @@ class TaskView(msgspec.Struct):
     events: list[EventLine]  # the newest first
 
 
-def build_view(snapshot: Snapshot, advice: Advice | None, events: Sequence[Event]) -> TaskView:
+def build_view(snapshot: TaskSnapshot, advice: Advice | None, events: Sequence[Event]) -> TaskView:
     return TaskView(
         snapshot.summary,
         snapshot.began,
