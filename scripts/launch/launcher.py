@@ -32,8 +32,8 @@ from yielory.scripts.launch.local import LocalBackend
 from yielory.scripts.launch.services import Services
 from yielory.scripts.launch.suspend import suspend_descendants_too
 from yielory.scripts.text import counted
-from yielory.scripts.views.progress import Narrator
-from yielory.scripts.views.summary import Ending, print_summary, summary_json
+from yielory.scripts.views.progress import ProgressDisplay
+from yielory.scripts.views.summary import LaunchReport, print_summary, summary_json
 
 if TYPE_CHECKING:
     from yielory.scripts.launch.dask.backend import DaskBackend
@@ -68,15 +68,15 @@ class Launcher:
         self.console = console
         self.failure: YieloryError | None = None  # ended the run early; what was done is kept
         self._options = options
-        self._narrator = Narrator(console)
+        self._display = ProgressDisplay(console)
         self._stopping = False
         self._feed: Feed | None = None
         self._policy = make_policy(options.policy, **options.parameters)
-        with self._narrator.if_slow("Loading the task"):
+        with self._display.if_slow("Loading the task"):
             self._task = options.source.load(options.shard is not None)
         self.is_endless = not self._task.is_fixed and options.episodes is None
 
-    def run(self) -> tuple[Summary, Ending]:
+    def run(self) -> tuple[Summary, LaunchReport]:
         options, task, started = self._options, self._task, time.monotonic()
         lesson = options.learn_from and _experience_from(options.learn_from, task)
         with contextlib.ExitStack() as stack:
@@ -111,7 +111,7 @@ class Launcher:
             backend = make_backend(run, folder, services, ledger)
             on_stop(self._stop)
             suspend_descendants_too()
-            with self._narrator.running(self._total(count, ledger)):
+            with self._display.running(self._total(count, ledger)):
                 try:
                     backend.start()
                     self._supervise(backend, services, client, ledger)
@@ -151,7 +151,7 @@ class Launcher:
         client = stack.enter_context(scheduler.connect(self._options.dask))
         from yielory.scripts.launch.dask.backend import DaskBackend
 
-        with self._narrator.if_slow("Waiting for a Dask worker"):
+        with self._display.if_slow("Waiting for a Dask worker"):
             return partial(DaskBackend, client, self._task), scheduler.await_workers(client)
 
     def _stop(self) -> None:
@@ -166,7 +166,7 @@ class Launcher:
         self, islands: int, folder: RunFolder, services: Services, resumed: bool
     ) -> None:
         options, task = self._options, self._task
-        say = self._narrator.say
+        say = self._display.say
         if options.pace:
             say(
                 "This is a demonstration, paced to take about 10 seconds. "
@@ -194,7 +194,7 @@ class Launcher:
                 events = self._show_events(client, wait=0.05)
                 if time.monotonic() - counted_at > _PROGRESS_SECONDS:
                     counted_at = time.monotonic()
-                    self._narrator.advance(ledger.finished() if ledger else self._episodes(client))
+                    self._display.advance(ledger.finished() if ledger else self._episodes(client))
             # Events are fetched in groups: the cores are for the islands.
             time.sleep(0.02)
 
@@ -204,12 +204,12 @@ class Launcher:
 
     def _show_events(self, client: CIAClient, wait: float) -> tuple[Event, ...]:
         self._feed = client.follow(self._feed, wait=wait)
-        self._narrator.show(self._feed.events)
+        self._display.show(self._feed.events)
         return self._feed.events
 
     def _write_results(
         self, folder: RunFolder, ledger: Ledger | None, summary: Summary, seconds: float
-    ) -> Ending:
+    ) -> LaunchReport:
         unsolved: list[str] = []
         unsolved_count, left = summary.unsolved, 0
         if ledger:
@@ -221,7 +221,7 @@ class Launcher:
                 if solved is False and len(unsolved) < _LISTED_UNSOLVED:
                     unsolved.append(name)
         replay = self._task.hindsight is not None
-        ending = Ending(
+        ending = LaunchReport(
             folder=str(folder.path),
             results=str(folder.path / RESULTS) if ledger else None,
             wall_seconds=seconds,
