@@ -1,14 +1,18 @@
 """What users pass, as arrays. The service's client shares this, so it must not load numba."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from yielory.protocol.errors import InputError
 
+Array: TypeAlias = NDArray[Any]
+Axis: TypeAlias = int | Sequence[int] | None
 
-def as_ordered(a: ArrayLike) -> NDArray[Any]:
+
+def as_ordered(a: ArrayLike) -> Array:
     """An array whose values can be put in order."""
     array = as_array(a)
     if array.dtype.kind not in "biufmM":
@@ -16,7 +20,7 @@ def as_ordered(a: ArrayLike) -> NDArray[Any]:
     return array
 
 
-def as_array(a: ArrayLike, name: str = "the array") -> NDArray[Any]:
+def as_array(a: ArrayLike, name: str = "the array") -> Array:
     if type(a) is np.ndarray:
         return a
     try:
@@ -37,8 +41,8 @@ def _hides_entries(a: Any, depth: int) -> bool:
     return isinstance(a, np.ma.MaskedArray) and a.dtype.names is None and bool(np.ma.is_masked(a))
 
 
-def into(out: NDArray[Any], result: NDArray[Any] | np.generic) -> NDArray[Any]:
-    """Deliver a result in the caller's own array."""
+def into(out: Array, result: Array | np.generic) -> Array:
+    """Copy a result into the caller's own array."""
     if out.shape != result.shape:
         raise InputError(f"out has shape {out.shape}, but the result has {result.shape}")
     np.copyto(out, result)

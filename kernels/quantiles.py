@@ -7,12 +7,12 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from yielory.kernels.inputs import into
+from yielory.kernels.inputs import Array, Axis, as_array, into
 from yielory.kernels.native.library import ONE_QUANTILE
 from yielory.kernels.native.values import MEAN, SKIP_NAN
 from yielory.kernels.plan import Plan
 from yielory.kernels.ranks import values_at
-from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows
+from yielory.kernels.rows import Rows, as_rows
 from yielory.kernels.table import PLANS
 from yielory.protocol.errors import InputError
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from yielory.kernels.inputs import Array
 from yielory.kernels.native.library import KERNELS, Kernel
 from yielory.kernels.native.network import comparators
 from yielory.kernels.native.passes import SAW_NAN, WATCH
 from yielory.kernels.native.sampling import BRACKET_MARGIN, bracket_room, pivot_ranks
 from yielory.kernels.native.vectors import LARGEST_BATCH
-from yielory.kernels.rows import Array
 
 _SHORT_ROW = {8: 160, 4: 256, 2: 256, 1: 256}  # by item size; at most this goes through a network
 _MANY_ROWS = 16

@@ -1,20 +1,15 @@
 """Any array as rows of keys that the kernels can compare."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from yielory.kernels.inputs import as_array as as_array
-from yielory.kernels.inputs import as_ordered
+from yielory.kernels.inputs import Array, Axis, as_ordered
 from yielory.kernels.native.library import KERNELS
 from yielory.protocol.errors import InputError
-
-Array: TypeAlias = NDArray[Any]
-Axis: TypeAlias = int | Sequence[int] | None
 
 _NAT = np.iinfo(np.int64).min
 
@@ -24,10 +19,10 @@ class Rows(NamedTuple):
     dtype: np.dtype[Any]  # the input's, in native byte order
     shape: tuple[int, ...]  # the input's, without the reduced axes
     kept_shape: tuple[int, ...]  # the same, with those axes left as 1
-    has_nat: bool  # then the keys are times less one, which wraps NaT round to the top
+    has_nat: bool  # if so, each key is its time minus 1, so that NaT wraps to the maximum
 
     def restore(self, keys: Array) -> Array:
-        """Some of the keys, as the values that they stand for."""
+        """Convert keys back to values of the input's dtype."""
         if self.dtype.kind in "mM":
             return (keys + 1 if self.has_nat else keys).view(self.dtype)
         return keys.astype(self.dtype, copy=False)

@@ -6,11 +6,12 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
+from yielory.kernels.inputs import Array, Axis, as_array
 from yielory.kernels.native.indices import ORDERED_UP_TO
 from yielory.kernels.native.library import KERNELS, ONE_INDEX, ONE_VALUE
 from yielory.kernels.plan import Plan
 from yielory.kernels.ranks import values_at
-from yielory.kernels.rows import Array, Axis, Rows, as_array, as_rows
+from yielory.kernels.rows import Rows, as_rows
 from yielory.kernels.table import PLANS
 from yielory.protocol.errors import InputError
 

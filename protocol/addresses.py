@@ -52,11 +52,11 @@ class Address:
         return ":" in self.host
 
     def resolved(self) -> "Address":
-        """The same place by number. IPv4 wins where a name has both."""
+        """The numeric address. IPv4 is preferred where a name has both."""
         return self._lookup()[0]
 
-    def answering(self) -> "Address":
-        """The same place by number: of a name's several, the first where a server listens."""
+    def first_listening(self) -> "Address":
+        """The numeric address. If a name has several, the first where a server listens."""
         places = self._lookup()
         for place in places if len(places) > 1 else ():
             with contextlib.suppress(OSError):

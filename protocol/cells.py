@@ -1,10 +1,7 @@
-"""Users' text on its way into a CSV file."""
+"""Escaping of users' text for CSV files."""
 
 
 def text_cell(text: str) -> str:
     """Keep a spreadsheet from running it as a formula."""
-    return (
-        f"'{text}"
-        if text.lstrip()[:1] in ("=", "+", "-", "@") or text[:1] in ("\t", "\r")
-        else text
-    )
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_formula else text

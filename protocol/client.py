@@ -1,4 +1,4 @@
-"""Questions to a CIA, one at a time, each with a deadline."""
+"""Requests to a CIA, one at a time, each with a deadline."""
 
 import time
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from yielory.protocol.transport import Connection
 
 R = TypeVar("R", bound=Reply)
 
-_GLANCE_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class CIAClient:
@@ -44,11 +44,11 @@ class CIAClient:
             frame = self._exchange(REQUESTS.encode(message), self._timeout + wait)
         finally:
             if frame is None:
-                # A late reply must not pass for the answer to the next question.
+                # A late reply must not be taken for the reply to the next request.
                 self._connection.reset()
         if frame is None:
             raise UnreachableError(
-                f"{self._connection.absence('CIA')}; "
+                f"{self._connection.no_reply_text('CIA')}; "
                 "start one with `yielory cia` or `yielory up`, or check the address"
             )
         reply = REPLIES.decode(frame)
@@ -58,15 +58,15 @@ class CIAClient:
             raise ProtocolError(f"expected {expected.__name__}, got {type(reply).__name__}")
         return reply
 
-    def _exchange(self, question: bytes, seconds: float) -> bytes | None:
-        self._connection.send(question)
+    def _exchange(self, request: bytes, seconds: float) -> bytes | None:
+        self._connection.send(request)
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            if (answer := self._connection.receive(min(left, _GLANCE_SECONDS))) is not None:
+            if (answer := self._connection.receive(min(left, _POLL_SECONDS))) is not None:
                 return answer
             if self._revive():
                 self._connection.reset()
-                return self._exchange(question, seconds)
+                return self._exchange(request, seconds)
         return None
 
     def status(self, task: str | None = None) -> tuple[Summary, ...]:

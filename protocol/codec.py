@@ -18,7 +18,7 @@ class Record(msgspec.Struct, frozen=True):
 
 
 class Message(Record, frozen=True, tag=True):
-    """A whole frame's content; its class name travels as the field `type`."""
+    """A whole frame's content; its tag, by default its class name, is sent as the field `type`."""
 
 
 class Codec(Generic[T]):
@@ -64,26 +64,6 @@ class Codec(Generic[T]):
             raise ProtocolError(
                 f"a message of {len(frame):,} bytes is over the limit of {self._max_bytes:,}"
             )
-
-
-class FlatCodec(Codec[T]):
-    """The same frames, read in one step, which is ten times quicker for small ones.
-
-    Only for families whose messages cannot take much more room in memory than on the wire.
-    """
-
-    def __init__(self, family: Any, max_bytes: int) -> None:
-        super().__init__(family, max_bytes)
-        self._decoder = msgspec.msgpack.Decoder(tuple[int, family])
-
-    def decode(self, frame: bytes) -> T:
-        self._check_size(frame)
-        message: T
-        try:
-            version, message = self._decoder.decode(frame)
-        except (msgspec.MsgspecError, ValueError, RecursionError):
-            version = None
-        return message if version == VERSION else super().decode(frame)  # which names the fault
 
 
 def _unpack(frame: bytes) -> Any:

@@ -1,6 +1,6 @@
 """What a kernel service and its clients say to each other.
 
-Every request gets one final reply, which repeats its number. Any number of `Pulse`s may come first.
+Every request gets one final reply, which repeats its number. Heartbeats may come first.
 """
 
 import math
@@ -10,15 +10,14 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from yielory.protocol.codec import Codec, FlatCodec, Message, Record
+from yielory.protocol.codec import Codec, Message, Record
 from yielory.protocol.limits import Count, Name, Text
 
 # Arrays up to this size travel inside a query or an answer, and larger ones in pieces.
 INLINE_BYTES = 256 << 10
 PIECE_BYTES = 1 << 20
 MAX_FRAME_BYTES = 2 << 20
-EAGER_SECONDS = 300e-6  # for which either side stays awake, since the next frame is often near
-PULSE_SECONDS = 0.25
+HEARTBEAT_SECONDS = 0.25
 
 Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 Function = Literal["select", "argselect", "topk", "median", "quantile", "nanmedian", "nanquantile"]
@@ -39,104 +38,102 @@ class Layout(Record, frozen=True):
         return np.frombuffer(buffer, self.dtype).reshape(self.shape)
 
 
-class Inline(Message, frozen=True):
+class InlineArray(Message, frozen=True, tag="Inline"):
     layout: Layout
     data: bytes
     scalar: bool = False  # a NumPy scalar, as opposed to an array of no dimensions
 
 
-class Held(Message, frozen=True):
+class StoredArray(Message, frozen=True, tag="Held"):
     """An array that the service holds."""
 
     key: Token
 
 
-class Parked(Message, frozen=True):
+class StoredResult(Message, frozen=True, tag="Parked"):
     """A large result, to be fetched in pieces and then released."""
 
     key: Token
     layout: Layout
 
 
-Argument: TypeAlias = bool | int | float | Text | Inline | Held | None
+Argument: TypeAlias = bool | int | float | Text | InlineArray | StoredArray | None
 
 
-class Addressed(Message, frozen=True):
+class BaseRequest(Message, frozen=True):
     client: Token  # owns the arrays that it uploads, for as long as it has a connection
     number: Count
 
 
-class Query(Addressed, frozen=True):
+class Query(BaseRequest, frozen=True):
     function: Function
-    array: Inline | Held
+    array: InlineArray | StoredArray
     arguments: Annotated[dict[Name, Argument], Meta(max_length=8)]
 
 
-class Put(Addressed, frozen=True):
+class Put(BaseRequest, frozen=True):
     key: Token
     layout: Layout
     # The process and descriptor of a sealed memory file, for a service that can reach it.
     shared: tuple[Count, Count] | None = None
 
 
-class Piece(Addressed, frozen=True):
+class Piece(BaseRequest, frozen=True):
     key: Token
     offset: Count
     data: bytes
 
 
-class Fetch(Addressed, frozen=True):
+class Fetch(BaseRequest, frozen=True):
     key: Token
     offset: Count
 
 
-class Release(Addressed, frozen=True):
+class Release(BaseRequest, frozen=True):
     key: Token | None  # None: all that the client owns
 
 
-class UsageQuery(Addressed, frozen=True):
+class UsageQuery(BaseRequest, frozen=True):
     pass
 
 
-class Numbered(Message, frozen=True):
+class BaseReply(Message, frozen=True):
     number: Count  # 0: about no request, or about one that could not be read
 
 
-class Pulse(Numbered, frozen=True):
-    """The service lives, and is at work on this request."""
+class Heartbeat(BaseReply, frozen=True, tag="Pulse"):
+    """The service is alive and still working on this request."""
 
 
-class Answer(Numbered, frozen=True):
-    values: tuple[Inline | Parked, ...]
+class Answer(BaseReply, frozen=True):
+    values: tuple[InlineArray | StoredResult, ...]
     seconds: float
 
 
-class Done(Numbered, frozen=True):
+class Done(BaseReply, frozen=True):
     data: bytes = b""
 
 
-class Accepted(Numbered, frozen=True):
+class Accepted(BaseReply, frozen=True):
     mapped: bool  # False: send the pieces
 
 
-class Usage(Numbered, frozen=True):
+class Usage(BaseReply, frozen=True):
     arrays: Count
     bytes: Count
     memory: Count  # the cap on `bytes`
     queries: Count
     learned_from: Count
-    discounted: (
-        Count  # timings that counted for less or nothing, because other work ran beside them
-    )
+    discounted: Count  # timings given less or no weight, because other work overlapped them
 
 
-class Failure(Numbered, frozen=True):
+class Failure(BaseReply, frozen=True):
     kind: Name  # the class of the error
     text: Text
 
 
 Request: TypeAlias = Query | Put | Piece | Fetch | Release | UsageQuery
-Reply: TypeAlias = Pulse | Answer | Done | Accepted | Usage | Failure
+Reply: TypeAlias = Heartbeat | Answer | Done | Accepted | Usage | Failure
 
-REQUESTS: Codec[Request] = FlatCodec(Request, MAX_FRAME_BYTES)
-REPLIES: Codec[Reply] = FlatCodec(Reply, MAX_FRAME_BYTES)
+REQUESTS: Codec[Request] = Codec(Request, MAX_FRAME_BYTES)
+REPLIES: Codec[Reply] = Codec(Reply, MAX_FRAME_BYTES)

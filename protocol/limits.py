@@ -30,7 +30,7 @@ Timestamp = Annotated[float, Meta(ge=0, le=1e11)]
 
 
 def clip(text: str, length: int = MAX_TEXT_LENGTH) -> str:
-    """Make any string fit for the wire. The middle goes: causes and paths end in what matters."""
+    """Make any string valid for the wire. The middle is cut, as the end often matters most."""
     text = text.encode(errors="backslashreplace").decode()
     if len(text) <= length:
         return text

@@ -70,7 +70,7 @@ class Hello(Message, frozen=True):
     policy: Text = ""
     g_island: bool = False
     delivered: Count = 0  # batches up to this number have left the spool
-    leftover: bool = False  # another process delivers it, so it says nothing of the island's life
+    leftover: bool = False  # sent by another process, so it does not show the island is alive
     twin: Text = ""  # the stream on which the same island polls, and must not get these runs back
 
 

@@ -36,6 +36,7 @@ ROW: Final = np.dtype(
 FEATURE: Final = np.dtype("<f4")
 # Far above any real cost, and low enough that totals stay finite.
 MAX_COST: Final = 1e290
+PENALTY_FACTOR = 10
 
 Rows = NDArray[Any]
 Features = NDArray[np.float32]

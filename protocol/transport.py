@@ -7,7 +7,6 @@ called from elsewhere. Sends never block and may be dropped; delivery is the cal
 import contextlib
 import hmac
 import math
-import os
 import resource
 import socket
 import time
@@ -18,7 +17,7 @@ import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
-from yielory.protocol import guard
+from yielory.protocol import size_guard
 from yielory.protocol.addresses import Address
 from yielory.protocol.errors import AddressError, SecretError
 from yielory.protocol.handshake import explain_refusal
@@ -33,7 +32,7 @@ _DONTWAIT_MORE = int(zmq.DONTWAIT | zmq.SNDMORE)
 # Short queues bound what a peer that floods, or does not read, can make a server hold.
 _QUEUED_REQUESTS = 4
 _QUEUED_REPLIES = 16
-# ZeroMQ drops an oversize frame without a word. Up to this factor, the guard does so with one.
+# ZeroMQ drops an oversize frame silently. Up to this factor, the guard drops and logs it.
 _GUARDED_OVERSIZE = 32
 # One broken handshake may be a server that died just then.
 _HANDSHAKES_BEFORE_GIVING_UP = 3
@@ -50,28 +49,24 @@ def _key_pair(seed: bytes) -> tuple[bytes, bytes]:
 
 
 class _Endpoint:
-    # Seconds for which `receive` keeps looking before it sleeps. Waking a core that has gone idle
-    # can take longer than a whole round trip.
-    eagerness = 0.0
-
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._context: zmq.Context[Socket] = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
         self._poller = zmq.Poller()
-        self._alarm, self._bell = socket.socketpair()
-        self._bell.setblocking(False)
-        self._poller.register(self._alarm.fileno(), zmq.POLLIN)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_writer.setblocking(False)
+        self._poller.register(self._wake_reader.fileno(), zmq.POLLIN)
 
     def wake(self) -> None:
         """Make the current or next `receive` return at once. Safe from any thread."""
         with contextlib.suppress(OSError):
-            self._bell.send(b"!")
+            self._wake_writer.send(b"!")
 
     def close(self) -> None:
         self._context.destroy()
-        self._alarm.close()
-        self._bell.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
 
     def __enter__(self) -> Self:
         return self
@@ -91,14 +86,10 @@ class _Endpoint:
 
     def _wait(self, deadline: float) -> list[object] | None:
         """The sockets with input; None once the deadline has passed or `wake` was called."""
-        found: list[tuple[object, int]] = []
-        eager_until = min(deadline, time.monotonic() + self.eagerness)
-        while time.monotonic() < eager_until and not (found := self._poller.poll(0)):
-            os.sched_yield()  # ZeroMQ's own threads may need this core
         milliseconds = max(0, math.ceil((deadline - time.monotonic()) * 1000))
-        ready = [source for source, _ in found or self._poller.poll(milliseconds)]
-        if self._alarm.fileno() in ready:
-            self._alarm.recv(4096)
+        ready = [source for source, _ in self._poller.poll(milliseconds)]
+        if self._wake_reader.fileno() in ready:
+            self._wake_reader.recv(4096)
             return None
         return ready or None
 
@@ -116,20 +107,20 @@ class Listener(_Endpoint):
                 f"then set {SECRET_VARIABLE} or pass --secret-file on every machine"
             )
         super().__init__(max_bytes)
-        _allow_many_descriptors()
+        _raise_descriptor_limit()
         self._lock: BinaryIO | None = None
-        self._gate: Socket | None = None
+        self._authenticator: Socket | None = None
         self._socket = self._open(zmq.ROUTER)
         self._socket.setsockopt(zmq.ROUTER_MANDATORY, 1)
         self._socket.setsockopt(zmq.BACKLOG, 2048)
         self._socket.setsockopt(zmq.RCVHWM, _QUEUED_REQUESTS)
         self._socket.setsockopt(zmq.SNDHWM, _QUEUED_REPLIES)
         self._socket.setsockopt(zmq.IPV6, place.is_ipv6)
-        self._guard: guard.Guard | None = None
-        if guard.IS_AVAILABLE and not place.path:
+        self._guard: size_guard.MessageSizeGuard | None = None
+        if size_guard.IS_AVAILABLE and not place.path:
             self._socket.setsockopt(zmq.MAXMSGSIZE, _GUARDED_OVERSIZE * max_bytes + _CURVE_OVERHEAD)
-            allowance = (_QUEUED_REQUESTS + 2) * max(max_bytes, 1 << 20)
-            self._guard = guard.Guard(self._socket, allowance)
+            max_pending = (_QUEUED_REQUESTS + 2) * max(max_bytes, 1 << 20)
+            self._guard = size_guard.MessageSizeGuard(self._socket, max_pending)
         if secret is not None:
             self._require(secret)
         try:
@@ -143,7 +134,7 @@ class Listener(_Endpoint):
         """The next peer and frame, or None after `timeout` seconds or a `wake`."""
         deadline = time.monotonic() + timeout
         while ready := self._wait(deadline):
-            if self._gate in ready:
+            if self._authenticator in ready:
                 self._answer_handshake()
             if self._socket in ready:
                 return self._take_message()
@@ -151,11 +142,11 @@ class Listener(_Endpoint):
 
     def send(self, peer: bytes, frame: bytes) -> bool:
         """False if the peer is gone or is not reading."""
-        return self._offer(peer, frame) is None
+        return self._try_send(peer, frame) is None
 
     def probe(self, peer: bytes, frame: bytes) -> bool:
         """Send, and tell whether the peer is still connected, reading or not."""
-        return self._offer(peer, frame) != zmq.EHOSTUNREACH
+        return self._try_send(peer, frame) != zmq.EHOSTUNREACH
 
     def close(self) -> None:
         if not self._socket.closed:
@@ -166,7 +157,7 @@ class Listener(_Endpoint):
         if self._lock:
             self._lock.close()
 
-    def _offer(self, peer: bytes, frame: bytes) -> int | None:
+    def _try_send(self, peer: bytes, frame: bytes) -> int | None:
         try:
             self._socket.send(peer, _DONTWAIT_MORE)
             self._socket.send(frame, zmq.DONTWAIT)
@@ -179,7 +170,7 @@ class Listener(_Endpoint):
     def _take_message(self) -> tuple[bytes, bytes]:
         peer, frame = self._socket.recv(), self._socket.recv(copy=False)
         if self._guard:
-            self._guard.heard.add(int(frame.get(zmq.SRCFD)))
+            self._guard.delivered.add(int(frame.get(zmq.SRCFD)))
         if not frame.more:
             return peer, frame.bytes
         while self._socket.getsockopt(zmq.RCVMORE):
@@ -187,23 +178,24 @@ class Listener(_Endpoint):
         return peer, b""  # no message has several frames, and an empty one is refused as malformed
 
     def _require(self, secret: Secret) -> None:
-        self._admitted = _key_pair(secret.derive("client"))[0]
-        self._gate = self._open(zmq.REP)
-        self._gate.bind("inproc://zeromq.zap.01")
+        self._client_key = _key_pair(secret.derive("client"))[0]
+        self._authenticator = self._open(zmq.REP)
+        self._authenticator.bind("inproc://zeromq.zap.01")
         self._socket.setsockopt(zmq.CURVE_SERVER, 1)
         self._socket.setsockopt(zmq.CURVE_SECRETKEY, _key_pair(secret.derive("server"))[1])
-        # Without these two, CURVE admits everyone whenever the gate is not there.
+        # Without these two, CURVE admits everyone whenever no ZAP handler is bound.
         self._socket.setsockopt(zmq.ZAP_DOMAIN, b"yielory")
         self._socket.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, 1)
 
     def _answer_handshake(self) -> None:
-        assert self._gate is not None
-        version, request, _, _, _, mechanism, *keys = self._gate.recv_multipart()
+        assert self._authenticator is not None
+        version, request, _, _, _, mechanism, *keys = self._authenticator.recv_multipart()
         admitted = mechanism == b"CURVE" and hmac.compare_digest(
-            z85.encode(keys[0]),
-            self._admitted,
+            z85.encode(keys[0]), self._client_key
         )
-        self._gate.send_multipart((version, request, b"200" if admitted else b"400", b"", b"", b""))
+        self._authenticator.send_multipart(
+            (version, request, b"200" if admitted else b"400", b"", b"", b"")
+        )
 
     def _bind(self, place: Address) -> None:
         try:
@@ -250,7 +242,7 @@ class Connection(_Endpoint):
     def receive(self, timeout: float) -> bytes | None:
         """The next frame, or None after `timeout` seconds or a `wake`.
 
-        Raises `SecretError` if the server turns our secret down.
+        Raises `SecretError` if the server rejects our secret.
         """
         deadline = time.monotonic() + timeout
         while ready := self._wait(deadline):
@@ -260,13 +252,13 @@ class Connection(_Endpoint):
                 return self._socket.recv()
         return None
 
-    def absence(self, server: str) -> str:
-        """Words for a server's silence."""
+    def no_reply_text(self, server: str) -> str:
+        """The error text for a server that does not reply."""
         cause = f" ({self.lookup_failure})" if self.lookup_failure else ""
         return f"no {server} answers at {self.address}{cause}"
 
     def reset(self) -> None:
-        """Start afresh: drop what is queued either way, and look the host up again."""
+        """Reconnect: drop what is queued either way, and look the host up again."""
         self._socket.disable_monitor()
         for opened in (self._socket, self._monitor):
             self._poller.unregister(opened)
@@ -288,14 +280,14 @@ class Connection(_Endpoint):
         )
         self._poller.register(self._monitor, zmq.POLLIN)
         try:
-            self._place, self.lookup_failure = self.address.answering(), None
+            self._resolved, self.lookup_failure = self.address.first_listening(), None
         except AddressError as error:
             # A container's name resolves only once it runs; ZeroMQ keeps looking it up.
-            self._place, self.lookup_failure = self.address, error
+            self._resolved, self.lookup_failure = self.address, error
             self._socket.setsockopt(zmq.RECONNECT_IVL, 500)
-        self._socket.setsockopt(zmq.IPV6, self._place.is_ipv6)
+        self._socket.setsockopt(zmq.IPV6, self._resolved.is_ipv6)
         try:
-            self._socket.connect(str(self._place))
+            self._socket.connect(str(self._resolved))
         except zmq.ZMQError as error:
             self.close()
             raise AddressError(f"cannot connect to {self.address}: {error.strerror}") from None
@@ -308,8 +300,8 @@ class Connection(_Endpoint):
                 self.reconnections += self._was_connected
                 self._was_connected = True
         failed = event != zmq.EVENT_HANDSHAKE_SUCCEEDED
-        explanation = explain_refusal(self._place, bool(self._keys)) if failed else None
-        # Only failures with a server that is still there afterwards speak against the secret.
+        explanation = explain_refusal(self._resolved, bool(self._keys)) if failed else None
+        # Only failures with a server that is still there afterwards suggest a wrong secret.
         self._failed_handshakes = self._failed_handshakes + 1 if explanation else 0
         # After an outright refusal ZeroMQ never tries again.
         refused = event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
@@ -318,7 +310,7 @@ class Connection(_Endpoint):
             raise SecretError(explanation)
 
 
-def _allow_many_descriptors() -> None:
+def _raise_descriptor_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 32_768 if hard == resource.RLIM_INFINITY else min(32_768, hard)
     if 0 <= soft < wanted:

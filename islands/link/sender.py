@@ -140,7 +140,7 @@ class BatchSender:
             return
         if busy:  # perhaps only a slow line, on which starting afresh each time would never end
             self._silence_allowed = min(2 * self._silence_allowed, _LONGEST_SILENCE_SECONDS)
-        self._note_trouble(self.connection.absence("CIA"))
+        self._note_trouble(self.connection.no_reply_text("CIA"))
         self._silence = 0.0
         self.connection.reset()
         self._start_over()

@@ -4,40 +4,37 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from yielory.kernels.service.serialization import bytes_of
 from yielory.protocol.errors import ProtocolError, RefusedError
-from yielory.protocol.kernel_messages import Layout
 
 # A mapped array keeps a descriptor open.
 MAX_ARRAYS = 20_000
 
 
 @dataclass
-class _Item:
+class _Entry:
     owner: str
     array: NDArray[Any]
     missing: int  # bytes still to be uploaded
 
 
-class Shelf:
-    """Safe from any thread. A released array lives on until the queries that use it have ended."""
+class ArrayStore:
+    """Thread-safe. A released array lives on until the queries that use it have ended."""
 
     def __init__(self, memory: int) -> None:
         self.memory = memory
         self.bytes = 0
-        self._items: dict[str, _Item] = {}
-        self._keys: dict[str, set[str]] = {}  # by owner
+        self._items: dict[str, _Entry] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._items)
 
-    def owners(self) -> list[str]:
+    def owners(self) -> set[str]:
         with self._lock:
-            return list(self._keys)
+            return {item.owner for item in self._items.values()}
 
     def check_room(self, size: int, what: str = "an array") -> None:
         if self.bytes + size > self.memory:
@@ -56,13 +53,8 @@ class Shelf:
             if key in self._items:
                 raise ProtocolError("an array with this key is already held")
             self.check_room(array.nbytes)
-            self._items[key] = _Item(owner, array, missing)
-            self._keys.setdefault(owner, set()).add(key)
+            self._items[key] = _Entry(owner, array, missing)
             self.bytes += array.nbytes
-
-    def reserve(self, owner: str, key: str, layout: Layout) -> None:
-        """Make room for an array that will come in pieces."""
-        self.add(owner, key, np.empty(layout.shape, layout.dtype), layout.nbytes)
 
     def fill(self, key: str, offset: int, data: bytes) -> None:
         item = self._find(key)
@@ -81,17 +73,14 @@ class Shelf:
         with self._lock:
             if item := self._items.pop(key, None):
                 self.bytes -= item.array.nbytes
-                self._keys[item.owner].remove(key)
-                if not self._keys[item.owner]:
-                    del self._keys[item.owner]
 
     def release_all(self, owner: str) -> None:
         with self._lock:
-            keys = list(self._keys.get(owner, ()))
+            keys = [key for key, item in self._items.items() if item.owner == owner]
         for key in keys:
             self.release(key)
 
-    def _find(self, key: str) -> _Item:
+    def _find(self, key: str) -> _Entry:
         if (item := self._items.get(key)) is None:
             raise RefusedError(
                 "the kernel service does not hold this array: its handle was released, the client "

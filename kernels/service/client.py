@@ -4,16 +4,15 @@ import functools
 import os
 import secrets
 import weakref
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from yielory.kernels.inputs import as_array, as_ordered, into
-from yielory.kernels.service import sharing
-from yielory.kernels.service.connection_pool import Lines
+from yielory.kernels.inputs import Axis, as_array, as_ordered, into
+from yielory.kernels.service import shared_memory
+from yielory.kernels.service.connection_pool import ConnectionPool
 from yielory.kernels.service.serialization import bytes_of, layout_of, pack, unpack
 from yielory.protocol.addresses import DEFAULT_KERNELS, Address
 from yielory.protocol.errors import InputError
@@ -26,13 +25,13 @@ from yielory.protocol.kernel_messages import (
     Done,
     Fetch,
     Function,
-    Held,
-    Inline,
-    Parked,
+    InlineArray,
     Piece,
     Put,
     Query,
     Release,
+    StoredArray,
+    StoredResult,
     Usage,
     UsageQuery,
 )
@@ -45,7 +44,7 @@ _HUGE_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class Handle:
-    """Stands for an uploaded array. Any client of the same service may use it."""
+    """A reference to an uploaded array. Any client of the same service may use it."""
 
     key: str
     shape: tuple[int, ...]
@@ -54,7 +53,6 @@ class Handle:
 
 
 Source: TypeAlias = ArrayLike | Handle
-Axis: TypeAlias = int | Sequence[int] | None
 
 
 class KernelClient:
@@ -81,20 +79,20 @@ class KernelClient:
             "secret_file": secret_file,
             "share_memory": share_memory,
         }
-        self._lines = Lines(self.address, find_secret(secret_file), timeout)
+        self._pool = ConnectionPool(self.address, find_secret(secret_file), timeout)
         self._may_share = share_memory  # until the service turns out to be elsewhere
-        weakref.finalize(self, self._lines.hang_up)
+        weakref.finalize(self, self._pool.disconnect)
 
     def put(self, a: ArrayLike) -> Handle:
         """Upload a copy, which is held until `release`, `close` or this process's end."""
         return self._put(as_ordered(a))
 
     def release(self, handle: Handle) -> None:
-        self._lines.ask(Done, Release, handle.key)
+        self._pool.request(Done, Release, handle.key)
 
     def usage(self) -> Usage:
         """What the service holds, and how many queries it has had and learned from."""
-        return self._lines.ask(Usage, UsageQuery)
+        return self._pool.request(Usage, UsageQuery)
 
     def select(self, a: Source, k: ArrayLike, axis: Axis = None, algorithm: str = "learned") -> Any:
         return self.timed("select", a, k=k, axis=axis, algorithm=algorithm)[0]
@@ -133,22 +131,28 @@ class KernelClient:
     def timed(self, function: Function, a: Source, **arguments: Any) -> tuple[Any, float]:
         """A function's result, and the processor seconds that the service spent on it."""
         out = arguments.pop("out", None)
-        passing: list[str] = []  # arrays that are held for this call only
+        temporary: list[str] = []  # keys of arrays stored for this call only
         try:
-            array = Held(a.key) if isinstance(a, Handle) else self._send(as_ordered(a), passing)
-            fields = {n: self._argument(n, value, passing) for n, value in arguments.items()}
-            answer = self._lines.ask(Answer, Query, function, array, fields)
-            passing += [value.key for value in answer.values if isinstance(value, Parked)]
-            values = [unpack(v) if isinstance(v, Inline) else self._fetch(v) for v in answer.values]
+            array = (
+                StoredArray(a.key)
+                if isinstance(a, Handle)
+                else self._send(as_ordered(a), temporary)
+            )
+            fields = {n: self._argument(n, value, temporary) for n, value in arguments.items()}
+            answer = self._pool.request(Answer, Query, function, array, fields)
+            temporary += [value.key for value in answer.values if isinstance(value, StoredResult)]
+            values = [
+                unpack(v) if isinstance(v, InlineArray) else self._fetch(v) for v in answer.values
+            ]
         finally:
-            for key in passing:
-                self._lines.abandon(key)
+            for key in temporary:
+                self._pool.release_nowait(key)
         result: Any = values[0] if len(values) == 1 else tuple(values)
         return (result if out is None else into(out, result)), answer.seconds
 
     def close(self) -> None:
         """Free this client's arrays, and disconnect."""
-        self._lines.close()
+        self._pool.close()
 
     def __enter__(self) -> Self:
         return self
@@ -160,7 +164,7 @@ class KernelClient:
         """A copy is a new client, which finds the secret for itself."""
         return functools.partial(KernelClient, **self._keywords), (self.address,)
 
-    def _argument(self, name: str, value: Any, passing: list[str]) -> Argument:
+    def _argument(self, name: str, value: Any, temporary: list[str]) -> Argument:
         if value is None or type(value) in (bool, float):
             return value  # type: ignore[no-any-return]
         if type(value) is int:
@@ -172,43 +176,45 @@ class KernelClient:
         array = as_array(value, name)
         if array.dtype.kind not in "biufcmM":
             raise InputError(f"{name} must be numbers or a name, not {clip(repr(value), 80)}")
-        return self._send(array, passing)
+        return self._send(array, temporary)
 
-    def _send(self, array: NDArray[Any], passing: list[str]) -> Inline | Held:
+    def _send(self, array: NDArray[Any], temporary: list[str]) -> InlineArray | StoredArray:
         if array.nbytes <= INLINE_BYTES:
             return pack(array)
-        passing.append(key := self._put(array).key)
-        return Held(key)
+        temporary.append(key := self._put(array).key)
+        return StoredArray(key)
 
     def _put(self, array: NDArray[Any]) -> Handle:
         key, layout, data = secrets.token_hex(16), layout_of(array), bytes_of(array)
-        lines = self._lines
-        lines.may_own_arrays = True
+        pool = self._pool
+        pool.may_own_arrays = True
         try:
             mapped = False
             if self._may_share and len(data) > INLINE_BYTES and self._has_room(len(data)):
-                with sharing.offer(key, data) as shared:
-                    mapped = self._may_share = lines.ask(Accepted, Put, key, layout, shared).mapped
+                with shared_memory.offer(key, data) as shared:
+                    mapped = self._may_share = pool.request(
+                        Accepted, Put, key, layout, shared
+                    ).mapped
             else:
-                lines.ask(Accepted, Put, key, layout)
+                pool.request(Accepted, Put, key, layout)
             for offset in range(0, 0 if mapped else len(data), PIECE_BYTES):
-                lines.ask(Done, Piece, key, offset, data[offset : offset + PIECE_BYTES])
+                pool.request(Done, Piece, key, offset, data[offset : offset + PIECE_BYTES])
         except BaseException:
-            lines.abandon(key)
+            pool.release_nowait(key)
             raise
         return Handle(key, array.shape, array.dtype, mapped)
 
     def _has_room(self, size: int) -> bool:
-        """Spares copying a huge array only to have it refused."""
+        """Checked first for a huge array, to avoid copying it only to have it refused."""
         if size <= _HUGE_BYTES:
             return True
         usage = self.usage()
         return usage.bytes + size <= usage.memory
 
-    def _fetch(self, parked: Parked) -> NDArray[Any]:
-        result = np.empty(parked.layout.shape, parked.layout.dtype)
+    def _fetch(self, stored: StoredResult) -> NDArray[Any]:
+        result = np.empty(stored.layout.shape, stored.layout.dtype)
         data = bytes_of(result)
         for offset in range(0, len(data), PIECE_BYTES):
-            piece = self._lines.ask(Done, Fetch, parked.key, offset).data
+            piece = self._pool.request(Done, Fetch, stored.key, offset).data
             data[offset : offset + PIECE_BYTES] = piece
         return result

@@ -1,4 +1,4 @@
-"""A client's connections: one for each thread that is asking, and none shared across a fork."""
+"""A client's connections: one for each concurrent request, and none shared across a fork."""
 
 import contextlib
 import itertools
@@ -10,13 +10,12 @@ from typing import Any, TypeVar
 from yielory.kernels.service.serialization import error_of
 from yielory.protocol.errors import InputError, ProtocolError, SecretError, UnreachableError
 from yielory.protocol.kernel_messages import (
-    EAGER_SECONDS,
     MAX_FRAME_BYTES,
     REPLIES,
     REQUESTS,
     Done,
     Failure,
-    Pulse,
+    Heartbeat,
     Release,
     Reply,
     Request,
@@ -28,94 +27,93 @@ from yielory.protocol.transport import Connection
 
 R = TypeVar("R", bound=Reply)
 
-_FAREWELL_SECONDS = 0.5
+_CLOSE_SECONDS = 0.5
 
 
-class Lines:
+class ConnectionPool:
     def __init__(self, address: str, secret: Secret | None, timeout: float) -> None:
         self._address, self._secret, self._timeout = address, secret, timeout
         self._numbers = itertools.count(1)
         self._closed = False
-        self._start_afresh()
-        _everyone.add(self)
+        self._reset()
+        _pools.add(self)
 
-    def ask(self, expected: type[R], kind: type[Request], *fields: Any) -> R:
-        """Send a request of this kind, and wait for as long as the service shows life."""
+    def request(self, expected: type[R], kind: type[Request], *fields: Any) -> R:
+        """Send a request of this kind, and wait for as long as heartbeats arrive."""
         if self._closed:
             raise InputError("this KernelClient has been closed")
         number = next(self._numbers)
         frame = REQUESTS.encode(kind(self._client, number, *fields))
         try:
-            line = self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
-            line = Connection(self._address, self._secret, MAX_FRAME_BYTES)
-            line.eagerness = EAGER_SECONDS
+            connection = Connection(self._address, self._secret, MAX_FRAME_BYTES)
         try:
-            line.send(frame)
-            reply = self._await(line, number)
+            connection.send(frame)
+            reply = self._wait_for_reply(connection, number)
         except SecretError:
-            line.reset()  # ZeroMQ would not try again
+            connection.reset()  # ZeroMQ would not try again
             raise
         finally:
-            self._idle.append(line)
+            self._idle.append(connection)
             if self._closed:
-                self.hang_up()
+                self.disconnect()
         if isinstance(reply, Failure):
             raise error_of(reply)
         if not isinstance(reply, expected):
             raise ProtocolError(f"expected {expected.__name__}, got {type(reply).__name__}")
         return reply
 
-    def abandon(self, key: str) -> None:
-        """Release an array without waiting, as when an error is on its way up."""
+    def release_nowait(self, key: str) -> None:
+        """Release an array without waiting, so that it is safe while an error propagates."""
         with contextlib.suppress(IndexError):
-            line = self._idle.pop()
-            line.send(REQUESTS.encode(Release(self._client, next(self._numbers), key)))
-            self._idle.append(line)
+            connection = self._idle.pop()
+            connection.send(REQUESTS.encode(Release(self._client, next(self._numbers), key)))
+            self._idle.append(connection)
 
     def close(self) -> None:
         if self.may_own_arrays and not self._closed:
-            # A courtesy: the service would notice within seconds.
-            self._timeout = min(self._timeout, _FAREWELL_SECONDS)
+            # Best effort: the service frees a disconnected client's arrays within seconds.
+            self._timeout = min(self._timeout, _CLOSE_SECONDS)
             with contextlib.suppress(UnreachableError, SecretError, ProtocolError):
-                self.ask(Done, Release, None)
+                self.request(Done, Release, None)
         self._closed = True
-        self.hang_up()
+        self.disconnect()
 
-    def _await(self, line: Connection, number: int) -> Reply:
+    def _wait_for_reply(self, connection: Connection, number: int) -> Reply:
         deadline = time.monotonic() + self._timeout
-        while (frame := line.receive(deadline - time.monotonic())) is not None:
+        while (frame := connection.receive(deadline - time.monotonic())) is not None:
             reply = REPLIES.decode(frame)
-            if isinstance(reply, Pulse):
+            if isinstance(reply, Heartbeat):
                 if reply.number == number:
                     deadline = time.monotonic() + self._timeout
-            elif reply.number in (number, 0):  # any other answers a call that was interrupted
+            elif reply.number in (number, 0):  # others are late replies to interrupted calls
                 return reply
-        line.reset()
+        connection.reset()
         # If the service was only stalled, this shows it that our arrays still have an owner.
-        line.send(REQUESTS.encode(UsageQuery(self._client, next(self._numbers))))
+        connection.send(REQUESTS.encode(UsageQuery(self._client, next(self._numbers))))
         raise UnreachableError(
-            f"{line.absence('kernel service')} after {self._timeout:g} s; "
+            f"{connection.no_reply_text('kernel service')} after {self._timeout:g} s; "
             "start one with `yielory kernels`, or check the address"
         )
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         with contextlib.suppress(IndexError):
             while True:
                 self._idle.pop().close()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._client = secrets.token_hex(16)
         self._idle: list[Connection] = []
         self.may_own_arrays = False
 
 
 def _after_fork() -> None:
-    for lines in _everyone:
-        _inherited.append(lines._idle)
-        lines._start_afresh()
+    for pool in _pools:
+        _inherited.append(pool._idle)
+        pool._reset()
 
 
-_everyone: weakref.WeakSet[Lines] = weakref.WeakSet()
+_pools: weakref.WeakSet[ConnectionPool] = weakref.WeakSet()
 _inherited: list[list[Connection]] = []  # the parent's: neither to be used nor to be closed
 forking.in_child(_after_fork)

@@ -8,7 +8,7 @@ from numpy.exceptions import AxisError
 from numpy.typing import NDArray
 
 from yielory.protocol.errors import InputError, ProtocolError, RefusedError, VersionError
-from yielory.protocol.kernel_messages import Failure, Inline, Layout
+from yielory.protocol.kernel_messages import Failure, InlineArray, Layout
 from yielory.protocol.limits import clip
 
 log = logging.getLogger(__name__)
@@ -28,16 +28,16 @@ def layout_of(array: NDArray[Any]) -> Layout:
 
 
 def bytes_of(array: NDArray[Any]) -> memoryview:
-    """An array's bytes in C order, without a copy if they already lie so."""
+    """An array's bytes in C order, without a copy if it is C-contiguous."""
     return array.ravel().view(np.uint8).data
 
 
-def pack(value: NDArray[Any] | np.generic) -> Inline:
+def pack(value: NDArray[Any] | np.generic) -> InlineArray:
     array = np.asarray(value)
-    return Inline(layout_of(array), array.tobytes(), array is not value)
+    return InlineArray(layout_of(array), array.tobytes(), array is not value)
 
 
-def unpack(inline: Inline) -> Any:
+def unpack(inline: InlineArray) -> Any:
     array = inline.layout.view(inline.data)
     return array[()] if inline.scalar else array.copy()
 

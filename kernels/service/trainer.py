@@ -17,41 +17,41 @@ log = logging.getLogger(__name__)
 
 EPSILON = 0.05
 CONTENDED_WEIGHT = 0.1
-# A query had its core to itself if it took no longer than this much more than its processor time.
+# A query whose wall time exceeds its processor time by more than this was waiting for a core.
 _WAIT_SHARE, _WAIT_SECONDS = 0.1, 20e-6
 _LEARNING_SHARE = 0.02  # of the service's time, at most
 _SAVE_SECONDS = 60.0
 
 
-class Tutor:
-    """One query at a time is timed. It is learned from after its answer has left.
+class OnlineTrainer:
+    """One query at a time is timed. Its timings are learned from after its answer is sent.
 
-    `watch` is for any thread; `reflect` and `save` are for one.
+    Any thread may call `measure`; only the socket's thread calls `update` and `save`.
     """
 
     def __init__(self, path: Path | None) -> None:
         self.learned_from = self.discounted = 0
         self._path = path
         self._learner: Learner | None = None
-        self._loading, self._counting = threading.Lock(), threading.Lock()
+        self._load_lock, self._count_lock = threading.Lock(), threading.Lock()
         self._started = self._running = 0
-        self._explorer: Plan | None = None  # None while it is out, or waits to be learned from
-        self._lessons: deque[tuple[Plan, float]] = deque()  # with their weights
-        self._next_lesson = 0.0
+        self._explorer: Plan | None = None  # None while in use or in `_pending`
+        self._pending: deque[tuple[Plan, float]] = deque()  # with their weights
+        self._next_update = 0.0
         self._next_save = time.monotonic() + _SAVE_SECONDS
         self._saved = 0
 
     @contextmanager
-    def watch(self, algorithm: Any) -> Iterator[Any]:
-        """Encloses a query, and gives the `algorithm` to run it with."""
+    def measure(self, algorithm: Any) -> Iterator[Any]:
+        """Wrap a query, and yield the `algorithm` to run it with."""
         learner = self._learner or self._load()
         is_learned = isinstance(algorithm, str) and algorithm == "learned"
         explorer = None
-        with self._counting:
+        with self._count_lock:
             self._started += 1
             self._running += 1
-            turn, alone = self._started, self._running == 1
-            if is_learned and time.monotonic() >= self._next_lesson:
+            sequence, alone = self._started, self._running == 1
+            if is_learned and time.monotonic() >= self._next_update:
                 explorer, self._explorer = self._explorer, None
         wall, processor = (time.perf_counter(), time.thread_time()) if explorer else (0.0, 0.0)
         try:
@@ -59,22 +59,22 @@ class Tutor:
         finally:
             if explorer:
                 wall, processor = time.perf_counter() - wall, time.thread_time() - processor
-                weight = 1.0 if alone and turn == self._started else CONTENDED_WEIGHT
+                weight = 1.0 if alone and sequence == self._started else CONTENDED_WEIGHT
                 if wall > (1 + _WAIT_SHARE) * processor + _WAIT_SECONDS:
                     weight = 0.0  # as a state's first timing, it could rule out a good action
-                self._lessons.append((explorer, weight))
-            with self._counting:
+                self._pending.append((explorer, weight))
+            with self._count_lock:
                 self._running -= 1
 
-    def reflect(self) -> None:
-        if not self._lessons or self._learner is None:
+    def update(self) -> None:
+        if not self._pending or self._learner is None:
             return
         began = time.thread_time()
-        explorer, weight = self._lessons.popleft()
+        explorer, weight = self._pending.popleft()
         self.learned_from += self._learner.learn(explorer, weight) > 0
         self.discounted += weight < 1
         self._learner.explore(explorer, EPSILON)
-        self._next_lesson = time.monotonic() + (time.thread_time() - began) / _LEARNING_SHARE
+        self._next_update = time.monotonic() + (time.thread_time() - began) / _LEARNING_SHARE
         self._explorer = explorer
         if time.monotonic() >= self._next_save:
             self._next_save = time.monotonic() + _SAVE_SECONDS
@@ -91,10 +91,10 @@ class Tutor:
             self._saved = self.learned_from
 
     def _load(self) -> Learner:
-        # Here, because it loads numba, which a service that gets no query never needs.
+        # Imported late, because it loads numba, which a service that gets no query never needs.
         from yielory.kernels.table import load_entries, tuned_path
 
-        with self._loading:
+        with self._load_lock:
             if self._learner is None:
                 tuned = tuned_path()
                 own = self._path or tuned.with_name(f"service-{tuned.name}")

@@ -10,7 +10,7 @@ _PROCESS = Path("/proc/self")
 
 
 def usable_cores() -> int:
-    """The cores that it may run on, or fewer if a cgroup's CPU quota pays for fewer.
+    """The cores that it may run on, or fewer if a cgroup's CPU quota allows fewer.
 
     A quota is rounded down, since throttling would count as the running time of algorithms.
     """

@@ -1,19 +1,17 @@
 """`yielory kernels`."""
 
 import os
-import re
 from pathlib import Path
 
 import click
 
 from yielory.protocol.addresses import DEFAULT_KERNELS
+from yielory.protocol.system.sizes import parse_size
 from yielory.scripts.commands import options
 
 
 def _size(text: str) -> int:
-    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", text.upper())
-    size = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
-    if size < 1:
+    if (size := parse_size(text, default_unit="B")) is None:
         raise click.BadParameter(f"write a size such as 512M or 4G, not {text!r}")
     return size
 
@@ -53,13 +51,13 @@ def command(
     """Run the kernel service alone, for order statistics on any machine."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it does no linear algebra
 
-    from yielory.kernels.service.server import Server
+    from yielory.kernels.service.server import KernelServer
     from yielory.protocol.security import find_secret
     from yielory.protocol.system.cores import usable_cores
     from yielory.scripts.launch.lifeline import on_stop
 
     threads = threads or max(2, usable_cores())
-    server = Server(bind, find_secret(secret_file), memory, threads, table)
+    server = KernelServer(bind, find_secret(secret_file), memory, threads, table)
     on_stop(server.stop)
     click.echo(f"listening on {server.address}")
     server.serve()

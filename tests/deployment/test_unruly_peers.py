@@ -14,7 +14,7 @@ from strays import wait_until
 from zmq.utils import z85
 
 from yielory import Selector
-from yielory.protocol import guard
+from yielory.protocol import size_guard
 from yielory.protocol.client import CIAClient
 from yielory.protocol.limits import MAX_FRAME_BYTES
 from yielory.protocol.messages import (
@@ -33,7 +33,7 @@ from yielory.protocol.runs import Runs
 from yielory.protocol.security import find_secret
 
 MIB = 1 << 20
-needs_guard = pytest.mark.skipif(not guard.IS_AVAILABLE, reason="needs Linux's TCP statistics")
+needs_guard = pytest.mark.skipif(not size_guard.IS_AVAILABLE, reason="needs Linux's TCP statistics")
 
 
 def peak_memory(pid):

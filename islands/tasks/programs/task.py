@@ -1,7 +1,6 @@
 """A task of external programs over files, as `yielory run` and a TOML file describe it."""
 
 import logging
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +15,7 @@ from yielory.islands.tasks.programs.runner import AnswerCheck, Program, ProgramR
 from yielory.islands.tasks.task import Task
 from yielory.protocol.errors import InputError
 from yielory.protocol.runs import OK
+from yielory.protocol.system.sizes import parse_size
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +139,6 @@ def _bytes(size: Size | None) -> int | None:
     """Megabytes, unless it says otherwise. All units are powers of 1,024."""
     if size is None:
         return None
-    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(?:i?b)?)?\s*", str(size).lower())
-    if not match or not float(match[1]):
+    if (limit := parse_size(str(size), default_unit="M")) is None:
         raise InputError(f"a memory limit must be a size such as 500M or 4G, not {size!r}")
-    return int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2] or "m")))
+    return limit

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from yielory.islands.execution.run import Run, Runner
-from yielory.islands.tasks.task import PENALTY_FACTOR, Task
+from yielory.islands.tasks.task import Task
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES, clip
-from yielory.protocol.runs import FAILED, OK, TIMED_OUT
+from yielory.protocol.runs import FAILED, OK, PENALTY_FACTOR, TIMED_OUT
 
 Floats = NDArray[np.float64]
 

@@ -14,7 +14,7 @@ from strays import wait_until
 
 from yielory import kernels
 from yielory.kernels import KernelClient
-from yielory.kernels.service import sharing
+from yielory.kernels.service import shared_memory
 from yielory.protocol.errors import InputError, RefusedError
 from yielory.protocol.kernel_messages import (
     MAX_FRAME_BYTES,
@@ -22,11 +22,11 @@ from yielory.protocol.kernel_messages import (
     REQUESTS,
     Accepted,
     Failure,
-    Held,
     Layout,
     Piece,
     Put,
     Query,
+    StoredArray,
 )
 from yielory.protocol.transport import Connection
 
@@ -133,8 +133,8 @@ def test_an_array_is_sent_on_request(service):
 
 
 def test_an_array_is_sent_where_it_cannot_be_mapped(client, monkeypatch):
-    offer = sharing.offer
-    monkeypatch.setattr(sharing, "offer", lambda _key, data: offer(TOKEN, data))
+    offer = shared_memory.offer
+    monkeypatch.setattr(shared_memory, "offer", lambda _key, data: offer(TOKEN, data))
     handle = client.put(LARGE)
     assert not handle.mapped
     assert_same(client.select(handle, np.arange(LARGE.size)), np.sort(LARGE))
@@ -232,8 +232,8 @@ def test_malformed_requests_are_refused_and_harm_nobody(service, client):
         (put("<f8", (4,)), None),
         (put("<f8", (4,)), "already held"),
         (REQUESTS.encode(Piece(TOKEN, 1, TOKEN, 0, bytes(33))), "out of place"),
-        (REQUESTS.encode(Query(TOKEN, 1, "median", Held(TOKEN), {})), "not finished"),
-        (REQUESTS.encode(Query(TOKEN, 1, "__dir__", Held(TOKEN), {})), "malformed"),
+        (REQUESTS.encode(Query(TOKEN, 1, "median", StoredArray(TOKEN), {})), "not finished"),
+        (REQUESTS.encode(Query(TOKEN, 1, "__dir__", StoredArray(TOKEN), {})), "malformed"),
     ]
     with Connection(service.address, None, MAX_FRAME_BYTES) as line:
         for frame, cause in script:

@@ -17,7 +17,7 @@ from strays import wait_until
 from yielory.kernels import KernelClient
 from yielory.kernels.learner import Learner
 from yielory.kernels.service import server
-from yielory.kernels.service.trainer import Tutor
+from yielory.kernels.service.trainer import OnlineTrainer
 from yielory.kernels.table import load_entries, save_table, tuned_path
 from yielory.protocol.errors import RefusedError, SecretError, UnreachableError
 from yielory.protocol.kernel_messages import REPLIES, REQUESTS, Accepted, Layout, Put
@@ -97,18 +97,18 @@ def test_a_late_answer_is_not_taken_for_the_next(service, client):
     assert client.select(handle, -1) == VALUES.max()
 
 
-def test_a_client_is_answered_after_hours_of_roll_calls(monkeypatch):
-    monkeypatch.setattr(server, "_ROLL_CALL_SECONDS", 0)  # one for each request from anybody
+def test_a_client_is_answered_after_hours_of_liveness_probes(monkeypatch):
+    monkeypatch.setattr(server, "_LIVENESS_SECONDS", 0)  # one for each request from anybody
     layout = Layout("<f8", (1,))
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, ThreadPoolExecutor(1) as pool:
-        service = server.Server(f"ipc://{folder}/k", None, 1 << 20, 1, None)
+        service = server.KernelServer(f"ipc://{folder}/k", None, 1 << 20, 1, None)
         serving = pool.submit(service.serve)
         try:
             with Connection(service.address, None) as idle, KernelClient(service.address) as busy:
-                for number, roll_calls in ((1, 3_000), (2, 1)):
+                for number, probes in ((1, 3_000), (2, 1)):
                     idle.send(REQUESTS.encode(Put("a" * 32, number, f"{number}" * 32, layout)))
                     wait_until(lambda held=number: busy.usage().arrays == held)
-                    for _ in range(roll_calls):
+                    for _ in range(probes):
                         busy.usage()
                 replies = map(REPLIES.decode, iter(lambda: idle.receive(5), None))
                 assert Accepted(2, mapped=False) in itertools.islice(replies, 3_100)
@@ -117,7 +117,7 @@ def test_a_client_is_answered_after_hours_of_roll_calls(monkeypatch):
         serving.result()
 
 
-def test_only_the_secret_gets_in(serve, tmp_path):
+def test_only_a_client_with_the_secret_is_admitted(serve, tmp_path):
     for name in ("right", "wrong"):
         Secret.generate().write(tmp_path / name)
     address = serve("--secret-file", "right").address
@@ -156,25 +156,25 @@ def test_a_truncated_table_of_its_own_gives_way_to_the_tuned_one(tmp_path):
     tuned, own = Learner(entries=load_entries()[::7]), tmp_path / "own.json"
     save_table(tuned, tuned_path())
     own.write_bytes(tuned_path().read_bytes()[:100])
-    with Tutor(own).watch("learned") as plan:
+    with OnlineTrainer(own).measure("learned") as plan:
         assert plan.greedy.tobytes() == tuned.plan.greedy.tobytes()
 
 
 def test_a_timing_beside_another_query_is_discounted(tmp_path):
     from yielory.kernels import select
 
-    tutor = Tutor(tmp_path / "table.json")
-    with tutor.watch("learned") as timed, tutor.watch("learned") as beside:
+    trainer = OnlineTrainer(tmp_path / "table.json")
+    with trainer.measure("learned") as timed, trainer.measure("learned") as beside:
         assert timed is not beside
         select(VALUES, 100, algorithm=timed)
-    tutor.reflect()
-    assert tutor.discounted == 1
+    trainer.update()
+    assert trainer.discounted == 1
 
     def an_undisturbed_timing_counts_in_full():
-        learned_from, discounted = tutor.learned_from, tutor.discounted
-        with tutor.watch("learned") as plan:
+        learned_from, discounted = trainer.learned_from, trainer.discounted
+        with trainer.measure("learned") as plan:
             select(VALUES, 100, algorithm=plan)
-        tutor.reflect()
-        return (tutor.learned_from, tutor.discounted) == (learned_from + 1, discounted)
+        trainer.update()
+        return (trainer.learned_from, trainer.discounted) == (learned_from + 1, discounted)
 
     wait_until(an_undisturbed_timing_counts_in_full)

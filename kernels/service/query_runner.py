@@ -10,25 +10,25 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
 from yielory import kernels
-from yielory.kernels.service.array_store import Shelf
+from yielory.kernels.service.array_store import ArrayStore
 from yielory.kernels.service.serialization import layout_of, pack, unpack
-from yielory.kernels.service.trainer import Tutor
+from yielory.kernels.service.trainer import OnlineTrainer
 from yielory.protocol.kernel_messages import (
     INLINE_BYTES,
     Answer,
     Argument,
-    Held,
-    Inline,
-    Parked,
+    InlineArray,
     Query,
+    StoredArray,
+    StoredResult,
 )
 
 
-class Solver:
-    """Safe from any thread."""
+class QueryRunner:
+    """Thread-safe."""
 
-    def __init__(self, shelf: Shelf, tutor: Tutor) -> None:
-        self._shelf, self._tutor = shelf, tutor
+    def __init__(self, store: ArrayStore, trainer: OnlineTrainer) -> None:
+        self._store, self._trainer = store, trainer
         self._compiled: set[np.dtype[Any]] = set()
 
     def answer(self, query: Query) -> Answer:
@@ -39,19 +39,19 @@ class Solver:
             arguments["axis"] = tuple(axis.tolist()) if axis.ndim else axis.item()
         self._check_room(array, arguments)
         if array.dtype not in self._compiled:
-            # Before the clocks start, which is what keeps `select`'s seconds free of compiling.
+            # Compile before timing, so that `select`'s seconds exclude compilation.
             kernels.select(np.zeros(2, array.dtype), 0)
             self._compiled.add(array.dtype)
-        with self._tutor.watch(arguments.get("algorithm", "learned")) as arguments["algorithm"]:
+        with self._trainer.measure(arguments.get("algorithm", "learned")) as arguments["algorithm"]:
             began = time.thread_time()
             result = function(array, **arguments)
             seconds = time.thread_time() - began
-        return Answer(query.number, self._parcels(query.client, result), seconds)
+        return Answer(query.number, self._serialize(query.client, result), seconds)
 
     def _value(self, argument: Argument) -> Any:
-        if isinstance(argument, Held):
-            return self._shelf.get(argument.key)
-        return unpack(argument) if isinstance(argument, Inline) else argument
+        if isinstance(argument, StoredArray):
+            return self._store.get(argument.key)
+        return unpack(argument) if isinstance(argument, InlineArray) else argument
 
     def _check_room(self, array: NDArray[Any], arguments: dict[str, Any]) -> None:
         """Many ranks of many rows can be far larger than the query, so refuse before computing."""
@@ -60,17 +60,17 @@ class Solver:
             try:
                 axes = normalize_axis_tuple(axis, array.ndim)
             except (TypeError, ValueError):
-                return  # the library words this
+                return  # the library raises the error for this
             rows = math.prod(size for i, size in enumerate(array.shape) if i not in axes)
             if (size := rows * ranks.size * array.itemsize) > INLINE_BYTES:
-                self._shelf.check_room(size, "a result")
+                self._store.check_room(size, "a result")
 
-    def _parcels(self, client: str, result: Any) -> tuple[Inline | Parked, ...]:
+    def _serialize(self, client: str, result: Any) -> tuple[InlineArray | StoredResult, ...]:
         values = result if isinstance(result, tuple) else (result,)
         if (size := sum(value.nbytes for value in values)) <= INLINE_BYTES:
             return tuple(map(pack, values))
-        self._shelf.check_room(size, "a result")
-        parked = tuple(Parked(secrets.token_hex(16), layout_of(value)) for value in values)
-        for ticket, value in zip(parked, values, strict=True):
-            self._shelf.add(client, ticket.key, np.ascontiguousarray(value))
-        return parked
+        self._store.check_room(size, "a result")
+        stored = tuple(StoredResult(secrets.token_hex(16), layout_of(value)) for value in values)
+        for reference, value in zip(stored, values, strict=True):
+            self._store.add(client, reference.key, np.ascontiguousarray(value))
+        return stored

@@ -1,8 +1,8 @@
-"""Cuts off a peer whose message never ends.
+"""Disconnects a peer whose message never ends.
 
 ZeroMQ limits the size of a frame and the number of queued messages, but it buffers a message of
-any number of frames and shows nothing of it until the last. So a thread compares what the system
-says that each connection has brought in with the messages that came out. Only Linux says, for TCP.
+any number of frames and shows nothing of it until the last. So a thread checks how many bytes each
+connection has received since its last whole message. Only Linux reports that, and only for TCP.
 """
 
 import contextlib
@@ -24,19 +24,19 @@ log = logging.getLogger(__name__)
 IS_AVAILABLE = sys.platform == "linux"
 
 _BYTES_RECEIVED = struct.Struct("128xQ")  # in Linux's tcp_info
-_ROUND_SECONDS = 0.03
+_CHECK_SECONDS = 0.03
 _SHARE_OF_TIME = 0.01
-_COMPLAINT_SECONDS = 5.0
+_WARNING_SECONDS = 5.0
 
 
-class Guard:
-    """Make it before the socket is bound, and close it before the socket."""
+class MessageSizeGuard:
+    """Create it before the socket is bound, and close it before the socket."""
 
-    def __init__(self, listening: "zmq.Socket[bytes]", allowance: int) -> None:
-        self.heard: set[int] = set()  # the socket's owner adds each message's descriptor
-        self._listening, self._allowance = listening, allowance
-        self._marks: dict[int, int] = {}  # descriptor -> bytes taken in when it was last heard
-        self._complained_at: dict[str, float] = {}
+    def __init__(self, listening: "zmq.Socket[bytes]", max_pending: int) -> None:
+        self.delivered: set[int] = set()  # the socket's owner adds each message's descriptor
+        self._listening, self._max_pending = listening, max_pending
+        self._baselines: dict[int, int] = {}  # descriptor -> bytes received at its last message
+        self._warned_at: dict[str, float] = {}
         self._closing = threading.Event()
         self._events = listening.context.socket(zmq.PAIR)
         self._events.setsockopt(zmq.RCVHWM, 0)  # a full monitor would block all traffic
@@ -45,7 +45,7 @@ class Guard:
             "inproc://guard",
             zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL,
         )
-        self._thread = threading.Thread(target=self._patrol, name="yielory-guard", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="yielory-guard", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -53,12 +53,12 @@ class Guard:
         self._thread.join()
         self._listening.disable_monitor()
 
-    def _patrol(self) -> None:
+    def _run(self) -> None:
         spent = 0.0
-        while not self._closing.wait(max(_ROUND_SECONDS, spent / _SHARE_OF_TIME)):
+        while not self._closing.wait(max(_CHECK_SECONDS, spent / _SHARE_OF_TIME)):
             self._read_events()
             started = time.thread_time()
-            for descriptor in self._marks:
+            for descriptor in self._baselines:
                 with contextlib.suppress(OSError, struct.error):  # it has just closed
                     self._inspect(descriptor)
             spent = time.thread_time() - started
@@ -67,41 +67,41 @@ class Guard:
         while self._events.poll(0):
             event = recv_monitor_message(self._events)
             if event["event"] == zmq.EVENT_ACCEPTED:
-                self._marks[int(event["value"])] = 0
+                self._baselines[int(event["value"])] = 0
             elif event["event"] == zmq.EVENT_DISCONNECTED:
-                self._marks.pop(int(event["value"]), None)
+                self._baselines.pop(int(event["value"]), None)
             else:
-                self._complain("turned away a peer that does not hold the same secret")
+                self._warn("turned away a peer that does not hold the same secret")
 
     def _inspect(self, descriptor: int) -> None:
-        with _borrowed(descriptor) as connection:
+        with _as_socket(descriptor) as connection:
             info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_RECEIVED.size)
         (received,) = _BYTES_RECEIVED.unpack(info)
-        if descriptor in self.heard:
-            self.heard.discard(descriptor)
-            self._marks[descriptor] = received
-        elif (excess := received - self._marks[descriptor] - self._allowance) > 0:
+        if descriptor in self.delivered:
+            self.delivered.discard(descriptor)
+            self._baselines[descriptor] = received
+        elif (excess := received - self._baselines[descriptor] - self._max_pending) > 0:
             (unread,) = struct.unpack("i", fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
             if excess > unread:
-                self._cut(descriptor)
+                self._disconnect(descriptor)
 
-    def _cut(self, descriptor: int) -> None:
-        with _borrowed(descriptor) as connection:
+    def _disconnect(self, descriptor: int) -> None:
+        with _as_socket(descriptor) as connection:
             host = connection.getpeername()[0]
             connection.shutdown(socket.SHUT_RDWR)
-        size = f"{self._allowance:,}"
-        self._complain("disconnected %s for an oversize message, of over %s bytes", host, size)
+        size = f"{self._max_pending:,}"
+        self._warn("disconnected %s for an oversize message, of over %s bytes", host, size)
 
-    def _complain(self, template: str, *values: str) -> None:
+    def _warn(self, template: str, *values: str) -> None:
         now = time.monotonic()
-        if now >= self._complained_at.get(template, -_COMPLAINT_SECONDS) + _COMPLAINT_SECONDS:
-            self._complained_at[template] = now
+        if now >= self._warned_at.get(template, -_WARNING_SECONDS) + _WARNING_SECONDS:
+            self._warned_at[template] = now
             log.warning(template, *values)
 
 
 @contextlib.contextmanager
-def _borrowed(descriptor: int) -> Iterator[socket.socket]:
-    """One of ZeroMQ's connections, which stays ZeroMQ's to close."""
+def _as_socket(descriptor: int) -> Iterator[socket.socket]:
+    """Wrap one of ZeroMQ's descriptors as a socket, without taking ownership."""
     connection = socket.socket(socket.AF_INET, socket.SOCK_STREAM, 0, descriptor)
     try:
         yield connection

@@ -21,7 +21,7 @@ if IS_AVAILABLE:
 
 @contextlib.contextmanager
 def offer(key: str, data: memoryview) -> Iterator[tuple[int, int] | None]:
-    """Where a sealed copy of `data` is to be found meanwhile, on systems that have such files."""
+    """Yield the process id and descriptor of a sealed copy of `data`, or None if unsupported."""
     with contextlib.ExitStack() as stack:
         place = None
         if IS_AVAILABLE:
@@ -43,7 +43,7 @@ def accept(key: str, process: int, descriptor: int, size: int) -> mmap.mmap | No
         return None
     path, name = f"/proc/{process}/fd/{descriptor}", f"/memfd:yielory-{key} (deleted)"
     try:
-        # The key is random, so only a file made for this very upload bears the name. It is checked
+        # The key is random, so only a file made for this very upload has the name. It is checked
         # on a reference that opens nothing, since merely opening some files has effects.
         reference = os.open(path, os.O_PATH)
         try:
