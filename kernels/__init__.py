@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from yielory.kernels.service.client import KernelClient as KernelClient
 
 # Loaded on first use, so that a client of the service never waits for numba.
-_HOMES = {
+_MODULES = {
     "KernelClient": "service.client",
     "argselect": "selection",
     "median": "quantiles",
@@ -24,13 +24,13 @@ _HOMES = {
     "select": "selection",
     "topk": "selection",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     return globals()[name]
 
 

@@ -27,7 +27,7 @@ def as_array(a: ArrayLike, name: str = "the array") -> Array:
         array = np.asarray(a)
     except ValueError as error:
         raise InputError(f"{name} is not rectangular: {error}") from None
-    if _hides_entries(a, array.ndim):
+    if _has_masked_entries(a, array.ndim):
         raise InputError(
             f"{name} has masked entries; pass a.compressed(), "
             "or a.filled(np.nan) to nanmedian or nanquantile"
@@ -35,13 +35,13 @@ def as_array(a: ArrayLike, name: str = "the array") -> Array:
     return array
 
 
-def _hides_entries(a: Any, depth: int) -> bool:
+def _has_masked_entries(a: Any, depth: int) -> bool:
     if isinstance(a, list | tuple):
-        return depth > 1 and any(_hides_entries(part, depth - 1) for part in a)
+        return depth > 1 and any(_has_masked_entries(part, depth - 1) for part in a)
     return isinstance(a, np.ma.MaskedArray) and a.dtype.names is None and bool(np.ma.is_masked(a))
 
 
-def into(out: Array, result: Array | np.generic) -> Array:
+def copy_into(out: Array, result: Array | np.generic) -> Array:
     """Copy a result into the caller's own array."""
     if out.shape != result.shape:
         raise InputError(f"out has shape {out.shape}, but the result has {result.shape}")

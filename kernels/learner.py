@@ -2,7 +2,7 @@
 
 The rule is that of Lagoudakis and Littman, "Algorithm Selection using Reinforcement Learning"
 (2000). A level's measured time includes its small subproblem, solved greedily (Monte Carlo). Its
-large subproblem is priced from the table (temporal difference):
+large subproblem is estimated from the table (temporal difference):
 
     Q(s, a) <- (1 - rate) Q(s, a) + rate (time + min Q(s', a'))
 
@@ -32,7 +32,7 @@ from yielory.protocol.errors import InputError
 
 Entry = tuple[int, int, float, float]  # state, action, clock ticks per element, visits
 
-_LEAST_RATE = 0.02
+_MIN_RATE = 0.02
 # An interruption can only lengthen a timing. So the least of the first few is taken, and later
 # ones count as no more than a multiple of the estimate.
 _FIRST_VISITS, _OUTLIER = 2, 2.5
@@ -61,22 +61,22 @@ class Learner:
         self._visits = [[0.0] * len(ACTIONS) for _ in range(STATE_COUNT)]
         self._lock = threading.Lock()
         self._rng = np.random.default_rng(seed)
-        self._dice = self._rng.random(16 * STATE_COUNT, np.float32)
+        self._uniforms = self._rng.random(16 * STATE_COUNT, np.float32)
 
         self._fallback = BRACKET if BRACKET in allowed else DETERMINISTIC
         self.plan = Plan(np.array([first for first, *_ in self._options]), fallback=self._fallback)
         self._greedy = self.plan.greedy.reshape(-1)
-        self._challengers = self._greedy.copy()
-        self.borrow(entries)
+        self._alternatives = self._greedy.copy()
+        self.fill_unexplored(entries)
 
-    def borrow(self, entries: Iterable[Entry]) -> None:
-        """Take another table's word for the states that this one has not explored."""
+    def fill_unexplored(self, entries: Iterable[Entry]) -> None:
+        """Copy another table's entries for the states that this one has not explored."""
         with self._lock:
             unexplored = [sum(map(bool, visits)) < 2 for visits in self._visits]
-            borrowed = [entry for entry in entries if unexplored[entry[0]]]
-            for state, action, cost, visits in borrowed:
+            missing = [entry for entry in entries if unexplored[entry[0]]]
+            for state, action, cost, visits in missing:
                 self._costs[state][action], self._visits[state][action] = cost, visits
-            for state in {entry[0] for entry in borrowed}:
+            for state in {entry[0] for entry in missing}:
                 self._choose(state)
 
     def explorer(self) -> Plan:
@@ -85,15 +85,15 @@ class Learner:
 
     def explore(self, explorer: Plan, epsilon: float) -> None:
         """Bring a plan up to date, and make it try another action in a share of the states."""
-        start = int(self._rng.random() * (self._dice.size - STATE_COUNT))
-        strays = self._dice[start : start + STATE_COUNT] < epsilon
+        start = int(self._rng.random() * (self._uniforms.size - STATE_COUNT))
+        exploring = self._uniforms[start : start + STATE_COUNT] < epsilon
         explorer.greedy[...] = explorer.behaviour[...] = self.plan.greedy
-        np.putmask(explorer.behaviour, strays, self._challengers)
+        np.putmask(explorer.behaviour, exploring, self._alternatives)
 
     def learn(self, explorer: Plan, weight: float = 1.0) -> int:
         """Learn from the levels that a plan has run since the last call, and return how many.
 
-        A `weight` below 1 discounts timings that are in doubt, and 0 discards them.
+        A `weight` below 1 discounts unreliable timings, and 0 discards them.
         """
         levels = explorer.take_journal()
         if weight <= 0:
@@ -127,7 +127,7 @@ class Learner:
         if visits[action] < _FIRST_VISITS:
             costs[action] = min(costs[action], target)
         else:
-            rate = weight * max(1 / (visits[action] + weight), _LEAST_RATE)
+            rate = weight * max(1 / (visits[action] + weight), _MIN_RATE)
             costs[action] += rate * (min(target, _OUTLIER * costs[action]) - costs[action])
         visits[action] += weight
         self._choose(state)
@@ -136,23 +136,26 @@ class Learner:
         costs, visits = self._costs[state], self._visits[state]
         options = self._options[state]
         best = self._greedy[state] = min(options, key=costs.__getitem__)
-        rivals = [
+        candidates = [
             action
             for action in options
             if action != best
-            and action != COUNTING  # where it applies, it stands in for the sampling actions
-            and (not visits[action] or costs[action] < _doubt(visits[action]) * costs[best])
+            and action != COUNTING  # where it applies, it replaces the sampling actions
+            and (
+                not visits[action]
+                or costs[action] < _exploration_margin(visits[action]) * costs[best]
+            )
         ]
-        self._challengers[state] = min(rivals, key=visits.__getitem__, default=best)
+        self._alternatives[state] = min(candidates, key=visits.__getitem__, default=best)
 
 
-def _doubt(visits: float) -> float:
+def _exploration_margin(visits: float) -> float:
     """How many times slower than the best an action may seem, and still be explored."""
     return 1.5 + 10 / visits**2
 
 
 def _options(allowed: list[int], size: int, distance: int) -> list[int]:
-    """The actions worth considering in a state, starting with the one to take until taught."""
+    """The actions worth considering in a state, starting with the untrained default."""
     useful = [BRACKET, QUICKSELECT, DETERMINISTIC, HEAP]
     if size >= _LARGE and BRACKET in allowed:
         useful = [BRACKET, HEAP]
@@ -161,5 +164,5 @@ def _options(allowed: list[int], size: int, distance: int) -> list[int]:
     elif size < 4096:
         useful = [QUICKSELECT, BRACKET, DETERMINISTIC, HEAP]
     if BRACKET in allowed and distance > max(size // 64, 64):
-        useful.remove(HEAP)  # a hundred times slower there: finding that out would eat the training
+        useful.remove(HEAP)  # a hundred times slower there: trying it would dominate training time
     return [action for action in useful if action in allowed] or allowed

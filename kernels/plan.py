@@ -1,4 +1,4 @@
-"""The decision process as compiled code sees it: states, actions, and a plan that links them."""
+"""The states and actions of the selection process, and a plan that maps one to the other."""
 
 import functools
 
@@ -15,7 +15,7 @@ BUCKETS = 2 * SIZE_BITS
 STATES = (2, BUCKETS, BUCKETS)
 STATE_COUNT = 2 * BUCKETS * BUCKETS
 
-# The words of a plan.
+# Indices into `Plan.header`, through which compiled code reads a plan.
 FALLBACK, GREEDY, BEHAVIOUR, JOURNAL, JOURNALLED = range(5)
 
 # A journal row is one level: state, size, action, clock ticks, next state, next size.
@@ -42,21 +42,21 @@ class Plan:
     def __init__(self, greedy: Choices, *, fallback: int = BRACKET, journal: bool = False):
         self.greedy = np.array(greedy, np.uint8, order="C").reshape(STATES)
         self.behaviour = self.greedy.copy() if journal else self.greedy
-        self._journal = np.zeros((JOURNAL_ROWS, JOURNAL_COLUMNS), np.int64)
-        self._words = np.zeros(5, np.int64)
-        self._words[FALLBACK] = fallback
-        self._words[GREEDY] = self.greedy.ctypes.data
-        self._words[BEHAVIOUR] = self.behaviour.ctypes.data
-        self._words[JOURNAL] = self._journal.ctypes.data if journal else 0
-        self.address: int = self._words.ctypes.data
+        self.journal = np.zeros((JOURNAL_ROWS if journal else 0, JOURNAL_COLUMNS), np.int64)
+        self.header = np.zeros(5, np.int64)
+        self.header[FALLBACK] = fallback
+        self.header[GREEDY] = self.greedy.ctypes.data
+        self.header[BEHAVIOUR] = self.behaviour.ctypes.data
+        self.header[JOURNAL] = self.journal.ctypes.data if journal else 0
+        self.address: int = self.header.ctypes.data
 
     def __reduce__(self) -> str:
         raise TypeError("A plan holds addresses, so it cannot be copied or pickled.")
 
     def take_journal(self) -> list[list[int]]:
         """The levels run since the last call, oldest first."""
-        levels: list[list[int]] = self._journal[: self._words[JOURNALLED]].tolist()
-        self._words[JOURNALLED] = 0
+        levels: list[list[int]] = self.journal[: self.header[JOURNALLED]].tolist()
+        self.header[JOURNALLED] = 0
         return levels
 
 

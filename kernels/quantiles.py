@@ -7,9 +7,9 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from yielory.kernels.inputs import Array, Axis, as_array, into
+from yielory.kernels.inputs import Array, Axis, as_array, copy_into
+from yielory.kernels.native.entry_points import MEAN, SKIP_NAN
 from yielory.kernels.native.library import ONE_QUANTILE
-from yielory.kernels.native.values import MEAN, SKIP_NAN
 from yielory.kernels.plan import Plan
 from yielory.kernels.ranks import values_at
 from yielory.kernels.rows import Rows, as_rows
@@ -24,7 +24,7 @@ def _plotting_position(alpha: float, beta: float) -> Position:
 
 
 # Hyndman and Fan's nine definitions (1996), and NumPy's four variants of the linear one.
-_PICKING: dict[str, Position] = {
+_DISCRETE: dict[str, Position] = {
     "inverted_cdf": lambda n, q: np.ceil(n * q - 1),
     "closest_observation": lambda n, q: np.rint(n * q) - 1,
     "lower": lambda n, q: np.floor((n - 1) * q),
@@ -40,7 +40,7 @@ METHODS: dict[str, Position] = {
     "median_unbiased": _plotting_position(1 / 3, 1 / 3),
     "normal_unbiased": _plotting_position(3 / 8, 3 / 8),
     "midpoint": lambda n, q: (np.floor((n - 1) * q) + np.ceil((n - 1) * q)) / 2,
-    **_PICKING,
+    **_DISCRETE,
 }
 
 
@@ -65,7 +65,7 @@ def _median_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
                 return function(a.ravel("K"), algorithm=algorithm)
         rows = as_rows(a, axis)
         found = _quantiles(rows, 0.5, "linear", skip_nan, plan, mean=True)
-        return _deliver(found, rows, keepdims, out)
+        return _shape_result(found, rows, keepdims, out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
@@ -99,10 +99,10 @@ def _quantile_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any
                 return found
             if not a.flags.forc:
                 return function(a.ravel("K"), q, algorithm=algorithm)
-        elif plain and type(a) is ndarray and _quicker_singly(a, q):
+        elif plain and type(a) is ndarray and _is_faster_one_by_one(a, q):
             return np.array([function(a, float(x), algorithm=algorithm) for x in q])  # type: ignore[union-attr,arg-type]
         rows = as_rows(a, axis)
-        return _deliver(_quantiles(rows, q, method, skip_nan, plan), rows, keepdims, out)
+        return _shape_result(_quantiles(rows, q, method, skip_nan, plan), rows, keepdims, out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
@@ -123,7 +123,7 @@ nanquantile = _quantile_function(
 )
 
 
-def _quicker_singly(a: Array, q: Any) -> bool:
+def _is_faster_one_by_one(a: Array, q: Any) -> bool:
     """Whether a few quantiles would take less time to find than to set up together."""
     if type(q) is ndarray:
         floats = q.ndim == 1 and q.dtype == np.float64
@@ -142,9 +142,9 @@ def _quantiles(
     given = as_array(q, "q")
     if given.dtype.kind not in "biuf":
         raise InputError(f"q must be real numbers, not {given.dtype}")
-    shares = given.astype(np.float64).reshape(1, -1)
-    if not (valid := (shares >= 0) & (shares <= 1)).all():
-        raise InputError(f"q must be in the range [0, 1], not {shares[~valid][0]}")
+    fractions = given.astype(np.float64).reshape(1, -1)
+    if not (valid := (fractions >= 0) & (fractions <= 1)).all():
+        raise InputError(f"q must be in the range [0, 1], not {fractions[~valid][0]}")
 
     keys = rows.keys
     counts: Any = keys.shape[1]
@@ -152,7 +152,7 @@ def _quantiles(
         present = rows.present()
         if (present < counts).any():
             counts = np.maximum(present, 1)[:, None]
-    positions = np.minimum(np.maximum(METHODS[method](counts, shares), 0), counts - 1)
+    positions = np.minimum(np.maximum(METHODS[method](counts, fractions), 0), counts - 1)
     ranks = positions.astype(np.int64)
     weights = positions - ranks
     if weights.any():
@@ -167,7 +167,7 @@ def _quantiles(
         result = _interpolate_times(rows.restore(low), rows.restore(high), weights, mean)
         if rows.has_nat and not skip_nan:
             result[present < keys.shape[1]] = "NaT"
-    elif method in _PICKING or (method == "linear" and given.dtype.kind != "f"):
+    elif method in _DISCRETE or (method == "linear" and given.dtype.kind != "f"):
         result = rows.restore(low)
     else:
         dtype = rows.dtype if rows.dtype.kind == "f" else np.dtype(np.float64)
@@ -206,6 +206,6 @@ def _interpolate_times(low: Array, high: Array, weights: Array, mean: bool) -> A
     return result.view(low.dtype)
 
 
-def _deliver(found: Array, rows: Rows, keepdims: bool, out: Array | None) -> Any:
+def _shape_result(found: Array, rows: Rows, keepdims: bool, out: Array | None) -> Any:
     result = found.reshape(found.shape[:-1] + (rows.kept_shape if keepdims else rows.shape))
-    return result[()] if out is None else into(out, result)
+    return result[()] if out is None else copy_into(out, result)

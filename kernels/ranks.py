@@ -3,11 +3,11 @@
 import numpy as np
 
 from yielory.kernels.inputs import Array
+from yielory.kernels.native.actions import BRACKET_MARGIN, bracket_room, pivot_ranks
 from yielory.kernels.native.library import KERNELS, Kernel
 from yielory.kernels.native.network import comparators
-from yielory.kernels.native.passes import SAW_NAN, WATCH
-from yielory.kernels.native.sampling import BRACKET_MARGIN, bracket_room, pivot_ranks
-from yielory.kernels.native.vectors import LARGEST_BATCH
+from yielory.kernels.native.passes import SAW_NAN, STOP_AT_NAN
+from yielory.kernels.native.simd import LARGEST_BATCH
 
 _SHORT_ROW = {8: 160, 4: 256, 2: 256, 1: 256}  # by item size; at most this goes through a network
 _MANY_ROWS = 16
@@ -26,7 +26,7 @@ def values_at(keys: Array, ranks: Array, plan: int, *, spread_nan: bool = False)
         return found
     ranks = np.ascontiguousarray(ranks, np.int64)
     kernel = KERNELS.get(keys.dtype)
-    flags = WATCH if spread_nan else 0
+    flags = STOP_AT_NAN if spread_nan else 0
     if kernel and size <= _SHORT_ROW[keys.itemsize] and count >= _MANY_ROWS:
         pairs = comparators(size, int(ranks.min()), int(ranks.max()))
         scratch = np.zeros((size + 1) * LARGEST_BATCH, keys.dtype)
@@ -39,7 +39,7 @@ def values_at(keys: Array, ranks: Array, plan: int, *, spread_nan: bool = False)
     return found
 
 
-def _affordable(size: int) -> int:
+def _max_passes(size: int) -> int:
     """How many passes over a row cost about as much as sorting it."""
     return max(2, size.bit_length() - 6)
 
@@ -48,18 +48,18 @@ def _one_by_one(
     kernel: Kernel | None, keys: Array, ranks: Array, found: Array, plan: int, flags: int
 ) -> None:
     """Select each rank in turn, unless sorting is quicker."""
-    selections, affordable = ranks.shape[1], _affordable(keys.shape[1])
-    if affordable < selections <= 2 * affordable:
+    selections, max_passes = ranks.shape[1], _max_passes(keys.shape[1])
+    if max_passes < selections <= 2 * max_passes:
         # A rank that follows its predecessor, or repeats it, is found in the same selection.
         selections = 1 + int(np.count_nonzero((ranks[0, 1:] - ranks[0, :-1]) >> 1))
-    if kernel and selections <= affordable:
+    if kernel and selections <= max_passes:
         kernel.row_values(np.ascontiguousarray(keys), ranks, found, flags, kernel.engine, plan)
         return
     ordered = keys.copy()
     ordered.sort()
     shared = len(ranks) == 1
     found[:] = ordered.take(ranks[0], 1) if shared else np.take_along_axis(ordered, ranks, 1)
-    if flags & WATCH and keys.dtype.kind == "f":
+    if flags & STOP_AT_NAN and keys.dtype.kind == "f":
         found[np.isnan(ordered[:, -1])] = np.nan
 
 
@@ -78,11 +78,13 @@ def _in_one_pass(kernel: Kernel, row: Array, ranks: Array, plan: int, flags: int
     rooms = [bracket_room(row.size, sample.size, high - low) + LARGEST_BATCH for low, high in spans]
 
     found, missed = np.empty(ranks.size, row.dtype), np.ones(ranks.size, bool)
-    if len(spans) <= _affordable(row.size) and sum(rooms) <= 0.6 * row.size:
+    if len(spans) <= _max_passes(row.size) and sum(rooms) <= 0.6 * row.size:
         pivots = np.empty((len(spans), 2), row.dtype)
         counts = np.zeros((len(spans), 4), np.int64)
         starts, kept = np.cumsum([0, *rooms]), np.empty(sum(rooms), row.dtype)
-        status = kernel.sift_many(row, sample, np.array(spans), starts, flags, pivots, counts, kept)
+        status = kernel.filter_ranges(
+            row, sample, np.array(spans), starts, flags, pivots, counts, kept
+        )
         if status == SAW_NAN:
             return np.full_like(found, np.nan)
         for start, (low, high), (under, first, size, beyond) in zip(

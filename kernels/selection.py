@@ -7,7 +7,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from yielory.kernels.inputs import Array, Axis, as_array
-from yielory.kernels.native.indices import ORDERED_UP_TO
+from yielory.kernels.native.entry_points import ORDERED_UP_TO
 from yielory.kernels.native.library import KERNELS, ONE_INDEX, ONE_VALUE
 from yielory.kernels.plan import Plan
 from yielory.kernels.ranks import values_at
@@ -80,13 +80,13 @@ def topk(
     """
     plan = PLANS[algorithm]
     if type(a) is ndarray and axis is None and a.dtype in KERNELS:
-        return _best(a.ravel(), a.size, k, largest, plan)
+        return _topk_rows(a.ravel(), a.size, k, largest, plan)
     if axis is not None and not isinstance(axis, int | np.integer):
         raise InputError(f"axis must be one integer, not {axis!r}")
     rows = as_rows(a, axis, in_order=True)
     if rows.has_nat and largest:
         rows = rows._replace(keys=rows.keys + 1, has_nat=False)  # NaT is the least integer
-    values, indices = _best(rows.keys.ravel(), rows.keys.shape[1], k, largest, plan)
+    values, indices = _topk_rows(rows.keys.ravel(), rows.keys.shape[1], k, largest, plan)
     shape = (*rows.shape, k)
     values, indices = rows.restore(values).reshape(shape), indices.reshape(shape)
     if axis is None:
@@ -94,7 +94,7 @@ def topk(
     return np.moveaxis(values, -1, axis), np.moveaxis(indices, -1, axis)
 
 
-def _best(keys: Array, size: int, k: int, largest: bool, plan: int) -> tuple[Array, Array]:
+def _topk_rows(keys: Array, size: int, k: int, largest: bool, plan: int) -> tuple[Array, Array]:
     """The best of each run of `size` keys, end to end."""
     if type(k) is not int:
         if not isinstance(k, np.integer):
@@ -109,7 +109,7 @@ def _best(keys: Array, size: int, k: int, largest: bool, plan: int) -> tuple[Arr
     if count == 0:
         return values, indices
     if kernel := KERNELS.get(dtype):
-        kernel.row_best(keys, size, k, largest, values, indices, kernel.engine, plan)
+        kernel.row_topk(keys, size, k, largest, values, indices, kernel.engine, plan)
         if k <= ORDERED_UP_TO:
             return values, indices
     else:

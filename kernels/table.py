@@ -1,4 +1,4 @@
-"""The learned table on disk, and the plan that each value of `algorithm` stands for."""
+"""The learned table on disk, and the plan for each value of `algorithm`."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ _Action = Annotated[int, msgspec.Meta(ge=0, lt=len(ACTIONS))]
 _Amount = Annotated[float, msgspec.Meta(ge=0)]
 
 
-class _Table(msgspec.Struct, frozen=True):
+class _TableFile(msgspec.Struct, frozen=True):
     version: Literal[1]
     machine: str
     entries: list[tuple[_State, _Action, _Amount, _Amount]]
@@ -40,7 +40,7 @@ def save_table(learner: Learner, path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
-            file.write(msgspec.json.encode(_Table(1, MACHINE, entries)) + b"\n")
+            file.write(msgspec.json.encode(_TableFile(1, MACHINE, entries)) + b"\n")
     except OSError as error:
         raise StoreError(f"cannot write the table to {path}: {error.strerror}") from None
 
@@ -49,7 +49,7 @@ def load_entries(*paths: Path) -> list[Entry]:
     """The first usable table of `paths` (by default the tuned one), or else the shipped one."""
     for path in (*(paths or [tuned_path()]), SHIPPED):
         try:
-            table = msgspec.json.decode(path.read_bytes(), type=_Table)
+            table = msgspec.json.decode(path.read_bytes(), type=_TableFile)
             if table.machine == MACHINE or path == SHIPPED:
                 return table.entries
             fault = f"was learned on {table.machine!r}, and this is {MACHINE!r}"
@@ -61,8 +61,8 @@ def load_entries(*paths: Path) -> list[Entry]:
     return []  # an empty table costs time, never correctness
 
 
-class _Addresses(dict[str | Plan, int]):
-    """Where compiled code finds the plan for an `algorithm`. A lookup is all a call can afford."""
+class _PlanAddresses(dict[str | Plan, int]):
+    """Maps an `algorithm` to its plan's address. A dict, since every kernel call looks one up."""
 
     def __init__(self) -> None:
         self._plans: list[Plan] = []  # an address is good only while its plan lives
@@ -82,4 +82,4 @@ class _Addresses(dict[str | Plan, int]):
         return plan.address
 
 
-PLANS = _Addresses()
+PLANS = _PlanAddresses()

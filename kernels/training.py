@@ -1,4 +1,4 @@
-"""Practice on random arrays, in every state, until the time is up."""
+"""Offline training on random arrays that cover every state."""
 
 import itertools
 import time
@@ -11,7 +11,7 @@ from yielory.kernels.plan import BUCKETS, bucket_start
 from yielory.kernels.selection import select
 
 _DTYPES = (np.float32, np.float64)  # one of each width that the table tells apart
-_CACHED = 1 << 17  # small problems are cut from this many elements, as warm as a user's would be
+_CACHED = 1 << 17  # small problems are sliced from this many elements, so they are in cache
 
 
 def train(
@@ -20,7 +20,7 @@ def train(
     seed: int = 0,
     progress: Callable[[float], None] = lambda share: None,
 ) -> int:
-    """Run selections for `seconds`, exploring ever less, and return how many were run."""
+    """Run selections for `seconds`, with a falling epsilon, and return how many were run."""
     rng = np.random.default_rng(seed)
     pools = [rng.random(2 * bucket_start(BUCKETS), dtype) for dtype in _DTYPES]
     for pool in pools:
@@ -42,7 +42,7 @@ def train(
 
 
 def _problems(rng: np.random.Generator) -> Iterator[tuple[int, int]]:
-    """Sizes and ranks, in sweeps from small to large: a level's cost rests on smaller ones'."""
+    """Sizes and ranks, in sweeps from small to large: each estimate builds on smaller ones."""
     for row in itertools.cycle(range(4, BUCKETS)):
         least, most = bucket_start(row), bucket_start(row + 1)
         for _, column in itertools.product(range(min(max(_CACHED // least, 1), 4)), range(row)):

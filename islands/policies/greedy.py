@@ -1,4 +1,4 @@
-"""The baseline of Nair, Mathew and Nair: no Yielory, and a reflex to copy the best island."""
+"""The baseline of Nair, Mathew and Nair: no Yielory, and it always copies the best island."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from yielory.islands.policies.paper.credit import CreditPolicy
 
 
 class Greedy(CreditPolicy):
-    """After every episode, takes up the algorithm of the island with the highest credit.
+    """After every episode, switches to the algorithm of the island with the highest credit.
 
     A G-Island takes one that no other island is running instead. Alone, it never switches.
 
@@ -17,9 +17,6 @@ class Greedy(CreditPolicy):
     """
 
     name = "greedy"
-
-    def __init__(self, *, first: str | None = None) -> None:
-        super().__init__(first)
 
     def choose(self, features: Sequence[float]) -> Decision:
         reason = "exploitation"

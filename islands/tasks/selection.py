@@ -1,14 +1,14 @@
 """Drifting order-statistic queries, answered by the shared kernel service.
 
 The repertoire is each of the kernel's actions used throughout, and the learned kernel that mixes
-them. A query costs the processor time of the kernel alone: not the trip to it, and no compiling.
+them. A query costs the processor time of the kernel alone: no round trip and no compiling.
 """
 
 import functools
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,21 +31,21 @@ KINDS = MIDDLE, EXTREME, SHORT, FEW, FALLING = (
 )
 PHASE_LENGTHS = (30, 90)
 _SAMPLE = 64
-_PATIENCE_SECONDS = 30.0  # the service may still be starting
+_TIMEOUT_SECONDS = 30.0  # the service may still be starting
 
 
-class Query(NamedTuple):
+class SelectionQuery(NamedTuple):
     kind: str
     values: NDArray[np.float64]
     rank: int
 
 
-class Found(NamedTuple):
+class TimedValue(NamedTuple):
     value: float
     seconds: float
 
 
-def make_query(kind: str, rng: np.random.Generator) -> Query:
+def make_query(kind: str, rng: np.random.Generator) -> SelectionQuery:
     size = int(rng.integers(300, 1_500) if kind == SHORT else rng.integers(40_000, 120_000))
     values = rng.random(size)
     if kind == FEW:
@@ -53,14 +53,13 @@ def make_query(kind: str, rng: np.random.Generator) -> Query:
     elif kind == FALLING:
         values -= np.linspace(0, 1_000, size)
     ranks = (0, 8) if kind in (EXTREME, FALLING) else (size // 4, 3 * size // 4)
-    return Query(kind, values, int(rng.integers(*ranks)))
+    return SelectionQuery(kind, values, int(rng.integers(*ranks)))
 
 
-def queries(rng: np.random.Generator) -> Iterator[Query]:
+def queries(rng: np.random.Generator) -> Iterator[SelectionQuery]:
     """Endless, in phases of random length. Each phase differs in kind from the one before."""
-    if not os.environ.get(ADDRESS_VARIABLE):
+    if _warm_service() is None:
         log.warning("no kernel service was named (--kernels), so the kernels run locally")
-    _ready_kernel()
     kind = int(rng.integers(len(KINDS)))
     while True:
         for _ in range(rng.integers(*PHASE_LENGTHS, endpoint=True)):
@@ -68,7 +67,7 @@ def queries(rng: np.random.Generator) -> Iterator[Query]:
         kind = (kind + int(rng.integers(1, len(KINDS)))) % len(KINDS)
 
 
-def features(query: Query) -> dict[str, float]:
+def features(query: SelectionQuery) -> dict[str, float]:
     size = len(query.values)
     sample = query.values[:: max(1, size // _SAMPLE)][:_SAMPLE]
     return {
@@ -79,34 +78,29 @@ def features(query: Query) -> dict[str, float]:
     }
 
 
-def _here(query: Query, algorithm: str) -> Found:
+def _select(service: KernelClient | None, query: SelectionQuery, algorithm: str) -> TimedValue:
+    if service:
+        value, seconds = service.timed("select", query.values, k=query.rank, algorithm=algorithm)
+        return TimedValue(float(value), seconds)
     began = time.thread_time()
     value = kernels.select(query.values, query.rank, algorithm=algorithm)
-    return Found(float(value), time.thread_time() - began)
-
-
-def _there(service: KernelClient, query: Query, algorithm: str) -> Found:
-    value, seconds = service.timed("select", query.values, k=query.rank, algorithm=algorithm)
-    return Found(float(value), seconds)
+    return TimedValue(float(value), time.thread_time() - began)
 
 
 @functools.cache
-def _ready_kernel() -> Callable[[Query, str], Found]:
-    """Where this process's queries go, with everything compiled there."""
-    kernel: Callable[[Query, str], Found] = _here
-    if os.environ.get(ADDRESS_VARIABLE):
-        kernel = functools.partial(_there, KernelClient(timeout=_PATIENCE_SECONDS))
-    rehearsal = make_query(MIDDLE, np.random.default_rng(0))
+def _warm_service() -> KernelClient | None:
+    """This process's client, or None to run locally. Either way, every algorithm is compiled."""
+    service = KernelClient(timeout=_TIMEOUT_SECONDS) if os.environ.get(ADDRESS_VARIABLE) else None
     for algorithm in ALGORITHMS:
-        kernel(rehearsal, algorithm)
-    return kernel
+        _select(service, make_query(MIDDLE, np.random.default_rng(0)), algorithm)
+    return service
 
 
-def _answer(algorithm: str, query: Query) -> Found:
-    return _ready_kernel()(query, algorithm)
+def _answer(algorithm: str, query: SelectionQuery) -> TimedValue:
+    return _select(_warm_service(), query, algorithm)
 
 
-def _is_right(run: Run) -> bool:
+def _verify(run: Run) -> bool:
     query, found = run.args[0], run.value.value
     below = np.count_nonzero(query.values < found)
     return bool(below <= query.rank < np.count_nonzero(query.values <= found))
@@ -118,7 +112,7 @@ def build() -> Task:
         queries,
         features=features,
         cost=lambda run: 1e6 * run.value.seconds,
-        verify=_is_right,
+        verify=_verify,
         name="selection",
         unit="µs",
         group=lambda query: query.kind,

@@ -18,12 +18,12 @@ PHASE_LENGTHS = (20, 100)  # the fewest and the most episodes of one kind in a r
 LARGE, SMALL, ALMOST_SORTED = KINDS = ("large range", "small range", "almost sorted")
 
 
-class Array(NamedTuple):
+class SortInput(NamedTuple):
     kind: str
     values: list[int]
 
 
-class Sorted(NamedTuple):
+class SortResult(NamedTuple):
     values: list[int]
     instructions: int
     accesses: int
@@ -33,7 +33,7 @@ class Sorted(NamedTuple):
         return self.instructions + self.accesses
 
 
-def insertion_sort(array: Array) -> Sorted:
+def insertion_sort(array: SortInput) -> SortResult:
     values = array.values.copy()
     instructions = accesses = 0
     for end in range(1, len(values)):
@@ -54,10 +54,10 @@ def insertion_sort(array: Array) -> Sorted:
         values[hole] = moving
         instructions += 2  # the outer loop's test and step
         accesses += 2
-    return Sorted(values, instructions, accesses)
+    return SortResult(values, instructions, accesses)
 
 
-def quick_sort(array: Array) -> Sorted:
+def quick_sort(array: SortInput) -> SortResult:
     """Lomuto's partition around the last element, as in the textbook."""
     values = array.values.copy()
     instructions = accesses = 0
@@ -82,17 +82,17 @@ def quick_sort(array: Array) -> Sorted:
         parts += [(low, border - 1), (border + 1, high)]
         instructions += 2
         accesses += 4
-    return Sorted(values, instructions, accesses)
+    return SortResult(values, instructions, accesses)
 
 
-def counting_sort(array: Array) -> Sorted:
+def counting_sort(array: SortInput) -> SortResult:
     """One counter for each number from the least value to the greatest.
 
     NumPy makes the two passes over the counters. They are charged as the loops that they stand for.
     """
     values = array.values
     if not values:
-        return Sorted([], 0, 0)
+        return SortResult([], 0, 0)
     length, least = len(values), min(values)
     span = max(values) - least + 1
     counters = np.zeros(span, np.min_scalar_type(length))
@@ -107,7 +107,7 @@ def counting_sort(array: Array) -> Sorted:
         (span, 3, 1),  # look at each counter
         (length, 4, 1),  # write out
     )
-    return Sorted(
+    return SortResult(
         result,
         sum(steps * instructions for steps, instructions, _ in passes),
         sum(steps * accesses for steps, _, accesses in passes),
@@ -117,17 +117,17 @@ def counting_sort(array: Array) -> Sorted:
 SORTS = {"quick": quick_sort, "insertion": insertion_sort, "counting": counting_sort}
 
 
-def make_array(kind: str, rng: np.random.Generator) -> Array:
+def make_array(kind: str, rng: np.random.Generator) -> SortInput:
     low, high = (1, 35) if kind == SMALL else (0, 10**6)
     values: list[int] = rng.integers(low, high + 1, LENGTH).tolist()
     if kind == ALMOST_SORTED:
         values.sort()
         for place in rng.choice(LENGTH - 1, 2, replace=False):
             values[place], values[place + 1] = values[place + 1], values[place]
-    return Array(kind, values)
+    return SortInput(kind, values)
 
 
-def arrays(rng: np.random.Generator) -> Iterator[Array]:
+def arrays(rng: np.random.Generator) -> Iterator[SortInput]:
     """Endless, in phases of random length. Each phase differs in kind from the one before."""
     kind = int(rng.integers(len(KINDS)))
     while True:
@@ -136,7 +136,7 @@ def arrays(rng: np.random.Generator) -> Iterator[Array]:
         kind = (kind + int(rng.integers(1, len(KINDS)))) % len(KINDS)
 
 
-def features(array: Array) -> dict[str, int]:
+def features(array: SortInput) -> dict[str, int]:
     return {
         "range": max(array.values) - min(array.values) + 1,
         "descents": sum(left > right for left, right in pairwise(array.values)),
@@ -145,7 +145,7 @@ def features(array: Array) -> dict[str, int]:
 
 def credit(run: Run) -> float:
     """Eq. 8, without the rounding that would make it always zero."""
-    result: Sorted = run.value
+    result: SortResult = run.value
     return 1 / (result.operations + 1)
 
 

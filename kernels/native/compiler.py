@@ -45,12 +45,12 @@ def _fingerprint() -> str:
 _FINGERPRINT = _fingerprint()
 
 
-def inner(function: Function) -> Function:
+def jitable(function: Function) -> Function:
     """Make a function callable from compiled code."""
     return cast(Function, register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
-def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
+def intrinsic_op(typer: Callable[..., Any]) -> Callable[..., Any]:
     """Define an operation by its LLVM code: a numba intrinsic."""
     return cast(Callable[..., Any], intrinsic(prefer_literal=False)(typer))
 
@@ -81,7 +81,7 @@ def compile_entry(
 
 
 def compile_callee(function: Any, signature: Any, variant: str) -> int:
-    """Compile for calls by address, which spare each caller compiling a copy of its own."""
+    """Compile for calls by address, so that each caller need not compile its own copy."""
     types, options = (signature.args, signature.return_type), {"nogil": True, **_OPTIONS}
     callee = _compile(lambda copy: CFunc(copy, types, {}, options), function, variant)
     return int(callee.address)

@@ -1,19 +1,42 @@
 """The recursion: at each level look up an action, take it, and go on with what is left.
 
 Time is linear whatever the plan and the input. A level that does not cut the problem to about 70%
-is a strike, and after three strikes only Deterministic Select is used, whose levels always do. So
-the sizes of its levels sum to 10/3 n at most, and their medians to 2/3 n. Samples are o(n), and
-all other work is linear in a level's size.
+is a bad split. After three, only Deterministic Select is used, whose levels always do. So the
+sizes of its levels sum to 10/3 n at most, and their medians to 2/3 n. Samples are o(n), and all
+other work is linear in a level's size.
 """
 
 import numpy as np
 
-from yielory.kernels.native.compiler import Pointer, inner
-from yielory.kernels.native.counting import count_ranks
-from yielory.kernels.native.deterministic import GROUP, group_medians
-from yielory.kernels.native.heap import heap_select
-from yielory.kernels.native.machine import (
-    bottom,
+from yielory.kernels.native.actions import (
+    BRACKET_MARGIN,
+    GROUP,
+    QUICKSELECT_MARGIN,
+    bracket_room,
+    bracket_sample_size,
+    count_ranks,
+    count_ties,
+    draw_sample,
+    group_medians,
+    heap_select,
+    pivot_ranks,
+)
+from yielory.kernels.native.compiler import Pointer, jitable
+from yielory.kernels.native.passes import (
+    DONE,
+    GAVE_UP,
+    NESTED,
+    NO_MEMORY,
+    OVERRUN,
+    SAW_NAN,
+    SPARSE,
+    STOP_AT_NAN,
+    TIES,
+    count_present,
+    filter_range,
+    is_sorted,
+)
+from yielory.kernels.native.scalars import (
     free,
     greater,
     guard_broken,
@@ -23,37 +46,15 @@ from yielory.kernels.native.machine import (
     malloc,
     on_stack,
     pointer_to,
+    run_engine,
     set_guard,
     shift,
-    solve,
     ticks,
-    top,
+    type_max,
+    type_min,
     width,
 )
-from yielory.kernels.native.passes import (
-    DONE,
-    GAVE_UP,
-    NESTED,
-    NO_MEMORY,
-    OVERRUN,
-    SAW_NAN,
-    SPARSE,
-    TIES,
-    WATCH,
-    count_present,
-    is_sorted,
-    sift,
-)
-from yielory.kernels.native.sampling import (
-    BRACKET_MARGIN,
-    QUICKSELECT_MARGIN,
-    bracket_room,
-    bracket_sample_size,
-    draw_sample,
-    pivot_ranks,
-    survey,
-)
-from yielory.kernels.native.vectors import LARGEST_BATCH, batch_size
+from yielory.kernels.native.simd import LARGEST_BATCH, batch_size
 from yielory.kernels.plan import (
     BEHAVIOUR,
     BRACKET,
@@ -71,14 +72,14 @@ from yielory.kernels.plan import (
     SIZE_BITS,
 )
 
-_STRIKES = 3
+_MAX_BAD_SPLITS = 3
 _STACK_ROOM = 1024
-# Beyond its room a buffer has a batch that `append` may clobber, then the guard.
+# Beyond its room a buffer has a batch that `append` may clobber, then the guard word.
 _SLACK = LARGEST_BATCH + 8
 _STACK_BUFFER = _STACK_ROOM + _SLACK
 
 
-@inner
+@jitable
 def state_of(size: int, first: int, last: int, item_bytes: int) -> int:
     """The flat index of a state, as `plan.STATES` lays them out."""
     excess = greater(highest_bit(size) + 1 - SIZE_BITS, 0)
@@ -103,48 +104,48 @@ def run(
 
     `engine` is this function's own address, and `plan` that of a `Plan`. NaN sorts last.
     """
-    words = pointer_to(plan, np.int64)
+    header = pointer_to(plan, np.int64)
     batch = batch_size(source)
     nested = flags & NESTED != 0
-    # Plans that keep to the paper's actions, or to a single one, take no short cut.
-    if size > batch and words[FALLBACK] == BRACKET and not nested:
+    # Plans that keep to the paper's actions, or to a single one, skip the check for sorted input.
+    if size > batch and header[FALLBACK] == BRACKET and not nested:
         descending = source[0] > source[size - 1]
         if is_sorted(source, size, descending):
             out[0] = source[size - 1 - first if descending else first]
             out[last - first] = source[size - 1 - last if descending else last]
             return DONE
-    choices = pointer_to(words[GREEDY if nested else BEHAVIOUR], np.uint8)
-    timed = words[JOURNAL] != 0 and not nested
+    choices = pointer_to(header[GREEDY if nested else BEHAVIOUR], np.uint8)
+    timed = header[JOURNAL] != 0 and not nested
     whole, whole_size, whole_first, whole_last, whole_out = source, size, first, last, out
-    watch = flags & WATCH if has_nans(source) else 0
+    nan_flag = flags & STOP_AT_NAN if has_nans(source) else 0
 
     # Levels alternate between two buffers, on the stack unless they need more room.
     target_stack, other_stack = on_stack(out, _STACK_BUFFER), on_stack(out, _STACK_BUFFER)
     pivots = on_stack(out, 2)
-    target_heap = other_heap = strikes = 0
+    target_heap = other_heap = bad_splits = 0
     status = DONE
     while size > 0 and status == DONE:
         began = ticks() if timed else 0
         state = state_of(size, first, last, width(source))
-        chosen = np.int64(choices[state]) if strikes < _STRIKES else DETERMINISTIC
+        chosen = np.int64(choices[state]) if bad_splits < _MAX_BAD_SPLITS else DETERMINISTIC
         action = chosen
-        if action == HEAP and strikes > 0:
-            action = BRACKET if words[FALLBACK] == BRACKET else DETERMINISTIC
+        if action == HEAP and bad_splits > 0:
+            action = BRACKET if header[FALLBACK] == BRACKET else DETERMINISTIC
         if size <= GROUP or (size <= batch and action != HEAP and action != DETERMINISTIC):
             action = COUNTING
         elif action >= COUNTING:
             action = QUICKSELECT
 
-        room, drawn, low_rank, high_rank = size, 0, 0, 0
+        room, sampled, low_rank, high_rank = size, 0, 0, 0
         if action == HEAP:
             room = lesser(first, size - 1 - last) + 3
         elif action <= QUICKSELECT:
-            drawn, margin = lesser(batch, 32 if size > 16 * batch else 16), QUICKSELECT_MARGIN
+            sampled, margin = lesser(batch, 32 if size > 16 * batch else 16), QUICKSELECT_MARGIN
             if action == BRACKET:
-                drawn, margin = bracket_sample_size(size), BRACKET_MARGIN + strikes
-            low_rank, high_rank = pivot_ranks(size, first, drawn, margin)
+                sampled, margin = bracket_sample_size(size), BRACKET_MARGIN + bad_splits
+            low_rank, high_rank = pivot_ranks(size, first, sampled, margin)
             if action == BRACKET:
-                room = greater(bracket_room(size, drawn, high_rank - low_rank), drawn)
+                room = greater(bracket_room(size, sampled, high_rank - low_rank), sampled)
         target = target_stack
         if room > _STACK_ROOM:
             target_heap = malloc((room + _SLACK) * width(source))
@@ -156,60 +157,64 @@ def run(
         set_guard(guard)
 
         left = 0
-        mode = watch
-        low = high = top(source)
+        mode = nan_flag
+        low = high = type_max(source)
         if action == HEAP:
-            status = heap_select(source, size, first, last, target, out, watch)
+            status = heap_select(source, size, first, last, target, out, nan_flag)
         elif action == DETERMINISTIC:
             groups = size // GROUP
             group_medians(source, groups, target)
-            status = solve(engine, plan, target, groups, groups // 2, groups // 2, pivots, NESTED)
+            status = run_engine(
+                engine, plan, target, groups, groups // 2, groups // 2, pivots, NESTED
+            )
             # Keep the side where the rank probably is.
-            low, high = (bottom(source), pivots[0]) if 2 * first < size else (pivots[0], high)
+            low, high = (type_min(source), pivots[0]) if 2 * first < size else (pivots[0], high)
         else:
             sample = target
             if action == COUNTING:
-                sample, drawn, low_rank, high_rank = source, size, first, last
+                sample, sampled, low_rank, high_rank = source, size, first, last
             else:
-                draw_sample(source, size, target, drawn, strikes)
+                draw_sample(source, size, target, sampled, bad_splits)
             if action == BRACKET:
-                low = bottom(source)
+                low = type_min(source)
                 if low_rank >= 0:
-                    status = solve(engine, plan, target, drawn, low_rank, low_rank, pivots, NESTED)
+                    status = run_engine(
+                        engine, plan, target, sampled, low_rank, low_rank, pivots, NESTED
+                    )
                     low = pivots[0]
-                if high_rank < drawn and status == DONE:
-                    status = solve(
-                        engine, plan, target, drawn, high_rank, high_rank, pivots, NESTED
+                if high_rank < sampled and status == DONE:
+                    status = run_engine(
+                        engine, plan, target, sampled, high_rank, high_rank, pivots, NESTED
                     )
                     high = pivots[0]
-                ties, inside = survey(target, drawn, low, high)
-                if inside * batch * 4 < drawn:
+                ties, inside = count_ties(target, sampled, low, high)
+                if inside * batch * 4 < sampled:
                     mode |= SPARSE
             else:
-                low, high, ties = count_ranks(sample, drawn, low_rank, high_rank)
-            if ties > 2 or strikes > 0:
+                low, high, ties = count_ranks(sample, sampled, low_rank, high_rank)
+            if ties > 2 or bad_splits > 0:
                 mode |= TIES
             if action == COUNTING:
                 out[0], out[last - first] = low, high
-                if watch and count_present(source, size) < size:
+                if nan_flag and count_present(source, size) < size:
                     status = SAW_NAN
 
         if status == DONE and action != HEAP and action != COUNTING:
             missed = False
             while True:
-                status, under, start, left, beyond = sift(
+                status, under, start, left, beyond = filter_range(
                     source, size, low, high, target, room, mode
                 )
                 # Ranks in [under, start) hold `low`, and those in [start + left, beyond) `high`.
                 if not mode & TIES:
-                    under = 0 if low == bottom(source) else start - 1
-                    beyond = size if high == top(source) else start + left + (low != high)
+                    under = 0 if low == type_min(source) else start - 1
+                    beyond = size if high == type_max(source) else start + left + (low != high)
                 if status != DONE or missed or (under <= first and last < beyond):
                     break
                 if room < size:
                     status = GAVE_UP
                     break
-                low, high = (bottom(source), low) if first < under else (high, top(source))
+                low, high = (type_min(source), low) if first < under else (high, type_max(source))
                 missed, mode = True, 0
             if status == DONE:
                 if last >= start + left:
@@ -234,25 +239,25 @@ def run(
         if status == GAVE_UP:
             status, left = DONE, size
         else:
-            source, watch = target, 0
+            source, nan_flag = target, 0
             target_stack, other_stack = other_stack, target_stack
             target_heap, other_heap = other_heap, target_heap
         if target_heap != 0:
             free(target_heap)
             target_heap = 0
         if 10 * left > 7 * size:
-            strikes += 1
-        if timed and status == DONE and words[JOURNALLED] < JOURNAL_ROWS:
-            row = shift(pointer_to(words[JOURNAL], np.int64), words[JOURNALLED] * JOURNAL_COLUMNS)
+            bad_splits += 1
+        if timed and status == DONE and header[JOURNALLED] < JOURNAL_ROWS:
+            row = shift(pointer_to(header[JOURNAL], np.int64), header[JOURNALLED] * JOURNAL_COLUMNS)
             row[0], row[1], row[2], row[3] = state, size, action, ticks() - began
             row[4], row[5] = state_of(left, first, last, width(source)) if left else 0, left
-            words[JOURNALLED] += 1
+            header[JOURNALLED] += 1
         size = left
     if other_heap != 0:
         free(other_heap)
 
-    # So far NaN has stood as infinity.
-    if has_nans(whole) and flags == 0 and whole_out[whole_last - whole_first] == top(whole):
+    # Up to here NaN was treated as infinity.
+    if has_nans(whole) and flags == 0 and whole_out[whole_last - whole_first] == type_max(whole):
         present = count_present(whole, whole_size)
         if whole_last >= present:
             whole_out[whole_last - whole_first] = np.nan

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from yielory.kernels.native.compiler import FEATURES, IS_ARM64, VECTOR_BITS
-from yielory.kernels.native.machine import BYTES, I8, I32, I64, call
+from yielory.kernels.native.scalars import BYTES, I8, I32, I64, call
 
 # LLVM does not reliably find these for itself, and its loop over lanes is three times slower.
 _PERMUTE = (
@@ -79,7 +79,7 @@ def _compress_by_table(builder: Any, vector: Any, mask: Any) -> Any:
     return builder.bitcast(result, vector.type)
 
 
-def settled(builder: Any, mask: Any, lane_bits: int) -> Any:
+def keep_wide(builder: Any, mask: Any, lane_bits: int) -> Any:
     """The same mask, kept as wide as its data.
 
     Without mask registers, LLVM would pack a mask that crosses a branch, only to unpack it again.

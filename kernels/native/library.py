@@ -9,23 +9,44 @@ from typing import Any
 import numpy as np
 from numba import from_dtype, types
 
-from yielory.kernels.native import brackets, engine, indices, network, values
+from yielory.kernels.native import engine, entry_points, network
 from yielory.kernels.native.compiler import NumbaType, compile_callee, compile_entry
-from yielory.kernels.native.machine import engine_signature, int64
 from yielory.kernels.native.objects import pyobject
+from yielory.kernels.native.scalars import engine_signature, int64
 
-_INTEGERS, _INTEGER_ROWS = int64[::1], int64[:, ::1]
+_FLAT, _ROWS, _STRIDED = np.s_[::1], np.s_[:, ::1], np.s_[:, :]  # layouts
+_INTS, _INT_ROWS = int64[_FLAT], int64[_ROWS]
+
+
+def _on_arrays(function: Any, *arguments: NumbaType) -> Any:
+    """An attribute of `Kernel`. An argument given as a layout is an array of the kernel's dtype."""
+
+    def build(kernel: "Kernel") -> Any:
+        signature = (kernel._element[a] if isinstance(a, tuple | slice) else a for a in arguments)
+        return compile_entry(function, tuple(signature), kernel._name)
+
+    return cached_property(build)
 
 
 class Kernel:
+    row_values = _on_arrays(entry_points.row_values, _ROWS, _INT_ROWS, _ROWS, int64, int64, int64)
+    row_counts = _on_arrays(entry_points.row_counts, _ROWS, _INTS)
+    row_indices = _on_arrays(entry_points.row_indices, _ROWS, _INTS, _ROWS, _INT_ROWS)
+    row_topk = _on_arrays(
+        entry_points.row_topk, _FLAT, int64, int64, types.boolean, _FLAT, _INTS, int64, int64
+    )
+    short_row_values = _on_arrays(
+        network.short_row_values, _STRIDED, _INT_ROWS, _ROWS, int64, _INT_ROWS, _FLAT
+    )
+    sample = _on_arrays(entry_points.sample, _FLAT, _FLAT)
+    filter_ranges = _on_arrays(
+        entry_points.filter_ranges, _FLAT, _FLAT, _INT_ROWS, _INTS, int64, _ROWS, _INT_ROWS, _FLAT
+    )
+
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self._scalar = dtype.type
         self._name = dtype.name
         self._element = from_dtype(dtype)
-        self._line, self._rows = self._element[::1], self._element[:, ::1]
-
-    def _entry(self, function: Any, *arguments: NumbaType) -> Any:
-        return compile_entry(function, arguments, self._name)
 
     @cached_property
     def engine(self) -> int:
@@ -33,53 +54,21 @@ class Kernel:
 
     @cached_property
     def one_value(self) -> Any:
-        return self._on_objects(values.one_value, self._scalar, pyobject, int64)
+        return self._on_objects(entry_points.one_value, self._scalar, pyobject, int64)
 
     @cached_property
     def one_index(self) -> Any:
-        return self._on_objects(indices.one_index, np.int64, pyobject, int64)
+        return self._on_objects(entry_points.one_index, np.int64, pyobject, int64)
 
     @cached_property
     def one_quantile(self) -> Any:
         kind = np.float32 if self._scalar is np.float32 else np.float64
-        return self._on_objects(values.one_quantile, kind, types.float64, int64, int64)
+        return self._on_objects(entry_points.one_quantile, kind, types.float64, int64, int64)
 
     def _on_objects(self, function: Any, kind: type, *arguments: NumbaType) -> Any:
         signature = (int64, pyobject, self._element, pyobject, *arguments)
         entry = compile_entry(function, signature, self._name, nogil=False)
         return partial(entry, self.engine, kind, 0)
-
-    @cached_property
-    def row_values(self) -> Any:
-        rows = self._rows
-        return self._entry(values.row_values, rows, _INTEGER_ROWS, rows, int64, int64, int64)
-
-    @cached_property
-    def short_row_values(self) -> Any:
-        arguments = (self._element[:, :], _INTEGER_ROWS, self._rows, int64, _INTEGER_ROWS)
-        return self._entry(network.short_row_values, *arguments, self._line)
-
-    @cached_property
-    def sample(self) -> Any:
-        return self._entry(brackets.sample, self._line, self._line)
-
-    @cached_property
-    def sift_many(self) -> Any:
-        given = (self._line, self._line, _INTEGER_ROWS, _INTEGERS, int64)
-        return self._entry(brackets.sift_many, *given, self._rows, _INTEGER_ROWS, self._line)
-
-    @cached_property
-    def row_counts(self) -> Any:
-        return self._entry(values.row_counts, self._rows, _INTEGERS)
-
-    @cached_property
-    def row_indices(self) -> Any:
-        return self._entry(indices.row_indices, self._rows, _INTEGERS, self._rows, _INTEGER_ROWS)
-
-    @cached_property
-    def row_best(self) -> Any:
-        given = (self._line, int64, int64, types.boolean)
-        return self._entry(indices.row_best, *given, self._line, _INTEGERS, int64, int64)
 
 
 KERNELS = {

@@ -11,8 +11,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, box, models, register_model, unbox
 
-from yielory.kernels.native.compiler import Element, NumbaType, Pointer, inner, primitive
-from yielory.kernels.native.machine import BYTES, I32, I64, Typed, call, int64, pointer_to, solve
+from yielory.kernels.native.compiler import Element, NumbaType, Pointer, intrinsic_op, jitable
+from yielory.kernels.native.scalars import (
+    BYTES,
+    I32,
+    I64,
+    Typed,
+    address_of,
+    call,
+    int64,
+    pointer_to,
+    run_engine,
+)
 
 
 class PythonObject(types.Opaque):  # type: ignore[misc]
@@ -20,25 +30,20 @@ class PythonObject(types.Opaque):  # type: ignore[misc]
 
 
 register_model(PythonObject)(models.OpaqueModel)
-unbox(PythonObject)(lambda _, thing, __: NativeValue(thing))
-box(PythonObject)(lambda _, thing, __: thing)
+unbox(PythonObject)(lambda _, value, __: NativeValue(value))
+box(PythonObject)(lambda _, value, __: value)
 pyobject = PythonObject("PythonObject")
 
 _HEADER = object.__basicsize__
 _DATA, _NDIM, _SHAPE, _FLAGS = (_HEADER + 8 * field for field in (0, 1, 2, 6))
 _C_OR_F_CONTIGUOUS = 3
-_WORTH_UNLOCKING = 4096  # elements; fewer take about a microsecond
+_NOGIL_SIZE = 4096  # elements; fewer take about a microsecond
 
 
-@primitive
-def _identity(_: Any, thing: NumbaType) -> Typed:
-    return int64(pyobject), lambda _, builder, __, v: builder.ptrtoint(v[0], I64)
-
-
-@inner
-def contents(array: Any, like: Element) -> tuple[Pointer, int]:
+@jitable
+def array_data(array: Any, like: Element) -> tuple[Pointer, int]:
     """An array's data and size. The size is given as 0 unless the data is contiguous."""
-    base = _identity(array)
+    base = address_of(array)
     shape = pointer_to(pointer_to(base + _SHAPE, np.int64)[0], np.int64)
     size = np.int64(pointer_to(base + _FLAGS, np.int32)[0] & _C_OR_F_CONTIGUOUS != 0)
     for axis in range(pointer_to(base + _NDIM, np.int32)[0]):
@@ -46,16 +51,16 @@ def contents(array: Any, like: Element) -> tuple[Pointer, int]:
     return pointer_to(pointer_to(base + _DATA, np.int64)[0], like), size  # type: ignore[return-value]
 
 
-@inner
+@jitable
 def rank_of(k: Any, size: int) -> int:
-    """The rank that an `int` stands for, or -1 if it is out of range."""
+    """The rank for a possibly negative `int`, or -1 if it is out of range."""
     rank: int = _integer(k)
     if rank < 0:
         rank += size
     return rank if 0 <= rank < size else -1
 
 
-@primitive
+@intrinsic_op
 def _integer(_: Any, number: NumbaType) -> Typed:
     """The value of an `int`, or the greatest int64 if it does not fit."""
 
@@ -68,7 +73,7 @@ def _integer(_: Any, number: NumbaType) -> Typed:
     return int64(pyobject), emit
 
 
-@primitive
+@intrinsic_op
 def scalar(_: Any, kind: NumbaType, value: NumbaType) -> Typed:
     """A new NumPy scalar of the class `kind`, which must be that of `value`."""
 
@@ -82,21 +87,21 @@ def scalar(_: Any, kind: NumbaType, value: NumbaType) -> Typed:
     return pyobject(pyobject, value), emit
 
 
-@primitive
+@intrinsic_op
 def none(_: Any) -> Typed:
     return pyobject(), lambda context, builder, *_: context.get_python_api(builder).make_none()
 
 
-@primitive
-def _unlock(_: Any) -> Typed:
+@intrinsic_op
+def _release_gil(_: Any) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.ptrtoint(context.get_python_api(builder).save_thread(), I64)
 
     return int64(), emit
 
 
-@primitive
-def _lock(_: Any, thread: NumbaType) -> Typed:
+@intrinsic_op
+def _acquire_gil(_: Any, thread: NumbaType) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         context.get_python_api(builder).restore_thread(builder.inttoptr(values[0], BYTES))
         return context.get_dummy_value()
@@ -104,13 +109,13 @@ def _lock(_: Any, thread: NumbaType) -> Typed:
     return types.none(int64), emit
 
 
-@inner
-def solve_unlocked(
+@jitable
+def run_engine_nogil(
     engine: int, plan: int, source: Pointer, size: int, first: int, last: int, out: Any, flags: int
 ) -> int:
-    """`solve`, for callers that hold the interpreter's lock. Other threads may run meanwhile."""
-    thread = _unlock() if size >= _WORTH_UNLOCKING else 0
-    status: int = solve(engine, plan, source, size, first, last, out, flags)
+    """`run_engine`, for callers that hold the GIL. Other threads may run meanwhile."""
+    thread = _release_gil() if size >= _NOGIL_SIZE else 0
+    status: int = run_engine(engine, plan, source, size, first, last, out, flags)
     if thread != 0:
-        _lock(thread)
+        _acquire_gil(thread)
     return status

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from yielory.kernels.inputs import Axis, as_array, as_ordered, into
+from yielory.kernels.inputs import Axis, as_array, as_ordered, copy_into
 from yielory.kernels.service import shared_memory
 from yielory.kernels.service.connection_pool import ConnectionPool
 from yielory.kernels.service.serialization import bytes_of, layout_of, pack, unpack
@@ -148,7 +148,7 @@ class KernelClient:
             for key in temporary:
                 self._pool.release_nowait(key)
         result: Any = values[0] if len(values) == 1 else tuple(values)
-        return (result if out is None else into(out, result)), answer.seconds
+        return (result if out is None else copy_into(out, result)), answer.seconds
 
     def close(self) -> None:
         """Free this client's arrays, and disconnect."""

@@ -21,11 +21,11 @@ def command(
     """
     import json
 
-    from yielory.scripts.reproduce.study import Study, reproduce
+    from yielory.scripts.reproduce.experiment import ExperimentSize, reproduce
     from yielory.scripts.text import printable
 
     folder = out or Path("runs", "papers")
-    text, record = reproduce(name, Study(quick, seed or 0, seeds), folder)
+    text, record = reproduce(name, ExperimentSize(quick, seed or 0, seeds), folder)
     click.echo(json.dumps(record, indent=2) if as_json else text)
     saved = "Tables and figures are" if record["figures"] else "Tables are"
     click.echo(f"{saved} in {printable(str(folder))}", err=True)

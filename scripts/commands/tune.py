@@ -38,7 +38,7 @@ def command(seconds: float, out: Path | None, reset: bool) -> None:
         click.echo("Later runs will use the shipped table.")
         return
     path = out or tuned_path()
-    path.parent.mkdir(parents=True, exist_ok=True)  # fail before the practice, not after
+    path.parent.mkdir(parents=True, exist_ok=True)  # fail before training, not after
     learner = Learner()
     with Progress(console=Console(stderr=True)) as bar:
         task = bar.add_task("Compiling", total=1.0)
@@ -47,6 +47,6 @@ def command(seconds: float, out: Path | None, reset: bool) -> None:
             seconds,
             progress=lambda share: bar.update(task, completed=share, description="Learning"),
         )
-    learner.borrow(load_entries(SHIPPED))
+    learner.fill_unexplored(load_entries(SHIPPED))
     save_table(learner, path)
     click.echo(f"Learned from {episodes:,} selections. The table is in {printable(str(path))}")

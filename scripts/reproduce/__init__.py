@@ -1,1 +1,1 @@
-"""The papers' experiments. Each is a module here with a function `run(study) -> Results`."""
+"""The papers' experiments. Each is a module here with a function `run(size) -> Results`."""

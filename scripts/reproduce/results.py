@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,14 +16,14 @@ _T = {math.inf: 1.960, 30: 2.042, 10: 2.228, 6: 2.447, 4: 2.776, 3: 3.182, 2: 4.
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SampleMean:
     """A mean over seeds, and half the width of its 95% confidence interval."""
 
     mean: float
     margin: float
 
     @classmethod
-    def of(cls, samples: ArrayLike) -> "Estimate":
+    def of(cls, samples: ArrayLike) -> "SampleMean":
         """From two or more independent samples."""
         values = np.asarray(samples, float)
         t = np.interp(1 / (len(values) - 1), [1 / freedom for freedom in _T], list(_T.values()))
@@ -46,11 +46,11 @@ def _decimals(size: float) -> int:
     return 0 if size >= 100 or size == 0 else 1 if size >= 10 else 2
 
 
-Cell = Estimate | float | str | None
+Cell = SampleMean | float | str | None
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     title: str
     subject: str  # the heading of the first column
     rows: Mapping[str, Mapping[str, Cell]]  # row name -> column name -> cell
@@ -85,7 +85,7 @@ def _text(cell: Cell) -> str:
 
 
 def _plain(cell: Cell) -> Any:
-    if isinstance(cell, Estimate):
+    if isinstance(cell, SampleMean):
         return {"mean": cell.mean, "low": cell.low, "high": cell.high}
     return cell
 
@@ -96,12 +96,12 @@ class Claim:
 
     statement: str
     quantity: str
-    evidence: Estimate
+    evidence: SampleMean
 
     @classmethod
     def exceeds(cls, statement: str, quantity: str, more: ArrayLike, less: ArrayLike) -> "Claim":
         """`more` and `less` are paired: one value per seed, on the same inputs."""
-        return cls(statement, quantity, Estimate.of(np.subtract(more, less)))
+        return cls(statement, quantity, SampleMean.of(np.subtract(more, less)))
 
     @property
     def verdict(self) -> str:
@@ -112,20 +112,14 @@ class Claim:
 
 @dataclass(frozen=True)
 class Results:
-    tables: Mapping[str, Table]  # by the key that they have in JSON
-    claims: Sequence[Claim] = ()
+    tables: Mapping[str, ResultTable]  # by the key that they have in JSON
+    claims: Sequence[Claim]
     # File name without its suffix -> a function that draws on an empty figure, and sets its size.
-    figures: Mapping[str, Callable[["Figure"], None]] = field(default_factory=dict)
+    figures: Mapping[str, Callable[["Figure"], None]]
 
-    def all_tables(self) -> dict[str, Table]:
-        if not self.claims:
-            return dict(self.tables)
+    def all_tables(self) -> dict[str, ResultTable]:
         rows: dict[str, dict[str, Cell]] = {
-            claim.statement: {
-                "measure": claim.quantity,
-                "difference": claim.evidence,
-                "verdict": claim.verdict,
-            }
-            for claim in self.claims
+            c.statement: {"measure": c.quantity, "difference": c.evidence, "verdict": c.verdict}
+            for c in self.claims
         }
-        return {**self.tables, "claims": Table("Claims, tested seed by seed", "claim", rows)}
+        return {**self.tables, "claims": ResultTable("Claims, tested seed by seed", "claim", rows)}

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from yielory import kernels
 from yielory.kernels.learner import Learner
-from yielory.kernels.plan import HEAP, STATES, Plan, bucket_start, fixed_plan
+from yielory.kernels.plan import HEAP, STATES, bucket_start, fixed_plan
 from yielory.scripts.reproduce import textbook
-from yielory.scripts.reproduce.results import Cell, Claim, Estimate, Results, Table
-from yielory.scripts.reproduce.study import Study
+from yielory.scripts.reproduce.experiment import ExperimentSize
+from yielory.scripts.reproduce.results import Cell, Claim, Results, ResultTable, SampleMean
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,8 +22,8 @@ SIZE = 10_000
 TRAINING_INPUTS = 6_000
 REPEATS = 16
 PUBLISHED_CUT_OFFS = (1_300, 700)  # Heap Select for so many ranks at each end: 13% and 7%
-INTERRUPTED = 2.0  # a timing counts as no more than this many medians
-PREEMPTED_SECONDS = 2e-4  # a run that spent this long off the processor teaches nothing
+OUTLIER_FACTOR = 2.0  # a timing counts as no more than this many medians
+PREEMPTED_SECONDS = 2e-4  # a run that spent this long off the processor is not learned from
 
 # Ranks are drawn from bands, which narrow towards the ends, where times change fastest.
 _LOWER_EDGES = np.r_[0, 2, 5, 10:100:10, 100:500:50, 500 : SIZE // 2 : 100]
@@ -38,7 +38,7 @@ Times = NDArray[np.float64]  # microseconds, by seed and rank
 Select = Callable[[NDArray[np.float64], int], Any]
 
 
-class Contest(NamedTuple):
+class TimingResults(NamedTuple):
     """The results for one implementation of the two algorithms."""
 
     title: str
@@ -46,47 +46,43 @@ class Contest(NamedTuple):
     times: Mapping[str, Times]
     cut_offs: Mapping[str, tuple[int, int]]
 
-    def claim(self, statement: str, rival: str) -> Claim:
-        slower, hybrid = self.times[rival].mean(1), self.times[HYBRID].mean(1)
+    def claim(self, statement: str, baseline: str) -> Claim:
+        slower, hybrid = self.times[baseline].mean(1), self.times[HYBRID].mean(1)
         return Claim.exceeds(statement, "µs saved", slower, hybrid)
 
 
-def run(study: Study) -> Results:
-    plain = _contest(
-        study, "textbook", textbook.select, lambda learner: textbook.Explorer(learner.plan.greedy)
-    )
-    vectorised = _contest(study, "vectorised", kernels.select, Learner.explorer)
-    rivals = (HEAP_ONLY, DETERMINISTIC_ONLY, PUBLISHED, BEST)
+def run(size: ExperimentSize) -> Results:
+    scalar = _compare(size, "textbook", textbook.select)
+    vectorised = _compare(size, "vectorised", kernels.select)
+    baselines = (HEAP_ONLY, DETERMINISTIC_ONLY, PUBLISHED, BEST)
     return Results(
-        {"times": _table(plain), "vectorised": _table(vectorised)},
+        {"times": _table(scalar), "vectorised": _table(vectorised)},
         [
-            *(plain.claim(f"The hybrid beats {rival}", rival) for rival in rivals),
+            *(scalar.claim(f"The hybrid beats {baseline}", baseline) for baseline in baselines),
             vectorised.claim(f"Ours: vectorised, it still beats {BEST}", BEST),
         ],
         {
-            "selection-times": partial(_draw_times, (plain, vectorised)),
-            "selection-policy": partial(_draw_policies, (plain, vectorised)),
+            "selection-times": partial(_draw_times, (scalar, vectorised)),
+            "selection-policy": partial(_draw_policies, (scalar, vectorised)),
         },
     )
 
 
-def _contest(
-    study: Study, title: str, select: Callable[..., Any], explorer: Callable[[Learner], Plan]
-) -> Contest:
+def _compare(size: ExperimentSize, title: str, select: Callable[..., Any]) -> TimingResults:
     learners, timings = [], []
-    inputs = TRAINING_INPUTS // (2 if study.quick else 1)
-    for seed in study.progress(study.seeds(full=12, quick=3), f"selection, {title}"):
+    inputs = TRAINING_INPUTS // (2 if size.quick else 1)
+    for seed in size.progress(size.seeds(full=12, quick=3), f"selection, {title}"):
         rng = np.random.default_rng(seed)
         learners.append(learner := Learner(("heap", "deterministic"), seed=seed))
-        _train(learner, explorer(learner), select, inputs, rng)
+        _train(learner, select, inputs, rng)
         plans = fixed_plan("heap"), fixed_plan("deterministic"), learner.plan
-        entrants = [partial(select, algorithm=plan) for plan in plans]
-        timings.append(_time([*entrants, kernels.select], rng))
+        candidates = [partial(select, algorithm=plan) for plan in plans]
+        timings.append(_time([*candidates, kernels.select], rng))
     heap, deterministic, hybrid, kernel = np.stack(timings, axis=1)
     cut_offs = {PUBLISHED: PUBLISHED_CUT_OFFS, BEST: best_cut_offs(heap, deterministic)}
     times = {HEAP_ONLY: heap, DETERMINISTIC_ONLY: deterministic}
     times |= {name: np.where(uses_heap(*at), heap, deterministic) for name, at in cut_offs.items()}
-    return Contest(title, learners, times | {HYBRID: hybrid, KERNEL: kernel}, cut_offs)
+    return TimingResults(title, learners, times | {HYBRID: hybrid, KERNEL: kernel}, cut_offs)
 
 
 def uses_heap(first: int, last: int) -> NDArray[np.bool_]:
@@ -95,7 +91,7 @@ def uses_heap(first: int, last: int) -> NDArray[np.bool_]:
 
 
 def best_cut_offs(heap: Times, deterministic: Times) -> tuple[int, int]:
-    """Chosen in hindsight on the timings that they are judged by, which can only flatter them."""
+    """Chosen in hindsight on the timings that they are judged by, which favours them."""
     saved = (deterministic - heap).mean(0)
     first, last = (np.r_[0, end[: SIZE // 2].cumsum()].argmax() for end in (saved, saved[::-1]))
     return int(first), int(last)
@@ -106,12 +102,9 @@ def _rank_in(band: int, rng: np.random.Generator) -> int:
 
 
 def _train(
-    learner: Learner,
-    explorer: Plan,
-    select: Callable[..., Any],
-    inputs: int,
-    rng: np.random.Generator,
+    learner: Learner, select: Callable[..., Any], inputs: int, rng: np.random.Generator
 ) -> None:
+    explorer = learner.explorer()
     for epsilon in np.linspace(0.6, 0.1, inputs):
         learner.explore(explorer, epsilon)
         rank = _rank_in(int(rng.integers(len(EDGES) - 1)), rng)
@@ -121,66 +114,66 @@ def _train(
         learner.learn(explorer, weight=float(lost < PREEMPTED_SECONDS))
 
 
-def _time(entrants: Sequence[Select], rng: np.random.Generator) -> NDArray[np.float64]:
-    """Mean microseconds by entrant and rank. They take turns, so that noise hits them alike."""
-    seconds = np.empty((REPEATS, len(EDGES) - 1, len(entrants)))
+def _time(candidates: Sequence[Select], rng: np.random.Generator) -> NDArray[np.float64]:
+    """Mean microseconds by candidate and rank. Interleaved, so that noise affects all alike."""
+    seconds = np.empty((REPEATS, len(EDGES) - 1, len(candidates)))
     values = np.empty(SIZE)
     for repeat, band in np.ndindex(seconds.shape[:2]):
         rank = _rank_in(band, rng)
-        for index in rng.permutation(len(entrants)).tolist():
-            select = entrants[index]
+        for index in rng.permutation(len(candidates)).tolist():
+            select = candidates[index]
             rng.random(out=values)  # on a reused array the processor learns the branches
             began = perf_counter()
             select(values, rank)
             seconds[repeat, band, index] = perf_counter() - began
     # Not medians: they would miss what the hybrid saves on a minority of inputs.
-    means = np.minimum(seconds, INTERRUPTED * np.median(seconds, axis=0)).mean(0)
+    means = np.minimum(seconds, OUTLIER_FACTOR * np.median(seconds, axis=0)).mean(0)
     return np.repeat(means.T * 1e6, np.diff(EDGES), axis=1)
 
 
-def _table(contest: Contest) -> Table:
-    hybrid = contest.times[HYBRID].mean(1)
+def _table(result: TimingResults) -> ResultTable:
+    hybrid = result.times[HYBRID].mean(1)
     shares = {
         name: ", ".join(f"{100 * ranks / SIZE:g}%" for ranks in ends)
-        for name, ends in contest.cut_offs.items()
+        for name, ends in result.cut_offs.items()
     }
     rows: dict[str, dict[str, Cell]] = {
         name: {
             "heap for the first, last": shares.get(name),
-            "µs": Estimate.of(by_rank.mean(1)),
-            "time / the hybrid's": Estimate.of(by_rank.mean(1) / hybrid),
+            "µs": SampleMean.of(by_rank.mean(1)),
+            "time / the hybrid's": SampleMean.of(by_rank.mean(1) / hybrid),
         }
-        for name, by_rank in contest.times.items()
+        for name, by_rank in result.times.items()
     }
-    title = f"The {contest.title} algorithms on {SIZE:,} random float64, averaged over ranks"
-    return Table(f"{title}, {len(hybrid)} seeds", "algorithm", rows)
+    title = f"The {result.title} algorithms on {SIZE:,} random float64, averaged over ranks"
+    return ResultTable(f"{title}, {len(hybrid)} seeds", "algorithm", rows)
 
 
-def _draw_times(contests: Sequence[Contest], figure: "Figure") -> None:
+def _draw_times(results: Sequence[TimingResults], figure: "Figure") -> None:
     figure.set_size_inches(10, 4.2)
     styles = {PUBLISHED: (":", 1.8), BEST: ("--", 1.4), HYBRID: ("-", 1.8)}
     middles = (EDGES[:-1] + EDGES[1:]) // 2
-    plain, vectorised = figure.subplots(1, 2)
-    for axes, contest in zip((plain, vectorised), contests, strict=True):
-        for name, by_rank in contest.times.items():
+    scalar, vectorised = figure.subplots(1, 2)
+    for axes, result in zip((scalar, vectorised), results, strict=True):
+        for name, by_rank in result.times.items():
             dashes, width = styles.get(name, ("-", 1.0))
             axes.plot(middles, by_rank.mean(0)[middles], dashes, linewidth=width, label=name)
-        axes.set(title=f"The {contest.title} algorithms", xlabel="rank", ylabel="µs")
-    plain.set(xlim=(0, SIZE), ylim=(0, None))
+        axes.set(title=f"The {result.title} algorithms", xlabel="rank", ylabel="µs")
+    scalar.set(xlim=(0, SIZE), ylim=(0, None))
     # Here the curves cross too near the end to be seen on an even scale.
-    ceiling = 1.6 * contests[1].times[DETERMINISTIC_ONLY].mean()
+    ceiling = 1.6 * results[1].times[DETERMINISTIC_ONLY].mean()
     vectorised.set(xscale="log", xlim=(1, SIZE / 2), ylim=(0, ceiling), xlabel="rank, lower half")
-    figure.legend(*plain.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.legend(*scalar.get_legend_handles_labels(), loc="outside upper center", ncols=3)
 
 
-def _draw_policies(contests: Sequence[Contest], figure: "Figure") -> None:
+def _draw_policies(results: Sequence[TimingResults], figure: "Figure") -> None:
     figure.set_size_inches(10, 4)
     edges = [bucket_start(bucket) for bucket in range(STATES[1] + 1)]
-    for axes, contest in zip(figure.subplots(1, 2, sharey=True), contests, strict=True):
-        shares = _heap_shares(contest.learners).T
+    for axes, result in zip(figure.subplots(1, 2, sharey=True), results, strict=True):
+        shares = _heap_shares(result.learners).T
         mesh = axes.pcolormesh(edges, edges, shares, cmap="coolwarm", vmin=0, vmax=100)
         axes.set(xscale="log", yscale="log", xlim=(6, 1.25 * SIZE), ylim=(1, 0.7 * SIZE))
-        axes.set(title=f"The {contest.title} algorithms", xlabel="size of the subproblem")
+        axes.set(title=f"The {result.title} algorithms", xlabel="size of the subproblem")
     figure.axes[0].set_ylabel("1 + distance of the rank from the nearer end")
     figure.suptitle(
         "Heap Select (red) or Deterministic Select (blue); blank where never compared",
@@ -196,5 +189,5 @@ def _heap_shares(learners: Sequence[Learner]) -> NDArray[np.float64]:
         np.add.at(counts.reshape(-1), [state for state, *_ in learner.entries()], 1)
     compared = tried[:, 1] >= 2  # the plane of eight-byte elements
     heap = np.array([learner.plan.greedy[1] == HEAP for learner in learners])
-    voters = compared.sum(0)
-    return np.where(voters, 100 * (heap & compared).sum(0) / np.maximum(voters, 1), np.nan)
+    counts = compared.sum(0)
+    return np.where(counts, 100 * (heap & compared).sum(0) / np.maximum(counts, 1), np.nan)

@@ -3,32 +3,39 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from yielory.cia.serving.local import LocalCIA
 from yielory.islands.execution.executor import Solution
+from yielory.islands.execution.run import Run
 from yielory.islands.policies import Policy
 from yielory.islands.selector.selector import Selector
 from yielory.islands.tasks.task import Task
 from yielory.protocol.messages import Event
 
 
-class Episode(NamedTuple):
+class LoggedEpisode(NamedTuple):
     solution: Solution
     yielons: float
     credit: float  # normalised; NaN under a policy that has none
 
 
 @dataclass
-class History:
+class IslandLog:
     """What one island did."""
 
     name: str
     g_island: bool
-    episodes: list[Episode] = field(default_factory=list)
+    episodes: list[LoggedEpisode] = field(default_factory=list)
     switches: list[Event] = field(default_factory=list)  # as the CIA logged them
+
+    @property
+    def runs(self) -> list[Run]:
+        """The first attempt of each episode."""
+        return [episode.solution.runs[0] for episode in self.episodes]
 
 
 def streams(task: Task, islands: int, seed: int) -> list[Iterator[Any]]:
@@ -46,14 +53,15 @@ def simulate(
     *,
     seed: int = 0,
     g_island: int | None = None,
-) -> list[History]:
+) -> list[IslandLog]:
     """One island for each policy, named I1, I2 and so on; `g_island` is an index into them.
 
     In each round every island solves one instance. Then all report, and then all read the CIA.
     """
     cia = LocalCIA()
-    histories = [History(f"I{i + 1}", i == g_island) for i in range(len(policies))]
+    logs = [IslandLog(f"I{i + 1}", i == g_island) for i in range(len(policies))]
     instances = streams(task, len(policies), seed)
+    repertoires = cycle(task.repertoires or ())
     with ExitStack() as stack:
         selectors = [
             stack.enter_context(
@@ -61,41 +69,35 @@ def simulate(
                     task,
                     policy=policy,
                     cia=cia,
-                    name=history.name,
-                    g_island=history.g_island,
+                    name=log.name,
+                    g_island=log.g_island,
                     seed=np.random.SeedSequence([seed, i, 1]),
-                    repertoire=task.repertoires[i % len(task.repertoires)]
-                    if task.repertoires
-                    else None,
+                    repertoire=next(repertoires, None),
                 )
             )
-            for i, (policy, history) in enumerate(zip(policies, histories, strict=True))
+            for i, (policy, log) in enumerate(zip(policies, logs, strict=True))
         ]
         for _ in range(episodes):
-            worked = [
-                _work(*island) for island in zip(selectors, instances, histories, strict=True)
+            solved = [
+                _solve_next(*island) for island in zip(selectors, instances, logs, strict=True)
             ]
-            if not any(worked):
+            if not any(solved):
                 break
             for selector in selectors:
                 selector.sync()
-            _collect_switches(cia, histories)
-    return histories
+            while cia.events:  # each round, since the CIA keeps only so many
+                if (event := cia.events.popleft()).kind == "switch":
+                    next(log for log in logs if log.name == event.island).switches.append(event)
+    return logs
 
 
-def _work(selector: Selector, instances: Iterator[Any], history: History) -> bool:
+def _solve_next(selector: Selector, instances: Iterator[Any], log: IslandLog) -> bool:
     for instance in instances:
         solution = selector.solve((instance,))
-        history.episodes.append(Episode(solution, selector.policy.yielons, selector.policy.credit))
+        log.episodes.append(
+            LoggedEpisode(solution, selector.policy.yielons, selector.policy.credit)
+        )
         assert selector.link is not None
         selector.link.flush()
         return True
     return False
-
-
-def _collect_switches(cia: LocalCIA, histories: Sequence[History]) -> None:
-    by_name = {history.name: history for history in histories}
-    while cia.events:  # each round, since the CIA keeps only so many
-        event = cia.events.popleft()
-        if event.kind == "switch":
-            by_name[event.island].switches.append(event)

@@ -1,27 +1,29 @@
 """Table 1 and Figures 3 and 4 of Nair, Mathew and Nair, with the true cost beside the credit."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yielory.islands.execution.run import Run
-from yielory.islands.policies import make_policy
 from yielory.islands.policies.paper.credit import normalise
 from yielory.islands.tasks import sorting
-from yielory.scripts.reproduce.results import Cell, Claim, Estimate, Results, Table
-from yielory.scripts.reproduce.simulate import History, simulate, streams
-from yielory.scripts.reproduce.study import Study
-from yielory.scripts.reproduce.timeline import (
+from yielory.scripts.reproduce.experiment import ExperimentSize
+from yielory.scripts.reproduce.results import Cell, Claim, Results, ResultTable, SampleMean
+from yielory.scripts.reproduce.simulate import IslandLog, simulate, streams
+from yielory.scripts.reproduce.timeline import add_legend, draw_timeline
+from yielory.scripts.reproduce.variants import (
+    ADAPTIVE,
     G_ISLAND,
-    add_legend,
-    draw_timeline,
-    extrinsic_explorations,
-    g_island_claims,
+    GREEDY,
+    PLAIN,
+    WITH_G,
+    Measurements,
+    Variant,
+    table_of_means,
 )
 
 if TYPE_CHECKING:
@@ -34,73 +36,57 @@ LABELS = {"quick": "QS", "insertion": "IS", "counting": "CS"}
 BANDS = dict(zip(sorting.KINDS, ("#fbe3c0", "#d5ecd0", "#dcdcf5"), strict=True))
 
 
-class Row(NamedTuple):
-    policy: str
-    g_island: int | None
-    # The paper's figures, by island.
-    credits: tuple[int, ...] = ()
-    switches: tuple[int, ...] = ()
-    parameters: Mapping[str, float] = {}
-
-
-GREEDY, GREEDY_G, YIELORY, YIELORY_G = "greedy", "greedy, G-Island", "paper", "paper, G-Island"
-ROWS = {
-    GREEDY: Row("greedy", None, (10384, 3058, 8491), (0, 1, 1)),
-    GREEDY_G: Row("greedy", G_ISLAND, (9569, 7241, 7411), (160, 163, 163)),
-    YIELORY: Row("paper", None, (16019, 15987, 11102), (2, 3, 14)),
-    YIELORY_G: Row("paper", G_ISLAND, (14469, 9672, 12663), (6, 17, 11)),
+GREEDY_G = "greedy, G-Island"
+VARIANTS = {
+    GREEDY: Variant("greedy", FIRSTS),
+    GREEDY_G: Variant("greedy", FIRSTS, G_ISLAND),
+    PLAIN: Variant("paper", FIRSTS),
+    WITH_G: Variant("paper", FIRSTS, G_ISLAND),
     # The paper gives no tolerance, and the number of switches depends on it.
-    "same, tolerance 1": Row("paper", G_ISLAND, parameters={"tolerance": 1.0}),
-    "adaptive": Row("adaptive", None),
+    "same, tolerance 1": Variant("paper", FIRSTS, G_ISLAND, {"tolerance": 1.0}),
+    ADAPTIVE: Variant("adaptive"),
+}
+PUBLISHED = {  # the paper's Table 1, by island
+    GREEDY: {"credits": (10384, 3058, 8491), "switches": (0, 1, 1)},
+    GREEDY_G: {"credits": (9569, 7241, 7411), "switches": (160, 163, 163)},
+    PLAIN: {"credits": (16019, 15987, 11102), "switches": (2, 3, 14)},
+    WITH_G: {"credits": (14469, 9672, 12663), "switches": (6, 17, 11)},
 }
 
 
-class Outcome(NamedTuple):
-    """Of one row on one seed. Stacked, each field gains a first axis over the seeds."""
-
-    credits: Any  # by island
-    switches: Any  # by island
-    extrinsic: Any
-    cost: Any  # over the oracle's
-    late_cost: Any
-
-
-def run(study: Study) -> Results:
-    outcomes: dict[str, list[Outcome]] = defaultdict(list)
-    shown: dict[str, list[History]] = {}  # the first seed's
-    for seed in study.progress(study.seeds(full=40, quick=4), "sorting"):
+def run(size: ExperimentSize) -> Results:
+    measured, task = Measurements(), sorting.build()
+    plotted: dict[str, list[IslandLog]] = {}  # the first seed's
+    for seed in size.progress(seeds := size.seeds(full=40, quick=4), "sorting"):
         fixed = _run_fixed(seed)
         oracle = np.min([_costs(runs) for runs in fixed.values()], axis=0)
-        for name, row in ROWS.items():
-            histories = _simulate(row, seed)
-            shown.setdefault(name, histories)
-            runs = [[episode.solution.runs[0] for episode in h.episodes] for h in histories]
-            outcomes[name].append(_measure(runs, oracle, histories))
+        for name, variant in VARIANTS.items():
+            policies = variant.policies(len(FIRSTS))
+            logs = simulate(task, policies, EPISODES, seed=seed, g_island=variant.g_island)
+            plotted.setdefault(name, logs)
+            measured.add(name, **_measure([log.runs for log in logs], oracle))
+            measured.add_switches(name, logs)
         for name, runs in fixed.items():
-            outcomes[f"always {name}"].append(_measure(runs, oracle))
-    stacked = {name: Outcome(*map(np.array, zip(*o, strict=True))) for name, o in outcomes.items()}
+            measured.add(f"always {name}", **_measure(runs, oracle))
+    title = f"Credit and true cost over all three islands, {len(seeds)} seeds"
+    columns = {
+        "credit per episode": {n: c / EPISODES for n, c in measured.means("credits").items()},
+        "extrinsic explorations": measured["extrinsic"],
+        "cost / oracle": measured["cost"],
+        f"same, last {LATE} episodes": measured["late_cost"],
+    }
     return Results(
         {
-            "credits": _by_island(stacked, "credits", f"Normalised credit in {EPISODES} episodes"),
-            "switches": _by_island(stacked, "switches", "Switches"),
-            "overall": _overall(stacked),
+            "credits": _by_island(measured, "credits", f"Normalised credit in {EPISODES} episodes"),
+            "switches": _by_island(measured, "switches", "Switches"),
+            "overall": table_of_means(title, columns),
         },
-        _claims(stacked),
+        _claims(measured),
         {
-            "sorting-figure-3": partial(_draw, {n: shown[n] for n in (GREEDY, GREEDY_G)}),
-            "sorting-figure-4": partial(_draw, {n: shown[n] for n in (YIELORY, YIELORY_G)}),
+            "sorting-figure-3": partial(_draw, {n: plotted[n] for n in (GREEDY, GREEDY_G)}),
+            "sorting-figure-4": partial(_draw, {n: plotted[n] for n in (PLAIN, WITH_G)}),
         },
     )
-
-
-def _simulate(row: Row, seed: int) -> list[History]:
-    policies = [
-        make_policy(row.policy)
-        if row.policy == "adaptive"
-        else make_policy(row.policy, first=first, **row.parameters)
-        for first in FIRSTS
-    ]
-    return simulate(sorting.build(), policies, EPISODES, seed=seed, g_island=row.g_island)
 
 
 def _run_fixed(seed: int) -> dict[str, list[list[Run]]]:
@@ -122,85 +108,62 @@ def _total_credit(runs: Sequence[Run]) -> float:
     return sum(normalise(sorting.credit(run), run.algorithm, records) for run in runs)
 
 
-def _measure(
-    runs: Sequence[Sequence[Run]], oracle: NDArray[np.int64], histories: Sequence[History] = ()
-) -> Outcome:
+def _measure(runs: Sequence[Sequence[Run]], oracle: NDArray[np.int64]) -> dict[str, Any]:
     costs = _costs(runs)
-    return Outcome(
-        [_total_credit(island) for island in runs],
-        [len(history.switches) for history in histories] or [0] * len(runs),
-        extrinsic_explorations(histories),
-        costs.sum() / oracle.sum(),
-        costs[:, -LATE:].sum() / oracle[:, -LATE:].sum(),
-    )
-
-
-def _by_island(outcomes: Mapping[str, Outcome], measure: str, title: str) -> Table:
-    rows: dict[str, dict[str, Cell]] = {name: {} for name in ROWS}
-    for name, row in ROWS.items():
-        published = getattr(row, measure)
-        for island, samples in enumerate(getattr(outcomes[name], measure).T):
-            rows[name][f"I{island + 1}"] = Estimate.of(samples)
-            rows[name][f"I{island + 1} published"] = published[island] if published else None
-    return Table(f"{title}, beside the paper's Table 1", "policy", rows)
-
-
-def _overall(outcomes: Mapping[str, Outcome]) -> Table:
-    rows: dict[str, dict[str, Cell]] = {
-        name: {
-            "credit per episode": Estimate.of(outcome.credits.mean(1) / EPISODES),
-            "extrinsic explorations": Estimate.of(outcome.extrinsic)
-            if name in ROWS and name != "adaptive"
-            else None,
-            "cost / oracle": Estimate.of(outcome.cost),
-            f"same, last {LATE} episodes": Estimate.of(outcome.late_cost),
-        }
-        for name, outcome in outcomes.items()
+    return {
+        "credits": [_total_credit(island) for island in runs],
+        "cost": costs.sum() / oracle.sum(),
+        "late_cost": costs[:, -LATE:].sum() / oracle[:, -LATE:].sum(),
     }
-    seeds = len(outcomes[GREEDY].cost)
-    return Table(f"Credit and true cost over all three islands, {seeds} seeds", "policy", rows)
 
 
-def _claims(outcomes: Mapping[str, Outcome]) -> list[Claim]:
-    greedy, greedy_g, plain, with_g = (outcomes[n] for n in (GREEDY, GREEDY_G, YIELORY, YIELORY_G))
+def _by_island(measured: Measurements, measure: str, title: str) -> ResultTable:
+    rows: dict[str, dict[str, Cell]] = {name: {} for name in VARIANTS}
+    for name, row in rows.items():
+        published = PUBLISHED.get(name)
+        for island, samples in enumerate(measured[measure][name].T):
+            row[f"I{island + 1}"] = SampleMean.of(samples)
+            row[f"I{island + 1} published"] = published[measure][island] if published else None
+    return ResultTable(f"{title}, beside the paper's Table 1", "policy", rows)
+
+
+def _claims(measured: Measurements) -> list[Claim]:
+    credit, switches, cost = measured.means("credits"), measured.means("switches"), measured["cost"]
     return [
         Claim.exceeds(
             "The Yielory earns more credit than greedy",
             "credit per island",
-            plain.credits.mean(1),
-            greedy.credits.mean(1),
+            credit[PLAIN],
+            credit[GREEDY],
         ),
         Claim.exceeds(
-            "It does so with a G-Island too",
-            "credit per island",
-            with_g.credits.mean(1),
-            greedy_g.credits.mean(1),
+            "It does so with a G-Island too", "credit per island", credit[WITH_G], credit[GREEDY_G]
         ),
         Claim.exceeds(
             "With a G-Island, it switches less than greedy",
             "switches saved per island",
-            greedy_g.switches.mean(1),
-            with_g.switches.mean(1),
+            switches[GREEDY_G],
+            switches[WITH_G],
         ),
-        *g_island_claims(with_g.switches, with_g.extrinsic, plain.extrinsic),
+        *measured.g_island_claims(),
         Claim.exceeds(
             "Ours: it costs less than always using insertion sort",
             "cost / oracle saved",
-            outcomes["always insertion"].cost,
-            plain.cost,
+            cost["always insertion"],
+            cost[PLAIN],
         ),
     ]
 
 
-def _draw(rows: Mapping[str, Sequence[History]], figure: "Figure") -> None:
+def _draw(rows: Mapping[str, Sequence[IslandLog]], figure: "Figure") -> None:
     figure.set_size_inches(11, 5.2)
     grid = figure.subplots(len(rows), len(FIRSTS), sharex=True, sharey=True)
-    for line, (name, histories) in zip(grid, rows.items(), strict=True):
+    for line, (name, logs) in zip(grid, rows.items(), strict=True):
         line[0].set_ylabel(name)
-        for axes, history in zip(line, histories, strict=True):
-            draw_timeline(axes, history, LABELS)
+        for axes, log in zip(line, logs, strict=True):
+            draw_timeline(axes, log, LABELS)
             start = 0.5
-            for kind, phase in groupby(e.solution.runs[0].args[0].kind for e in history.episodes):
+            for kind, phase in groupby(run.args[0].kind for run in log.runs):
                 end = start + len(list(phase))
                 axes.axvspan(start, end, color=BANDS[kind], linewidth=0, label=kind, zorder=0)
                 start = end

@@ -1,6 +1,6 @@
 """Heap Select and Deterministic Select as the textbook has them: one comparison at a time.
 
-The kernel's own versions use vector instructions, which changes the contest that Lagoudakis and
+The kernel's own versions use vector instructions, which changes the trade-off that Lagoudakis and
 Littman describe. These share the kernel's states and plans, so its learner can train them.
 """
 
@@ -10,35 +10,20 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from yielory.kernels.native.actions import GROUP
 from yielory.kernels.native.compiler import Function
 from yielory.kernels.native.engine import state_of
-from yielory.kernels.native.machine import ticks
-from yielory.kernels.plan import COUNTING, HEAP, JOURNAL_COLUMNS, Choices, Plan
+from yielory.kernels.native.scalars import ticks
+from yielory.kernels.plan import COUNTING, HEAP, JOURNALLED, Choices, Plan
 
 Values = NDArray[np.float64]
-GROUP = 5
-MOST_LEVELS = 64
-_NO_JOURNAL = np.empty((0, JOURNAL_COLUMNS), np.int64)
-
-
-class Explorer(Plan):
-    """A plan whose levels `select` times, for `Learner.explore` and `Learner.learn`."""
-
-    def __init__(self, greedy: Choices) -> None:
-        super().__init__(greedy, journal=True)
-        self.levels = np.zeros((MOST_LEVELS, JOURNAL_COLUMNS), np.int64)
-
-    def take_journal(self) -> list[list[int]]:
-        taken: list[list[int]] = self.levels[self.levels[:, 1] > 0].tolist()
-        self.levels[:] = 0
-        return taken
+Integers = NDArray[np.int64]
 
 
 def select(values: Values, rank: int, algorithm: Plan) -> float:
     """Reorders `values`, which must hold no NaN."""
-    journal = algorithm.levels if isinstance(algorithm, Explorer) else _NO_JOURNAL
     behaviour, greedy = algorithm.behaviour.ravel(), algorithm.greedy.ravel()
-    return float(_select(values, rank, behaviour, greedy, journal))
+    return float(_select(values, rank, behaviour, greedy, algorithm.journal, algorithm.header))
 
 
 def _compiled(function: Function) -> Function:
@@ -101,11 +86,17 @@ def _partition(values: Values, pivot: float) -> tuple[int, int]:
 
 @_compiled
 def _select(
-    values: Values, rank: int, choices: Choices, greedy: Choices, journal: NDArray[np.int64]
+    values: Values,
+    rank: int,
+    choices: Choices,
+    greedy: Choices,
+    journal: Integers,
+    header: Integers,
 ) -> float:
-    found, level = 0.0, 0
+    found = 0.0
     while len(values) > 0:
-        size, timed = len(values), level < len(journal)
+        size, level = len(values), header[JOURNALLED]
+        timed = level < len(journal)
         began = ticks() if timed else 0
         state = state_of(size, rank, rank, 8)
         action = choices[state] if size > GROUP else COUNTING
@@ -120,7 +111,7 @@ def _select(
                 members = values[GROUP * group : GROUP * (group + 1)]
                 _insertion_sort(members)
                 values[group], members[GROUP // 2] = members[GROUP // 2], values[group]
-            found = _select(values[:groups], groups // 2, greedy, greedy, journal[:0])
+            found = _select(values[:groups], groups // 2, greedy, greedy, journal[:0], header)
             low, high = _partition(values, found)
             if rank >= high:
                 values, rank = values[high:], rank - high
@@ -130,5 +121,5 @@ def _select(
             left = len(values)
             following = state_of(left, rank, rank, 8) if left else 0
             journal[level] = (state, size, np.int64(action), ticks() - began, following, left)
-            level += 1
+            header[JOURNALLED] += 1
     return found

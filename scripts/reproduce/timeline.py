@@ -1,57 +1,29 @@
-"""One island's credit, yielons and switches, as the latent-yield paper draws and counts them."""
+"""One island's credit, yielons and switches, as the latent-yield paper draws them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from yielory.islands.policies.paper import EXTRINSIC
-from yielory.scripts.reproduce.results import Claim
-from yielory.scripts.reproduce.simulate import History
+from yielory.scripts.reproduce.simulate import IslandLog
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-G_ISLAND = 1  # the second island, in both experiments
-MOST_LABELS = 28  # across one plot
+MAX_LABELS = 28  # across one plot
 
 
-def extrinsic_explorations(histories: Sequence[History]) -> int:
-    return sum(s.text.startswith(EXTRINSIC) for history in histories for s in history.switches)
-
-
-def g_island_claims(
-    switches: NDArray[np.int64], extrinsic: ArrayLike, extrinsic_without: ArrayLike
-) -> list[Claim]:
-    """What the paper says of the G-Island in both experiments. `switches` is by seed and island."""
-    others = np.delete(switches, G_ISLAND, axis=1).mean(1)
-    return [
-        Claim.exceeds(
-            "The G-Island switches more than the others", "switches", switches[:, G_ISLAND], others
-        ),
-        Claim.exceeds(
-            "A G-Island brings more extrinsic explorations",
-            "explorations",
-            extrinsic,
-            extrinsic_without,
-        ),
-    ]
-
-
-def draw_timeline(axes: "Axes", history: History, labels: Mapping[str, str] = {}) -> None:
+def draw_timeline(axes: "Axes", log: IslandLog, labels: Mapping[str, str] = {}) -> None:
     """Switches are dashed lines, labelled with the new algorithm where there is room."""
-    count = len(history.episodes)
+    count = len(log.episodes)
     numbers = range(1, count + 1)
-    _, yielons, credits = zip(*history.episodes, strict=True)
+    _, yielons, credits = zip(*log.episodes, strict=True)
     axes.plot(numbers, credits, color="#1f5fa8", linewidth=0.8, label="normalised credit")
     if not math.isnan(yielons[0]):
         axes.plot(numbers, yielons, color="#c8321e", linewidth=1.4, label="yielons")
-    crowded = len(history.switches) > count / 5
+    crowded = len(log.switches) > count / 5
     free_from = 0.0
-    for switch in history.switches:
+    for switch in log.switches:
         axes.axvline(
             switch.episode, color="black", linestyle="--", linewidth=0.25 if crowded else 0.6
         )
@@ -61,10 +33,10 @@ def draw_timeline(axes: "Axes", history: History, labels: Mapping[str, str] = {}
             axes.text(
                 switch.episode, 104, label, rotation=90, ha="center", fontsize=7, bbox=backing
             )
-            free_from = switch.episode + count / MOST_LABELS
-    first = history.episodes[0].solution.runs[0].algorithm
-    role = " (G)" if history.g_island else ""
-    axes.set_title(f"{history.name}{role}, starting on {labels.get(first, first)}")
+            free_from = switch.episode + count / MAX_LABELS
+    first = log.runs[0].algorithm
+    role = " (G)" if log.g_island else ""
+    axes.set_title(f"{log.name}{role}, starting on {labels.get(first, first)}")
     axes.set(xlim=(-count / 100, count), ylim=(-3, 122), yticks=range(0, 101, 25))
 
 

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from yielory.scripts.cli import main
-from yielory.scripts.reproduce.results import Claim, Estimate, Table
+from yielory.scripts.reproduce.results import Claim, ResultTable, SampleMean
 
 
 def without(package, *arguments, cwd):
@@ -37,7 +37,7 @@ def test_intervals_are_students(seeds):
     stats = pytest.importorskip("scipy.stats")
     samples = np.random.default_rng(seeds).normal(size=seeds)
     low, high = stats.ttest_1samp(samples, 0).confidence_interval()
-    estimate = Estimate.of(samples)
+    estimate = SampleMean.of(samples)
     assert (estimate.mean, estimate.margin) == pytest.approx(
         ((low + high) / 2, (high - low) / 2), 5e-3
     )
@@ -52,8 +52,8 @@ def test_a_verdict_follows_from_paired_differences(less, verdict):
 
 
 def test_a_table_is_markdown():
-    rows = {"a": {"x": Estimate(1234.5, 20.4), "y": "so"}, "b": {"x": 0.5, "y": "no", "z": 1000}}
-    assert Table("Title", "name", rows).markdown().splitlines()[2:] == [
+    rows = {"a": {"x": SampleMean(1234.5, 20.4), "y": "so"}, "b": {"x": 0.5, "y": "no", "z": 1000}}
+    assert ResultTable("Title", "name", rows).markdown().splitlines()[2:] == [
         "| name |          x | y   |     z |",
         "| ---- | ---------: | --- | ----: |",
         "| a    | 1,234 ± 20 | so  |     - |",

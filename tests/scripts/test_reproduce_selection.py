@@ -4,7 +4,7 @@ import pytest
 from yielory.kernels.learner import Learner
 from yielory.kernels.plan import DETERMINISTIC, HEAP, STATES, Plan, fixed_plan
 from yielory.scripts.reproduce import selection, textbook
-from yielory.scripts.reproduce.study import Study, reproduce
+from yielory.scripts.reproduce.experiment import ExperimentSize, reproduce
 
 
 def test_the_textbook_algorithms_select_under_any_plan():
@@ -19,7 +19,7 @@ def test_the_textbook_algorithms_select_under_any_plan():
 
 
 def test_only_the_chain_of_large_subproblems_is_journalled():
-    explorer = textbook.Explorer(fixed_plan("deterministic").greedy)
+    explorer = Plan(fixed_plan("deterministic").greedy, journal=True)
     textbook.select(np.random.default_rng(0).random(10_000), 1_234, explorer)
     states, sizes, _, _, next_states, left = zip(*explorer.take_journal(), strict=True)
     assert sizes == (10_000, *left[:-1])
@@ -40,7 +40,7 @@ def test_the_experiment(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib")
     monkeypatch.setattr(selection, "TRAINING_INPUTS", 1_000)
     monkeypatch.setattr(selection, "REPEATS", 3)
-    _, record = reproduce("selection", Study(seed_count=2), tmp_path)
+    _, record = reproduce("selection", ExperimentSize(seed_count=2), tmp_path)
     for key in ("times", "vectorised"):
         times = {name: row["µs"]["mean"] for name, row in record["tables"][key].items()}
         assert list(times)[-2:] == [selection.HYBRID, selection.KERNEL]

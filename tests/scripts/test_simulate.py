@@ -7,12 +7,12 @@ from yielory.islands.tasks import sorting
 from yielory.scripts.reproduce.simulate import simulate
 
 
-def choices(history):
-    return [episode.solution.runs[0].algorithm for episode in history.episodes]
+def choices(log):
+    return [episode.solution.runs[0].algorithm for episode in log.episodes]
 
 
-def inputs(history):
-    return [episode.solution.runs[0].args[0] for episode in history.episodes]
+def inputs(log):
+    return [episode.solution.runs[0].args[0] for episode in log.episodes]
 
 
 def costed(instances, repertoires=(), **costs):
@@ -35,16 +35,16 @@ def test_a_seed_fixes_the_run_and_every_policy_gets_the_same_inputs():
 
 
 def test_the_cia_logs_every_switch_at_its_episode_with_its_reason():
-    histories = simulate(sorting.build(), ["greedy"] * 3, 60, g_island=1)
-    for history in histories:
+    logs = simulate(sorting.build(), ["greedy"] * 3, 60, g_island=1)
+    for log in logs:
         changes = [
             (number, before, after)
-            for number, (before, after) in enumerate(pairwise(choices(history)), start=2)
+            for number, (before, after) in enumerate(pairwise(choices(log)), start=2)
             if before != after
         ]
-        assert [(s.episode, s.previous, s.algorithm) for s in history.switches] == changes
-    assert len(histories[1].switches) > 10
-    assert all(switch.text.startswith(DIVERGENT) for switch in histories[1].switches)
+        assert [(s.episode, s.previous, s.algorithm) for s in log.switches] == changes
+    assert len(logs[1].switches) > 10
+    assert all(switch.text.startswith(DIVERGENT) for switch in logs[1].switches)
 
 
 def test_a_stalled_island_imports_the_leaders_algorithm():
@@ -59,10 +59,10 @@ def test_a_stalled_island_imports_the_leaders_algorithm():
 def test_every_island_reads_the_round_that_has_just_ended():
     task = costed(lambda rng: count(), a=lambda i: 1 + i, b=lambda i: 1)
     policies = [make_policy("greedy", first=name) for name in "aab"]
-    histories = simulate(task, policies, 3, g_island=2)
-    assert [choices(history) for history in histories[:2]] == [["a", "a", "b"]] * 2
+    logs = simulate(task, policies, 3, g_island=2)
+    assert [choices(log) for log in logs[:2]] == [["a", "a", "b"]] * 2
 
 
 def test_a_fixed_set_of_instances_is_shared_out():
-    histories = simulate(costed(range(1, 8), a=lambda i: i), ["paper"] * 3, 1000)
-    assert [*map(inputs, histories)] == [[1, 4, 7], [2, 5], [3, 6]]
+    logs = simulate(costed(range(1, 8), a=lambda i: i), ["paper"] * 3, 1000)
+    assert [*map(inputs, logs)] == [[1, 4, 7], [2, 5], [3, 6]]

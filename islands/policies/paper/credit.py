@@ -30,7 +30,7 @@ class CreditPolicy(Policy):
 
     reads_every_episode = True
 
-    def __init__(self, first: str | None = None) -> None:
+    def __init__(self, *, first: str | None = None) -> None:
         if first is not None:
             check_name(first, "first")
         self.first = first

@@ -51,7 +51,7 @@ class Paper(CreditPolicy):
         tolerance: float = 0.1,
         first: str | None = None,
     ) -> None:
-        super().__init__(first)
+        super().__init__(first=first)
         self.yielory = Yielory(y_max, y_min, y_initial, window)
         self.p = check_number("p", p, 0)
         self.c_min = check_number("c_min", c_min, 0, FULL_CREDIT)
@@ -59,16 +59,16 @@ class Paper(CreditPolicy):
         self.delta = check_number("delta", delta, 0)
         self.tolerance = check_number("tolerance", tolerance, 0)
         self.yielons = self.yielory.level
-        self.urge: str | None = None  # STALLED or DRAINED, once it has decided to explore
+        self.trigger: str | None = None  # STALLED or DRAINED, if it is about to explore
 
     def choose(self, features: Sequence[float]) -> Decision:
         if self.current is None or not self.can_run(self.current):
             self.current, reason = self.assign()
-        elif self.urge is not None:
+        elif self.trigger is not None:
             self.current, reason = self._explore(self.current)
         else:
             return self.current, None, "exploitation"
-        self.urge = None
+        self.trigger = None
         self.yielory.reset()
         self.yielons = self.yielory.level
         return self.current, None, reason
@@ -77,8 +77,8 @@ class Paper(CreditPolicy):
         self, features: Sequence[float], attempts: Sequence[Attempt], credit: float | None
     ) -> None:
         self.score(attempts, credit)
-        if attempts[0].algorithm != self.current or self.urge is not None:
-            return  # an episode that was still open when its algorithm was given up
+        if attempts[0].algorithm != self.current or self.trigger is not None:
+            return  # an episode that was still open when its algorithm was replaced
         self.yielory.credits.append(self.credit)
         squeeze = self.yielory.squeeze
         if squeeze is None:
@@ -88,9 +88,9 @@ class Paper(CreditPolicy):
         elif self.credit >= self.c_min:  # Eq. 4
             self.yielory.charge(self.p)  # Eq. 3b
         else:
-            self.urge = STALLED
+            self.trigger = STALLED
         if self.yielory.is_low:
-            self.urge = DRAINED
+            self.trigger = DRAINED
         self.yielons = self.yielory.level
 
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
@@ -99,28 +99,28 @@ class Paper(CreditPolicy):
             "yielons": self.yielons,
             "squeeze": self.yielory.squeeze,
             "credits": list(self.yielory.credits),
-            "about_to_explore": self.urge,
+            "about_to_explore": self.trigger,
         }
 
     def save(self) -> Mapping[str, Any]:
         window = list(self.yielory.credits)
-        return {**super().save(), "yielons": self.yielons, "window": window, "urge": self.urge}
+        return {**super().save(), "yielons": self.yielons, "window": window, "urge": self.trigger}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
         self.yielory.reset()
         self.yielory.credits.extend(map(float, state["window"]))
         self.yielons = self.yielory.level = min(state["yielons"], self.yielory.y_max)
-        self.urge = state["urge"]
+        self.trigger = state["urge"]
 
     def _explore(self, current: str) -> tuple[str, str]:
         if self.setting.g_island and self._should_diverge(current):
             if unused := [name for name in self.unused() if name != current]:
-                return self.pick(unused), f"{DIVERGENT}: {self.urge}"
-        elif self.urge == STALLED and (best := self._worth_copying(current)):
-            return best, f"{EXTRINSIC}: {self.urge}"
+                return self.pick(unused), f"{DIVERGENT}: {self.trigger}"
+        elif self.trigger == STALLED and (best := self._worth_copying(current)):
+            return best, f"{EXTRINSIC}: {self.trigger}"
         if others := [name for name in self.held if name != current]:
-            return self.pick(others), f"{INTRINSIC}: {self.urge}"  # Eq. 6
+            return self.pick(others), f"{INTRINSIC}: {self.trigger}"  # Eq. 6
         return current, "nothing else to explore"
 
     def _worth_copying(self, current: str) -> str | None:

@@ -24,7 +24,7 @@ def build(make_world: Callable[[np.random.Generator], World] | None = None) -> T
 
         make_world = Arena.random
     return Task(
-        {name: partial(Robot.go_out, learner=name) for name in LEARNERS},
+        {name: partial(Robot.run_episode, learner=name) for name in LEARNERS},
         lambda rng: repeat(Robot(make_world(rng), rng)),
         cost=lambda run: FULL_CREDIT - run.value.credit,
         credit=lambda run: run.value.credit,

@@ -23,7 +23,7 @@ except ImportError as error:
 SIDE = 1.0
 OBSTACLE_COUNTS = (6, 10)
 OBSTACLE_RADII = (0.04, 0.08)
-PASSAGE = 1.3 * DIAMETER  # between any two things, so that the robot is never shut in
+MIN_GAP = 1.3 * DIAMETER  # between any two things, so that the robot is never shut in
 RADIUS = DIAMETER / 2
 STRIDE = 0.005  # how far a wheel may roll in one step of the physics, when precision matters
 WALL = 0.05  # half its thickness
@@ -38,14 +38,14 @@ class Obstacle(NamedTuple):
     radius: float
 
 
-def scatter(rng: np.random.Generator) -> list[Obstacle]:
+def random_obstacles(rng: np.random.Generator) -> list[Obstacle]:
     """Obstacles that leave the centre free for the robot to start in."""
     placed = [Obstacle(SIDE / 2, SIDE / 2, 0.0)]
     wanted = rng.integers(*OBSTACLE_COUNTS, endpoint=True)
     for _ in range(2_000):
         radius = rng.uniform(*OBSTACLE_RADII)
-        x, y = rng.uniform(radius + PASSAGE, SIDE - radius - PASSAGE, 2).tolist()
-        if all(math.dist((x, y), other[:2]) > radius + other.radius + PASSAGE for other in placed):
+        x, y = rng.uniform(radius + MIN_GAP, SIDE - radius - MIN_GAP, 2).tolist()
+        if all(math.dist((x, y), other[:2]) > radius + other.radius + MIN_GAP for other in placed):
             placed.append(Obstacle(x, y, radius))
             if len(placed) > wanted:
                 break
@@ -70,14 +70,14 @@ class Arena:
         shell = pymunk.Circle(self._body, RADIUS)
         shell.mass, shell.filter = 0.15, _NOT_THE_ROBOT
         space.add(self._body, shell)
-        self._survey()
+        self._update_position()
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Arena":
-        return cls(scatter(rng), rng.uniform(0, math.tau))
+        return cls(random_obstacles(rng), rng.uniform(0, math.tau))
 
     def position(self) -> tuple[float, float]:
-        return self._place
+        return self._position
 
     def drive(self, left: float, right: float, seconds: float) -> bool:
         left, right = (
@@ -98,18 +98,18 @@ class Arena:
             body.angular_velocity = spin
             self._space.step(step)
             seconds -= step
-            self._survey()
+            self._update_position()
             if self._clearance <= 0:
                 body.velocity, body.angular_velocity = (0, 0), 0
                 self._space.step(step)  # the solver pushes the robot back to the surface
-                self._survey()
+                self._update_position()
                 return True
         return False
 
     def sense(self) -> list[float]:
         if self._clearance >= SENSOR_RANGE:
             return [SENSOR_RANGE] * len(_RAYS)
-        centre = x, y = self._place
+        centre = x, y = self._position
         reach, heading = RADIUS + SENSOR_RANGE, self._body.angle
         cos, sin = reach * math.cos(heading), reach * math.sin(heading)
         distances = []
@@ -119,8 +119,8 @@ class Arena:
             distances.append(max(hit.alpha * reach - RADIUS, 0.0) if hit else SENSOR_RANGE)
         return distances
 
-    def _survey(self) -> None:
+    def _update_position(self) -> None:
         x, y = self._body.position
-        self._place = x, y
+        self._position = x, y
         nearest = self._space.point_query_nearest((x, y), RADIUS + SENSOR_RANGE, _NOT_THE_ROBOT)
         self._clearance = nearest.distance - RADIUS if nearest else SENSOR_RANGE

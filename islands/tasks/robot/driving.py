@@ -1,4 +1,4 @@
-"""What the robot can do, what it is rewarded for, and one battery's worth of driving."""
+"""The robot's actions, states and rewards, and one episode of driving."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yielory.islands.tasks.robot.learners import LEARNERS, Learner, State
+from yielory.islands.tasks.robot.learners import LEARNERS, State, TabularLearner, Transition
 from yielory.islands.tasks.robot.world import AXLE, DIAMETER, SENSOR_RANGE, WHEEL_RADIUS, World
 
 # From the paper.
@@ -31,18 +31,18 @@ FORWARD = 0
 ACTIONS = ((CRUISE, CRUISE), _turn(30), _turn(-30), _turn(90), _turn(-90))  # wheel speeds
 
 
-class Outing(NamedTuple):
+class DriveResult(NamedTuple):
     """One episode."""
 
     credit: float
     collisions: int
     path: list[tuple[float, float]]
-    bumps: list[tuple[float, float]]  # where it collided
+    contacts: list[tuple[float, float]]  # where it collided
 
 
-def perceive(distances: Sequence[float], last_action: int) -> State:
+def encode_state(distances: Sequence[float], last_action: int) -> State:
     """For each of the four forward sensors: near, far or nothing. The robot never moves sideways
-    or back. Knowing which way it last turned lets it stop dithering in a corner.
+    or back. Knowing which way it last turned lets it stop oscillating in a corner.
     """
     left, right = ACTIONS[last_action]
     forward = (*distances[:2], *distances[6:])
@@ -52,12 +52,12 @@ def perceive(distances: Sequence[float], last_action: int) -> State:
     )
 
 
-def drive(world: World, learner: Learner) -> Outing:
+def drive(world: World, learner: TabularLearner) -> DriveResult:
     """Drive and learn until the battery is empty."""
     battery, credit = 100.0, 0.0
-    path, bumps = [world.position()], []
+    path, contacts = [world.position()], []
     clear_for, clear_since = 0.0, path[0]
-    state = perceive(world.sense(), FORWARD)
+    state = encode_state(world.sense(), FORWARD)
     action = learner.act(state)
     while battery > 0:
         collided = world.drive(*ACTIONS[action], ACTION_SECONDS)
@@ -66,7 +66,7 @@ def drive(world: World, learner: Learner) -> Outing:
 
         clear_for += ACTION_SECONDS
         if collided:
-            bumps.append(path[-1])
+            contacts.append(path[-1])
         # The robot must also have gone somewhere, or spinning on the spot would score.
         elif clear_for >= CLEAR_SECONDS and math.dist(clear_since, path[-1]) >= DIAMETER:
             credit += CLEAR_CREDIT
@@ -74,11 +74,12 @@ def drive(world: World, learner: Learner) -> Outing:
             clear_for, clear_since = 0.0, path[-1]
 
         reward = PROGRESS_REWARD if action == FORWARD else TURN_REWARD
-        after = perceive(world.sense(), action)
-        then = learner.act(after)
-        learner.learn(state, action, COLLISION_REWARD if collided else reward, after, then)
-        state, action = after, then
-    return Outing(credit, len(bumps), path, bumps)
+        reward = COLLISION_REWARD if collided else reward
+        next_state = encode_state(world.sense(), action)
+        next_action = learner.act(next_state)
+        learner.learn(Transition(state, action, reward, next_state, next_action))
+        state, action = next_state, next_action
+    return DriveResult(credit, len(contacts), path, contacts)
 
 
 class Robot:
@@ -91,5 +92,5 @@ class Robot:
             for name, (kind, rate) in LEARNERS.items()
         }
 
-    def go_out(self, learner: str) -> Outing:
+    def run_episode(self, learner: str) -> DriveResult:
         return drive(self.world, self.learners[learner])

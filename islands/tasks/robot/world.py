@@ -1,4 +1,4 @@
-"""The robot's body, and the little that a simulator or a real robot must offer. Units are SI."""
+"""The robot's body, and the interface to a simulator or a real robot. Units are SI."""
 
 from collections.abc import Sequence
 from typing import Protocol

@@ -15,9 +15,9 @@ from yielory.islands.tasks.task import Task
 from yielory.islands.tasks.traces.trace import (
     Floats,
     Trace,
-    indicators,
+    factorize,
     mean_by_row,
-    numbered,
+    one_hot,
     tabulate,
 )
 from yielory.protocol.errors import InputError
@@ -41,10 +41,10 @@ def read_aslib(path: Path | str, every_step: bool = False) -> Trace:
                 f"the folder {path} is not an ASlib scenario: it has no {required}. "
                 "To run programs on the files of a folder, use `yielory run`"
             )
-    description = Description(files["description.txt"])
-    runs = Relation.read(files["algorithm_runs.arff"])
-    instances, rows = numbered(runs.texts("instance_id"))
-    algorithms, columns = numbered(runs.texts("algorithm"))
+    description = ScenarioDescription(files["description.txt"])
+    runs = ArffFile.read(files["algorithm_runs.arff"])
+    instances, rows = factorize(runs.texts("instance_id"))
+    algorithms, columns = factorize(runs.texts("algorithm"))
     values = runs.numbers(runs.find_measure(description.measure))
     outcomes = np.full(len(values), OK)
     # Quality is recorded however the run ended: an anytime solver's timeout still has an answer.
@@ -52,7 +52,7 @@ def read_aslib(path: Path | str, every_step: bool = False) -> Trace:
         if (values < 0).any():
             raise InputError(f"{runs.path} has a negative running time, {np.nanmin(values):g}")
         if "runstatus" in runs.names:
-            statuses, places = numbered(runs.texts("runstatus"))
+            statuses, places = factorize(runs.texts("runstatus"))
             outcomes = np.array([OUTCOMES.get(word.lower(), FAILED) for word in statuses])[places]
     maximised = description.maximise
     table, results = tabulate(rows, columns, -values if maximised else values, outcomes)
@@ -61,19 +61,19 @@ def read_aslib(path: Path | str, every_step: bool = False) -> Trace:
     features: dict[str, Floats] = {}
     means, seconds, presolved = np.empty((len(instances), 0)), None, None
     if file := files.get("feature_values.arff"):
-        relation = Relation.read(file)
-        for name in relation.among(description.provided_by(steps)):
+        relation = ArffFile.read(file)
+        for name in relation.names_in(description.provided_by(steps)):
             features |= relation.feature(name)
         means = mean_by_row(relation.rows(instances), list(features.values()), len(instances))
     if file := files.get("feature_costs.arff"):
-        relation = Relation.read(file)
-        costs = [relation.numbers(step) for step in relation.among(steps)]
+        relation = ArffFile.read(file)
+        costs = [relation.numbers(step) for step in relation.names_in(steps)]
         seconds = np.nansum(mean_by_row(relation.rows(instances), costs, len(instances)), axis=1)
     if file := files.get("feature_runstatus.arff"):
-        relation = Relation.read(file)
+        relation = ArffFile.read(file)
         solved = [
             np.array([str(word).lower() == "presolved" for word in relation.column(step)], float)
-            for step in relation.among(steps)
+            for step in relation.names_in(steps)
         ]
         presolved = (mean_by_row(relation.rows(instances), solved, len(instances)) == 1).any(axis=1)
     measure = f"negated {description.measure}" if maximised else description.measure
@@ -92,7 +92,7 @@ def read_aslib(path: Path | str, every_step: bool = False) -> Trace:
     )
 
 
-class Description:
+class ScenarioDescription:
     """description.txt. Of several performance measures, the first is the one that counts."""
 
     def __init__(self, path: Path) -> None:
@@ -105,13 +105,13 @@ class Description:
             raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
         if not isinstance(fields, dict):
             raise InputError(f"{path} must hold lines such as `performance_measures: runtime`")
-        self._fields = _lowered(fields)
+        self._fields = _lower_keys(fields)
         self.measure = self._first("performance_measures", "runtime")
         self.maximise = self._one_of("maximize", ("false", "true", "no", "yes")) in ("true", "yes")
         kind = self._one_of("performance_type", ("runtime", "solution_quality"))
         self.is_timed = kind == "runtime" and not self.maximise
         steps = self._fields.get("feature_steps")
-        self._steps = {name: _lowered(step) for name, step in _lowered(steps).items()}
+        self._steps = {name: _lower_keys(step) for name, step in _lower_keys(steps).items()}
 
     def cutoff(self) -> float | None:
         text = self._first("algorithm_cutoff_time", "?")
@@ -128,19 +128,19 @@ class Description:
     def default_steps(self) -> set[str] | None:
         """With the steps that they require. None if the scenario names none."""
         steps: set[str] = set()
-        pending = _listed(self._fields.get("default_steps"))
+        pending = _as_list(self._fields.get("default_steps"))
         while pending:
             if (step := pending.pop().lower()) not in steps:
                 steps.add(step)
-                pending += _listed(self._steps.get(step, {}).get("requires"))
+                pending += _as_list(self._steps.get(step, {}).get("requires"))
         return steps or None
 
     def provided_by(self, steps: set[str] | None) -> set[str] | None:
-        provided = (_listed(self._steps.get(step, {}).get("provides")) for step in steps or ())
+        provided = (_as_list(self._steps.get(step, {}).get("provides")) for step in steps or ())
         return {name.lower() for names in provided for name in names} or None
 
     def _first(self, key: str, default: str) -> str:
-        return (_listed(self._fields.get(key)) or [default])[0]
+        return (_as_list(self._fields.get(key)) or [default])[0]
 
     def _one_of(self, key: str, words: Sequence[str]) -> str:
         if (word := self._first(key, words[0]).lower()) not in words:
@@ -148,17 +148,17 @@ class Description:
         return word
 
 
-def _lowered(mapping: object) -> dict[str, Any]:
+def _lower_keys(mapping: object) -> dict[str, Any]:
     return {key.lower(): item for key, item in mapping.items()} if isinstance(mapping, dict) else {}
 
 
-def _listed(value: object) -> list[str]:
+def _as_list(value: object) -> list[str]:
     items = value if isinstance(value, list) else [value]
     return [item.strip() for item in items if isinstance(item, str) and item not in ("", "null")]
 
 
 @dataclass(frozen=True)
-class Relation:
+class ArffFile:
     """One ARFF file. Its columns are looked up in lower case."""
 
     path: Path
@@ -166,7 +166,7 @@ class Relation:
     columns: dict[str, Sequence[Any]]
 
     @classmethod
-    def read(cls, path: Path) -> "Relation":
+    def read(cls, path: Path) -> "ArffFile":
         try:
             # A list of lines keeps their numbers; the parser knows no tab after a keyword.
             parsed = arff.load(read_text(path).replace("\t", " ").split("\n"))
@@ -200,7 +200,7 @@ class Relation:
             raise InputError(f"{self.path} has no attribute {name!r}; it has {known}")
         return self.columns[name]
 
-    def among(self, wanted: set[str] | None) -> list[str]:
+    def names_in(self, wanted: set[str] | None) -> list[str]:
         return [
             key
             for key, name in self.names.items()
@@ -208,7 +208,7 @@ class Relation:
         ]
 
     def find_measure(self, measure: str) -> str:
-        others = [name for name in self.among(None) if name not in ("algorithm", "runstatus")]
+        others = [name for name in self.names_in(None) if name not in ("algorithm", "runstatus")]
         return others[0] if len(others) == 1 else measure.lower()
 
     def texts(self, name: str) -> list[str]:
@@ -228,7 +228,7 @@ class Relation:
         try:
             return {self.names[name]: self.numbers(name)}
         except InputError:
-            return indicators(self.names[name], self.columns[name])
+            return one_hot(self.names[name], self.columns[name])
 
     def rows(self, instances: Sequence[str]) -> NDArray[np.intp]:
         """Each line's instance, or -1 for one on which nothing was run."""

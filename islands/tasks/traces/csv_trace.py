@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yielory.islands.tasks.task import Task
-from yielory.islands.tasks.traces.table import MISSING, Table, is_number, key
+from yielory.islands.tasks.traces.table import MISSING, CsvTable, is_number, key
 from yielory.islands.tasks.traces.trace import (
     Floats,
     Trace,
-    indicators,
+    factorize,
     mean_by_row,
-    numbered,
+    one_hot,
     tabulate,
 )
 from yielory.protocol.errors import InputError
@@ -39,13 +39,13 @@ SCORES = {"score", "accuracy", "quality", "reward"}
 # Words in a cell that say how a run ended.
 SOLVED = ("ok", "solved", "success", "done", "true", "yes", "sat", "unsat", "optimal")
 UNFINISHED = ("timeout", "timed out", "timed_out", "time out", "to", "t/o", "dnf", "inf")
-BROKEN = ("memout", "oom", "crash", "crashed", "error", "fail", "failed", "not_applicable")
+CRASHED = ("memout", "oom", "crash", "crashed", "error", "fail", "failed", "not_applicable")
 OUTCOMES = {
     **dict.fromkeys(SOLVED, OK),
     **dict.fromkeys(UNFINISHED, TIMED_OUT),
-    **dict.fromkeys((*BROKEN, "other", "unsolved", "unknown", "false", "no"), FAILED),
+    **dict.fromkeys((*CRASHED, "other", "unsolved", "unknown", "false", "no"), FAILED),
 }
-NO_VALUE = MISSING.union(UNFINISHED, BROKEN)
+NO_VALUE = MISSING.union(UNFINISHED, CRASHED)
 
 
 def load_csv(path: Path, feature_columns: Sequence[str] = (), timeout: float | None = None) -> Task:
@@ -53,30 +53,32 @@ def load_csv(path: Path, feature_columns: Sequence[str] = (), timeout: float | N
 
 
 def read_csv(path: Path | str, feature_columns: Sequence[str] = ()) -> Trace:
-    table = Table(Path(path))
-    described = [_feature_column(table, name) for name in feature_columns]
-    if (algorithm := table.find(ALGORITHM, unless=described)) is not None:
-        return _read_long(table, described, algorithm)
-    return _read_wide(table, described)
+    table = CsvTable(Path(path))
+    features = [_feature_column(table, name) for name in feature_columns]
+    if (algorithm := table.find(ALGORITHM, unless=features)) is not None:
+        return _read_long(table, features, algorithm)
+    return _read_wide(table, features)
 
 
-def _read_wide(table: Table, described: list[str]) -> Trace:
-    others = [name for name in table.columns if name not in described and not _labels(table, name)]
+def _read_wide(table: CsvTable, feature_columns: list[str]) -> Trace:
+    others = [
+        name for name in table.columns if name not in feature_columns and not _is_label(table, name)
+    ]
     algorithms = [name for name in others if _holds_runs(table, name)]
     if len(algorithms) < 2:
         raise InputError(
             f"{table.path} needs a column of seconds for each of two or more algorithms, or the "
-            f"columns instance, algorithm and seconds; it has {_listing(table)}"
+            f"columns instance, algorithm and seconds; it has {_column_list(table)}"
         )
-    instance = table.find(INSTANCE, unless=[*described, *algorithms])
+    instance = table.find(INSTANCE, unless=[*feature_columns, *algorithms])
     if instance is None and (first := next(iter(table.columns))) in set(others) - set(algorithms):
         instance = first
     names = _instance_names(table, instance)
-    if table.find(REPETITION, unless=[*described, *algorithms]) is None:
+    if table.find(REPETITION, unless=[*feature_columns, *algorithms]) is None:
         names = _made_unique(names)
-    instances, rows = numbered(names)
+    instances, rows = factorize(names)
     runs = [_runs(table, name) for name in algorithms]
-    _refuse_sizes(table, algorithms, [values for values, _ in runs])
+    _reject_size_columns(table, algorithms, [values for values, _ in runs])
     # `fast_ms` beside `slow` may be just a name; `fast (ms)`, or a unit on every column, is not.
     units = [SECONDS.get(table.words(name)[-1]) for name in algorithms]
     scales = [
@@ -94,24 +96,24 @@ def _read_wide(table: Table, described: list[str]) -> Trace:
         algorithms,
         values,
         outcomes,
-        *_features(table, described, rows),
+        *_features(table, feature_columns, rows),
         unit="cost" if (values < 0).any() else "s",
     )
 
 
-def _read_long(table: Table, described: list[str], algorithm: str) -> Trace:
-    if (instance := table.find(INSTANCE[:-1], unless=described)) is not None:
-        instances, rows = numbered(_filled(table, instance))
-    elif described:
-        lines = zip(*(table.texts(name) for name in described), strict=True)
-        instances, rows = numbered([" ".join(line) for line in lines])
+def _read_long(table: CsvTable, feature_columns: list[str], algorithm: str) -> Trace:
+    if (instance := table.find(INSTANCE[:-1], unless=feature_columns)) is not None:
+        instances, rows = factorize(_required_cells(table, instance))
+    elif feature_columns:
+        lines = zip(*(table.texts(name) for name in feature_columns), strict=True)
+        instances, rows = factorize([" ".join(line) for line in lines])
     else:
         raise InputError(
             f"{table.path} has a row for each run, so it needs a column called instance, or "
-            f"--features with the columns that tell instances apart; it has {_listing(table)}"
+            f"--features with the columns that tell instances apart; it has {_column_list(table)}"
         )
-    algorithms, columns = numbered(_filled(table, algorithm))
-    measure = _measure(table, [algorithm, *described])
+    algorithms, columns = factorize(_required_cells(table, algorithm))
+    measure = _measure(table, [algorithm, *feature_columns])
     words = set(table.words(measure))
     values, outcomes = _runs(table, measure)
     is_timed = bool(words & (TIMES | SECONDS.keys()))
@@ -119,7 +121,7 @@ def _read_long(table: Table, described: list[str], algorithm: str) -> Trace:
     if is_timed and (values < 0).any():
         raise table.error(int(np.argmax(values < 0)), f"{measure} is negative")
     values *= -1.0 if maximised else next((SECONDS[w] for w in words & SECONDS.keys()), 1.0)
-    if (status := table.find(STATUS, unless=described)) is not None:
+    if (status := table.find(STATUS, unless=feature_columns)) is not None:
         outcomes = np.maximum(outcomes, _statuses(table, status))
     stopped = values[(outcomes == TIMED_OUT) & np.isfinite(values)]
     cutoff = None
@@ -130,31 +132,33 @@ def _read_long(table: Table, described: list[str], algorithm: str) -> Trace:
         instances,
         algorithms,
         *tabulate(rows, columns, values, outcomes),
-        *_features(table, described, rows),
+        *_features(table, feature_columns, rows),
         cutoff=cutoff,
         unit="s" if is_timed else f"negated {measure}" if maximised else measure,
         maximised=maximised,
     )
 
 
-def _feature_column(table: Table, name: str) -> str:
+def _feature_column(table: CsvTable, name: str) -> str:
     if (found := name if name in table.columns else table.find([key(name)])) is None:
-        raise InputError(f"{table.path} has no column {name!r}; it has {_listing(table)}")
+        raise InputError(f"{table.path} has no column {name!r}; it has {_column_list(table)}")
     return found
 
 
-def _features(table: Table, names: list[str], rows: NDArray[np.intp]) -> tuple[list[str], Floats]:
+def _features(
+    table: CsvTable, names: list[str], rows: NDArray[np.intp]
+) -> tuple[list[str], Floats]:
     features: dict[str, Floats] = {}
     for name in names:
         if table.holds_numbers(name):
             features[name] = table.numbers(name)
         else:
             labels = (normalize("NFKC", cell).casefold().rstrip(".") for cell in table.texts(name))
-            features |= indicators(name, [None if label in MISSING else label for label in labels])
+            features |= one_hot(name, [None if label in MISSING else label for label in labels])
     return list(features), mean_by_row(rows, list(features.values()), int(rows.max()) + 1)
 
 
-def _measure(table: Table, taken: list[str]) -> str:
+def _measure(table: CsvTable, taken: list[str]) -> str:
     for words in (TIMES | SECONDS.keys(), COSTS, SCORES):
         found = [
             name
@@ -174,11 +178,11 @@ def _measure(table: Table, taken: list[str]) -> str:
             )
     raise InputError(
         f"{table.path} needs a column called seconds, cost (lower is better) or score (higher is "
-        f"better); it has {_listing(table)}"
+        f"better); it has {_column_list(table)}"
     )
 
 
-def _labels(table: Table, name: str) -> bool:
+def _is_label(table: CsvTable, name: str) -> bool:
     """Whether the column names or counts rows. An algorithm called `index` has fractions."""
     if key(name) not in (*INSTANCE, *REPETITION):
         return False
@@ -186,12 +190,12 @@ def _labels(table: Table, name: str) -> bool:
     return not name or not all(map(is_number, cells)) or all(map(str.isdigit, cells))
 
 
-def _holds_runs(table: Table, name: str) -> bool:
+def _holds_runs(table: CsvTable, name: str) -> bool:
     words = {cell.strip().casefold() for cell in table.columns[name][:1000]}
     return table.holds_numbers(name) or (words <= NO_VALUE and not words <= MISSING)
 
 
-def _runs(table: Table, name: str) -> tuple[Floats, NDArray[np.uint8]]:
+def _runs(table: CsvTable, name: str) -> tuple[Floats, NDArray[np.uint8]]:
     values = table.numbers(name, NO_VALUE)
     outcomes = np.zeros(len(values), np.uint8)
     for row in np.flatnonzero(~np.isfinite(values)).tolist():
@@ -199,9 +203,9 @@ def _runs(table: Table, name: str) -> tuple[Floats, NDArray[np.uint8]]:
     return values, outcomes
 
 
-def _statuses(table: Table, name: str) -> NDArray[np.uint8]:
-    words, places = numbered([cell.casefold() for cell in table.texts(name)])
-    # 0 and 1 could be exit statuses, unless the column's name asks a question.
+def _statuses(table: CsvTable, name: str) -> NDArray[np.uint8]:
+    words, places = factorize([cell.casefold() for cell in table.texts(name)])
+    # 0 and 1 could be exit statuses, unless the column is called solved or success.
     known = OUTCOMES | ({"1": OK, "0": FAILED} if key(name) in ("solved", "success") else {})
     known[""] = OK
     for place, word in enumerate(words):
@@ -212,14 +216,14 @@ def _statuses(table: Table, name: str) -> NDArray[np.uint8]:
     return outcomes
 
 
-def _filled(table: Table, name: str) -> list[str]:
+def _required_cells(table: CsvTable, name: str) -> list[str]:
     cells = table.texts(name)
     if "" in cells:
         raise table.error(cells.index(""), f"the {name} is empty")
     return cells
 
 
-def _instance_names(table: Table, column: str | None) -> list[str]:
+def _instance_names(table: CsvTable, column: str | None) -> list[str]:
     cells = [""] * len(table.lines) if column is None else table.texts(column)
     return [cell or f"row {row}" for row, cell in enumerate(cells, 1)]
 
@@ -230,8 +234,8 @@ def _made_unique(names: list[str]) -> list[str]:
     return [name if counts[name] == 1 else f"{name} (row {n})" for n, name in enumerate(names, 1)]
 
 
-def _refuse_sizes(table: Table, names: list[str], columns: list[Floats]) -> None:
-    """A column of sizes that was not named as a feature would pass for a very slow algorithm."""
+def _reject_size_columns(table: CsvTable, names: list[str], columns: list[Floats]) -> None:
+    """A column of sizes that was not named as a feature would look like a very slow algorithm."""
     known = {name: column[np.isfinite(column)] for name, column in zip(names, columns, strict=True)}
     whole = [name for name, column in known.items() if (column == column.round()).all()]
     times = [np.median(column) for name, column in known.items() if name not in whole]
@@ -251,6 +255,6 @@ def _refuse_sizes(table: Table, names: list[str], columns: list[Floats]) -> None
         )
 
 
-def _listing(table: Table) -> str:
+def _column_list(table: CsvTable) -> str:
     names = list(table.columns)
     return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

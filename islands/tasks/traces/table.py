@@ -39,24 +39,24 @@ def key(name: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(_signed(cell)) for pattern in NUMBER.values())
+    return any(pattern.fullmatch(_normalise_minus(cell)) for pattern in NUMBER.values())
 
 
-def _signed(cell: str) -> str:
+def _normalise_minus(cell: str) -> str:
     return cell.strip().replace("\N{MINUS SIGN}", "-")
 
 
-class Table:
+class CsvTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.units: dict[str, str] = {}  # from a row such as `(ms)` under the header
         self._text = read_text(path)
-        self._separator = max(SEPARATORS, key=self._agreement)
+        self._separator = max(SEPARATORS, key=self._separator_score)
         try:
             records = list(self._records(self._separator))
         except csv.Error as error:
             raise InputError(f"{path} is not valid CSV: {error}; is a quote left open?") from error
-        start = self._header_place([row for _, row in records[:SAMPLE_ROWS]])
+        start = self._header_index([row for _, row in records[:SAMPLE_ROWS]])
         header = records[start][1]
         body = [record for record in records[start + 1 :] if record[1] != header]
         if body and all(map(UNITS.fullmatch, body[0][1])):
@@ -75,7 +75,7 @@ class Table:
         self.columns: dict[str, Sequence[str]] = {}
         for place, name in enumerate(header[:width]):
             name = " ".join(name.removeprefix("# ").split())  # as numpy.savetxt begins a header
-            self._keep(place, unicodedata.normalize("NFC", name), [row[place] for _, row in body])
+            self._add(place, unicodedata.normalize("NFC", name), [row[place] for _, row in body])
 
     def _records(self, separator: str) -> Iterator[tuple[int, Row]]:
         reader = csv.reader(io.StringIO(self._text), delimiter=separator, skipinitialspace=True)
@@ -84,14 +84,14 @@ class Table:
                 # A tuple of strings is left alone by the garbage collector; lists double the time.
                 yield reader.line_num, tuple(row)
 
-    def _agreement(self, separator: str) -> int:
+    def _separator_score(self, separator: str) -> int:
         try:
             widths = Counter(len(row) for _, row in islice(self._records(separator), SAMPLE_ROWS))
         except csv.Error:
             return 0
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    def _header_place(self, rows: list[Row]) -> int:
+    def _header_index(self, rows: list[Row]) -> int:
         """The first row that is as wide as the data: titles and notes above it are narrower."""
         widths = Counter(width for row in rows if (width := len(_trimmed(row))) > 1)
         if not widths:
@@ -117,7 +117,7 @@ class Table:
         is_note = len(_trimmed(row)) == 1 and (len(row) < width or " " in label)
         return label in TOTALS or (is_note and not is_number(label))
 
-    def _keep(self, place: int, name: str, cells: Sequence[str]) -> None:
+    def _add(self, place: int, name: str, cells: Sequence[str]) -> None:
         if not name and not "".join(cells).strip():
             return
         if not name and self.columns:
@@ -154,7 +154,7 @@ class Table:
             self._decimal_mark, ".", " '\u2019\xa0\u202f" + ".,".replace(self._decimal_mark, "")
         )
         values = np.full(len(cells), np.nan)
-        for row, cell in enumerate(map(_signed, cells)):
+        for row, cell in enumerate(map(_normalise_minus, cells)):
             if pattern.fullmatch(cell):
                 values[row] = float(cell.translate(clean))
             elif cell.casefold() not in words:
@@ -171,20 +171,20 @@ class Table:
         joined = ["".join(cells) for cells in self.columns.values()]
         if not any("," in text for text in joined):
             return "."
-        doubtful = None
+        ambiguous = None
         for mark in ",.":
             for cells in compress(self.columns.values(), (mark in text for text in joined)):
-                for row, cell in enumerate(map(_signed, cells)):
+                for row, cell in enumerate(map(_normalise_minus, cells)):
                     if mark in cell and NUMBER[mark].fullmatch(cell):
                         if not NUMBER[".,".replace(mark, "")].fullmatch(cell):
                             return mark
                         if mark == ",":
-                            doubtful = doubtful or (row, cell)
-        if doubtful is None:
+                            ambiguous = ambiguous or (row, cell)
+        if ambiguous is None:
             return "."
         if self._separator == ";":
             return ","
-        row, cell = doubtful
+        row, cell = ambiguous
         raise self.error(row, f"{cell} may hold a decimal comma or thousands; write it without one")
 
 

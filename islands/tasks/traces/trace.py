@@ -186,7 +186,7 @@ def trace_behind(task: Task) -> Trace | None:
     return first.trace if isinstance(first, Replay) else None
 
 
-def numbered(names: Sequence[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+def factorize(names: Sequence[Any]) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct names in order of appearance, and each name's place among them."""
     places = {name: place for place, name in enumerate(dict.fromkeys(names))}
     return list(places), np.fromiter(map(places.__getitem__, names), np.intp, len(names))
@@ -219,9 +219,9 @@ def tabulate(
     return table, results
 
 
-def indicators(name: str, labels: Sequence[str | None]) -> dict[str, Floats]:
+def one_hot(name: str, labels: Sequence[str | None]) -> dict[str, Floats]:
     """A feature that is text, as one 0-or-1 feature for each of its values."""
-    levels, places = numbered(labels)
+    levels, places = factorize(labels)
     if len(levels) > MAX_LEVELS:
         raise InputError(
             f"the feature {name!r} is text with {len(levels):,} different values; "

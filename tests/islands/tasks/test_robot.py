@@ -12,8 +12,8 @@ from yielory.islands.tasks.robot.learners import (
     LEARNERS,
     DoubleQLearning,
     QLearning,
-    RandomDriver,
     Sarsa,
+    Transition,
 )
 
 pytest.importorskip("pymunk")
@@ -22,8 +22,9 @@ from yielory.islands.tasks.robot import arena
 LEFT_30, RIGHT_30, LEFT_90 = 1, 2, 3
 
 
-class Scripted(RandomDriver):
+class Scripted(QLearning):
     def __init__(self, actions):
+        super().__init__(len(ACTIONS), 0, Random(0))
         self.script = cycle(actions)
 
     def act(self, state):
@@ -33,13 +34,13 @@ class Scripted(RandomDriver):
 class Corridor:
     """A user's own world: endless and empty, but for bumps at given actions."""
 
-    def __init__(self, bumps=()):
-        self.x, self.actions, self.bumps = 0.0, 0, bumps
+    def __init__(self, contacts=()):
+        self.x, self.actions, self.contacts = 0.0, 0, contacts
 
     def drive(self, left, right, seconds):
         self.x += 0.0205 * (left + right) / 2 * seconds
         self.actions += 1
-        return self.actions in self.bumps
+        return self.actions in self.contacts
 
     def sense(self):
         return [0.07] * 8
@@ -96,11 +97,13 @@ def test_no_driving_takes_it_into_anything(seed):
     assert collisions > 20
 
 
-@pytest.mark.parametrize(("bumps", "credit"), [((), 100), ((4,), 90), ((1, 6), 90), ((3, 6), 80)])
-def test_five_clear_seconds_earn_ten_credits_and_forty_actions_end_it(bumps, credit):
-    world = Corridor(bumps)
-    outing = drive(world, Scripted([FORWARD]))
-    assert (outing.credit, outing.collisions, world.actions) == (credit, len(bumps), 40)
+@pytest.mark.parametrize(
+    ("contacts", "credit"), [((), 100), ((4,), 90), ((1, 6), 90), ((3, 6), 80)]
+)
+def test_five_clear_seconds_earn_ten_credits_and_forty_actions_end_it(contacts, credit):
+    world = Corridor(contacts)
+    result = drive(world, Scripted([FORWARD]))
+    assert (result.credit, result.collisions, world.actions) == (credit, len(contacts), 40)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +118,7 @@ def test_staying_in_one_place_earns_nothing(script):
 def test_update_rules(kind, future):
     learner = kind(2, 0.1, Random(0))
     learner.table.update(here=[2.0, 0.0], there=[10.0, 4.0])
-    learner.learn("here", 0, 1.0, "there", 1)
+    learner.learn(Transition("here", 0, 1.0, "there", 1))
     assert learner.table["here"] == pytest.approx([2 + 0.1 * (1 + 0.8 * future - 2), 0])
 
 
@@ -123,9 +126,9 @@ def test_double_q_values_one_tables_choice_by_the_other():
     results = set()
     for seed in range(10):
         learner = DoubleQLearning(2, 0.5, Random(seed))
-        learner.table["there"], learner.twin["there"] = [10.0, 5.0], [0.0, 20.0]
-        learner.learn("here", 0, 1.0, "there", 0)
-        results.add((learner.table["here"][0], learner.twin["here"][0]))
+        learner.table["there"], learner.second_table["there"] = [10.0, 5.0], [0.0, 20.0]
+        learner.learn(Transition("here", 0, 1.0, "there", 0))
+        results.add((learner.table["here"][0], learner.second_table["here"][0]))
     assert results == {(0.5 * (1 + 0.8 * 0), 0), (0, 0.5 * (1 + 0.8 * 5))}
 
 
@@ -133,21 +136,23 @@ def test_double_q_values_one_tables_choice_by_the_other():
 def test_every_learner_improves(name):
     task = robot.build()
     robots = [next(task.instances(np.random.default_rng(seed))) for seed in range(3)]
-    outings = np.array([[task.algorithms[name](one)[:2] for _ in range(60)] for one in robots])
-    driver = RandomDriver(len(ACTIONS), 0, Random(0))
-    aimless = np.mean([drive(one.world, driver)[:2] for one in robots for _ in range(20)], axis=0)
-    early, late = outings[:, :3].mean((0, 1)), outings[:, 30:].mean((0, 1))
-    assert late[0] > max(early[0], 3 * aimless[0])  # credit
-    assert late[1] < min(early[1], aimless[1] / 2)  # collisions
+    results = np.array([[task.algorithms[name](one)[:2] for _ in range(60)] for one in robots])
+    driver = QLearning(len(ACTIONS), 0, Random(0))
+    random_driver = np.mean(
+        [drive(one.world, driver)[:2] for one in robots for _ in range(20)], axis=0
+    )
+    early, late = results[:, :3].mean((0, 1)), results[:, 30:].mean((0, 1))
+    assert late[0] > max(early[0], 3 * random_driver[0])  # credit
+    assert late[1] < min(early[1], random_driver[1] / 2)  # collisions
 
 
 def test_a_learner_keeps_its_tables_and_shares_them_with_no_other_island():
     task = robot.build(lambda rng: Corridor())
     stream, elsewhere = (task.instances(np.random.default_rng(0)) for _ in range(2))
-    outing = task.algorithms["q-0.1"](next(stream))
+    result = task.algorithms["q-0.1"](next(stream))
     learned = repr(next(stream).learners["q-0.1"].table)
     task.algorithms["sarsa-0.7"](next(stream))
     assert repr(next(stream).learners["q-0.1"].table) == learned
     assert next(stream).learners["q-0.1"].steps > 0 == next(elsewhere).learners["q-0.1"].steps
-    run = Run("q-0.1", (), outing, 0.0)
-    assert (task.credit(run), task.cost(run)) == (outing.credit, 100 - outing.credit)
+    run = Run("q-0.1", (), result, 0.0)
+    assert (task.credit(run), task.cost(run)) == (result.credit, 100 - result.credit)

@@ -7,20 +7,20 @@ from hypothesis import strategies as st
 
 from yielory.islands.execution.run import Run
 from yielory.islands.tasks import sorting
-from yielory.islands.tasks.sorting import SORTS, Array
+from yielory.islands.tasks.sorting import SORTS, SortInput
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(-500, 500), max_size=40))
 def test_every_sort_sorts_a_copy(values):
     for sort in SORTS.values():
-        array = Array("any", values.copy())
+        array = SortInput("any", values.copy())
         assert sort(array).values == sorted(values)
         assert array.values == values
 
 
 def test_counters_do_not_overflow():
-    assert sorting.counting_sort(Array("any", [7] * 300)).values == [7] * 300
+    assert sorting.counting_sort(SortInput("any", [7] * 300)).values == [7] * 300
 
 
 def test_counting_sort_is_charged_for_the_loops_that_it_stands_for():
@@ -49,19 +49,19 @@ def test_counting_sort_is_charged_for_the_loops_that_it_stands_for():
         for _ in range(count):
             result.append(least + offset)
             charge(2, 1)
-    assert sorting.counting_sort(Array("any", values)) == (result, instructions, accesses)
+    assert sorting.counting_sort(SortInput("any", values)) == (result, instructions, accesses)
 
 
 def test_insertion_sort_pays_for_each_inversion():
     values = [0, *np.random.default_rng(0).permutation(np.arange(1, 20)).tolist()]
     inversions = sum(left > right for left, right in combinations(values, 2))
-    result = sorting.insertion_sort(Array("any", values))
+    result = sorting.insertion_sort(SortInput("any", values))
     assert result[1:] == (19 * 5 + 4 * inversions, 19 * 3 + 2 * inversions)
 
 
 def test_quick_sort_on_an_array_small_enough_to_count():
     # Three parts come off the stack. One is partitioned: two steps, of which one swaps.
-    assert sorting.quick_sort(Array("any", [3, 1, 2])) == ([1, 2, 3], 3 + 7 + 2, 12 + 5 + 4)
+    assert sorting.quick_sort(SortInput("any", [3, 1, 2])) == ([1, 2, 3], 3 + 7 + 2, 12 + 5 + 4)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_inputs_come_in_phases():
 
 
 def test_the_task_judges_a_run():
-    task, array = sorting.build(), Array("small range", [3, 1, 2])
+    task, array = sorting.build(), SortInput("small range", [3, 1, 2])
     run = Run("quick", (array,), sorting.quick_sort(array), 0.0)
     assert (task.cost(run), task.credit(run), task.verify(run)) == (33, 1 / 34, True)
     assert (task.features(array), task.group(array)) == ({"range": 3, "descents": 1}, "small range")

@@ -38,5 +38,5 @@ def test_queries_drift_and_only_the_right_value_passes():
         query = selection.make_query(kind, rng)
         right = np.sort(query.values)[query.rank]
         for value in (right, np.nextafter(right, np.inf), query.values.max()):
-            run = Run("heap", (query,), selection.Found(value, 0.0), 0.0)
+            run = Run("heap", (query,), selection.TimedValue(value, 0.0), 0.0)
             assert task.verify(run) == (value == right)

@@ -22,7 +22,7 @@ LEGEND = "± gives the 95% confidence interval of a mean over seeds."
 
 
 @dataclass(frozen=True)
-class Study:
+class ExperimentSize:
     """How much of an experiment to run."""
 
     quick: bool = False
@@ -39,21 +39,21 @@ class Study:
             yield from bar
 
 
-def reproduce(name: str, study: Study, folder: Path) -> tuple[str, dict[str, Any]]:
+def reproduce(name: str, size: ExperimentSize, folder: Path) -> tuple[str, dict[str, Any]]:
     """The tables as Markdown and as plain values. Both are also written to the folder."""
     experiment = import_module(f"yielory.scripts.reproduce.{name}")
     folder.mkdir(parents=True, exist_ok=True)
     can_draw = find_spec("matplotlib") is not None
     if not can_draw:
         logger.warning("tables only: figures need matplotlib; pip install 'yielory[plots]'")
-    results: Results = experiment.run(study)
+    results: Results = experiment.run(size)
     tables = results.all_tables()
     text = "\n\n".join([*(table.markdown() for table in tables.values()), LEGEND])
     (folder / f"{name}.md").write_text(text + "\n", encoding="utf-8")
     record = {
         "version": 1,
         "experiment": name,
-        "quick": study.quick,
+        "quick": size.quick,
         "tables": {key: table.plain() for key, table in tables.items()},
         "figures": [str(path) for path in _draw(results, folder)] if can_draw else [],
     }

@@ -12,41 +12,42 @@ from numba import types
 from numba.extending import models, register_model
 
 from yielory.kernels.native import lanes
-from yielory.kernels.native.compiler import VECTOR_BITS, NumbaType, primitive
-from yielory.kernels.native.machine import (
+from yielory.kernels.native.compiler import VECTOR_BITS, NumbaType, intrinsic_op
+from yielory.kernels.native.scalars import (
     BYTES,
     I1,
     I32,
     I64,
     Typed,
-    constant,
     emit_less,
     int64,
     is_float,
     limits,
+    type_constant,
 )
 
 LARGEST_BATCH = 64
 
 
-class Batch(types.Type):  # type: ignore[misc]
+class VectorBatch(types.Type):  # type: ignore[misc]
     """Elements of one type or, as a mask, one truth value for each of them."""
 
     def __init__(self, element: NumbaType, mask: bool = False) -> None:
         self.element, self.mask = element, mask
         self.lanes = VECTOR_BITS // max(element.bitwidth, 32)
         self.registers = max(4, 16 // self.lanes)
-        super().__init__(f"{'Mask' if mask else 'Batch'}({element})")
+        self.size = self.lanes * self.registers
+        super().__init__(f"{'Mask' if mask else 'VectorBatch'}({element})")
 
 
 class _BatchModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, batch: Batch) -> None:
+    def __init__(self, manager: Any, batch: VectorBatch) -> None:
         lane = I1 if batch.mask else manager.lookup(batch.element).get_value_type()
         registers = ir.ArrayType(ir.VectorType(lane, batch.lanes), batch.registers)
         super().__init__(manager, batch, registers)
 
 
-register_model(Batch)(_BatchModel)
+register_model(VectorBatch)(_BatchModel)
 
 
 def _operation(signature: Any, emit: Callable[..., Any]) -> Typed:
@@ -55,7 +56,7 @@ def _operation(signature: Any, emit: Callable[..., Any]) -> Typed:
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
         arguments = [
             [builder.extract_value(value, i) for i in range(kind.registers)]
-            if isinstance(kind, Batch)
+            if isinstance(kind, VectorBatch)
             else value
             for kind, value in zip(signature.args, values, strict=True)
         ]
@@ -81,20 +82,13 @@ def _filled(lane: Any, count: int, value: float) -> Any:
     return ir.Constant(ir.VectorType(lane, count), [value] * count)
 
 
-@primitive
-def batch_size(_: Any, like: NumbaType) -> Typed:
-    batch = Batch(like.dtype)
-    return constant(int64, batch.lanes * batch.registers, like)
+batch_size = type_constant(lambda element: (int64, VectorBatch(element).size))
+register_size = type_constant(lambda element: (int64, VectorBatch(element).lanes))
 
 
-@primitive
-def register_size(_: Any, like: NumbaType) -> Typed:
-    return constant(int64, Batch(like.dtype).lanes, like)
-
-
-@primitive
+@intrinsic_op
 def load(_: Any, source: NumbaType, at: NumbaType) -> Typed:
-    batch = Batch(source.dtype)
+    batch = VectorBatch(source.dtype)
 
     def emit(builder: Any, pointer: Any, offset: Any) -> Any:
         kind = ir.VectorType(pointer.type.pointee, batch.lanes)
@@ -103,10 +97,10 @@ def load(_: Any, source: NumbaType, at: NumbaType) -> Typed:
     return _operation(batch(source, int64), emit)
 
 
-@primitive
+@intrinsic_op
 def load_part(_: Any, source: NumbaType, at: NumbaType, count: NumbaType) -> Typed:
-    """At most a batch of elements, padded with `top`."""
-    batch = Batch(source.dtype)
+    """At most a batch of elements, padded with `type_max`."""
+    batch = VectorBatch(source.dtype)
 
     def emit(builder: Any, pointer: Any, offset: Any, wanted: Any) -> Any:
         padding = _filled(pointer.type.pointee, batch.lanes, limits(batch.element)[1])
@@ -121,8 +115,8 @@ def _store(builder: Any, pointer: Any, offset: Any, register: Any) -> None:
     builder.store(register, place, align=1)
 
 
-@primitive
-def store(_: Any, target: NumbaType, at: NumbaType, batch: Batch) -> Typed:
+@intrinsic_op
+def store(_: Any, target: NumbaType, at: NumbaType, batch: VectorBatch) -> Typed:
     def emit(builder: Any, pointer: Any, offset: Any, registers: Any) -> None:
         for i, register in enumerate(registers):
             _store(builder, pointer, builder.add(offset, I64(i * batch.lanes)), register)
@@ -130,10 +124,10 @@ def store(_: Any, target: NumbaType, at: NumbaType, batch: Batch) -> Typed:
     return _operation(types.none(target, int64, batch), emit)
 
 
-@primitive
+@intrinsic_op
 def transpose(_: Any, source: NumbaType, row_bytes: NumbaType, target: NumbaType) -> Typed:
     """Copy a square, one register wide, so that its columns become rows that lie a batch apart."""
-    batch = Batch(source.dtype)
+    batch = VectorBatch(source.dtype)
     side, half = batch.lanes, batch.lanes // 2
 
     def emit(builder: Any, pointer: Any, step: Any, out: Any) -> None:
@@ -146,13 +140,15 @@ def transpose(_: Any, source: NumbaType, row_bytes: NumbaType, target: NumbaType
             pairs = zip(rows[:half], rows[half:], strict=True)
             rows = [builder.shuffle_vector(x, y, order) for x, y in pairs for order in zips]
         for i, row in enumerate(rows):
-            _store(builder, out, I64(i * side * batch.registers), row)
+            _store(builder, out, I64(i * batch.size), row)
 
     return _operation(types.none(source, int64, target), emit)
 
 
-@primitive
-def append(_: Any, target: NumbaType, at: NumbaType, batch: Batch, mask: Batch) -> Typed:
+@intrinsic_op
+def append(
+    _: Any, target: NumbaType, at: NumbaType, batch: VectorBatch, mask: VectorBatch
+) -> Typed:
     """Write the selected elements at `at` and return their end. Clobbers up to a whole batch."""
 
     def emit(builder: Any, pointer: Any, offset: Any, registers: Any, masks: Any) -> Any:
@@ -164,54 +160,44 @@ def append(_: Any, target: NumbaType, at: NumbaType, batch: Batch, mask: Batch) 
     return _operation(int64(target, int64, batch, mask), emit)
 
 
-@primitive
+@intrinsic_op
 def splat(_: Any, value: NumbaType) -> Typed:
-    batch = Batch(value)
+    batch = VectorBatch(value)
     return _operation(
         batch(value), lambda builder, x: [lanes.splat(builder, x, batch.lanes)] * batch.registers
     )
 
 
-def _comparison(batch: Batch, test: str) -> Typed:
-    return _lanewise(
-        Batch(batch.element, mask=True)(batch, batch),
-        lambda builder, x, y: emit_less(builder, batch.element, x, y, test),
-    )
+def _comparison(test: str) -> Callable[..., Any]:
+    """An operation that gives the mask of where `test` holds. It never holds for NaN."""
+
+    def compare(_: Any, left: VectorBatch, right: VectorBatch) -> Typed:
+        signature = VectorBatch(left.element, mask=True)(left, left)
+        return _lanewise(signature, lambda b, x, y: emit_less(b, left.element, x, y, test))
+
+    return intrinsic_op(compare)
 
 
-@primitive
-def below(_: Any, left: Batch, right: Batch) -> Typed:
-    """Where left < right. Like every comparison, false for NaN."""
-    return _comparison(left, "<")
+below, at_most, equal = map(_comparison, ("<", "<=", "=="))
 
 
-@primitive
-def at_most(_: Any, left: Batch, right: Batch) -> Typed:
-    return _comparison(left, "<=")
-
-
-@primitive
-def equal(_: Any, left: Batch, right: Batch) -> Typed:
-    return _comparison(left, "==")
-
-
-@primitive
-def but_not(_: Any, mask: Batch, excluded: Batch) -> Typed:
+@intrinsic_op
+def and_not(_: Any, mask: VectorBatch, excluded: VectorBatch) -> Typed:
     def emit(builder: Any, x: Any, y: Any) -> Any:
-        return lanes.settled(builder, builder.and_(x, builder.not_(y)), mask.element.bitwidth)
+        return lanes.keep_wide(builder, builder.and_(x, builder.not_(y)), mask.element.bitwidth)
 
     return _lanewise(mask(mask, mask), emit)
 
 
-@primitive
-def pick(_: Any, mask: Batch, chosen: Batch, otherwise: Batch) -> Typed:
+@intrinsic_op
+def pick(_: Any, mask: VectorBatch, chosen: VectorBatch, otherwise: VectorBatch) -> Typed:
     return _lanewise(chosen(mask, chosen, chosen), lambda builder, *v: builder.select(*v))
 
 
-@primitive
+@intrinsic_op
 def reversed_if(_: Any, batch: NumbaType, flag: NumbaType) -> Typed:
     """If `flag`, map a batch or a scalar so that order is reversed. Twice restores it."""
-    element = batch.element if isinstance(batch, Batch) else batch
+    element = batch.element if isinstance(batch, VectorBatch) else batch
     word = ir.IntType(element.bitwidth)
     pattern = word(1 << (element.bitwidth - 1) if is_float(element) else -1)
 
@@ -220,15 +206,15 @@ def reversed_if(_: Any, batch: NumbaType, flag: NumbaType) -> Typed:
             return builder.bitcast(builder.xor(builder.bitcast(value, bits.type), bits), value.type)
 
         bits = builder.select(reverse, pattern, word(0))
-        if not isinstance(batch, Batch):
+        if not isinstance(batch, VectorBatch):
             return flipped(values, bits)
         return [flipped(value, lanes.splat(builder, bits, batch.lanes)) for value in values]
 
     return _operation(batch(batch, types.boolean), emit)
 
 
-@primitive
-def count(_: Any, mask: Batch) -> Typed:
+@intrinsic_op
+def count(_: Any, mask: VectorBatch) -> Typed:
     def emit(builder: Any, masks: Any) -> Any:
         counts = [builder.ctpop(lanes.mask_bits(builder, register)) for register in masks]
         return functools.reduce(builder.add, counts)
@@ -236,8 +222,8 @@ def count(_: Any, mask: Batch) -> Typed:
     return _operation(int64(mask), emit)
 
 
-@primitive
-def as_bits(_: Any, mask: Batch) -> Typed:
+@intrinsic_op
+def as_bits(_: Any, mask: VectorBatch) -> Typed:
     """One bit per element, the first element lowest."""
 
     def emit(builder: Any, masks: Any) -> Any:
@@ -255,21 +241,21 @@ def _any(builder: Any, masks: Any) -> Any:
     return builder.icmp_unsigned("!=", lanes.mask_bits(builder, merged), I64(0))
 
 
-@primitive
-def any_of(_: Any, mask: Batch) -> Typed:
+@intrinsic_op
+def any_of(_: Any, mask: VectorBatch) -> Typed:
     return _operation(types.boolean(mask), _any)
 
 
-@primitive
-def all_of(_: Any, mask: Batch) -> Typed:
+@intrinsic_op
+def all_of(_: Any, mask: VectorBatch) -> Typed:
     return _operation(
         types.boolean(mask),
         lambda builder, masks: builder.not_(_any(builder, map(builder.not_, masks))),
     )
 
 
-@primitive
-def any_nan(_: Any, batch: Batch) -> Typed:
+@intrinsic_op
+def any_nan(_: Any, batch: VectorBatch) -> Typed:
     def emit(builder: Any, registers: Any) -> Any:
         if not is_float(batch.element):
             return I1(0)
@@ -279,11 +265,11 @@ def any_nan(_: Any, batch: Batch) -> Typed:
     return _operation(types.boolean(batch), emit)
 
 
-@primitive
-def tallies(_: Any, like: Batch, value: NumbaType) -> Typed:
+@intrinsic_op
+def counters(_: Any, like: VectorBatch, value: NumbaType) -> Typed:
     """One small integer for each element of a batch, all set to `value`."""
     bits = like.element.bitwidth
-    result = Batch(types.Integer.from_bitwidth(bits))
+    result = VectorBatch(types.Integer.from_bitwidth(bits))
 
     def emit(builder: Any, _: Any, start: Any) -> Any:
         register = lanes.splat(builder, builder.trunc(start, ir.IntType(bits)), like.lanes)
@@ -292,15 +278,15 @@ def tallies(_: Any, like: Batch, value: NumbaType) -> Typed:
     return _operation(result(like, int64), emit)
 
 
-@primitive
-def add_one(_: Any, counts: Batch, mask: Batch) -> Typed:
+@intrinsic_op
+def add_one(_: Any, counts: VectorBatch, mask: VectorBatch) -> Typed:
     return _lanewise(
         counts(counts, mask), lambda builder, x, where: builder.sub(x, builder.sext(where, x.type))
     )
 
 
-@primitive
-def largest(_: Any, batch: Batch) -> Typed:
+@intrinsic_op
+def largest(_: Any, batch: VectorBatch) -> Typed:
     """The greatest element of a batch that holds no NaN."""
 
     def emit(builder: Any, registers: Any) -> Any:

@@ -1,5 +1,6 @@
 """Scalar operations that numba lacks: raw memory, bit counts, the clock, a call by address."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
-from yielory.kernels.native.compiler import IS_ARM64, NumbaType, primitive
+from yielory.kernels.native.compiler import IS_ARM64, NumbaType, intrinsic_op
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-BYTES = I8.as_pointer()
+BYTES, WORDS, VOID = I8.as_pointer(), I64.as_pointer(), ir.VoidType()
+_GUARD = I64(0x5AFE_C0DE_5AFE_C0DE)
 int64 = types.int64
 
 Typed = tuple[Any, Any]  # a signature, and the function that emits its code
@@ -33,31 +35,30 @@ def limits(element: NumbaType) -> tuple[float, float]:
     return info.min, info.max
 
 
-def constant(result: NumbaType, value: float, *arguments: NumbaType) -> Typed:
-    return result(*arguments), lambda context, *_: context.get_constant(result, value)
+def type_constant(evaluate: Callable[[NumbaType], tuple[NumbaType, float]]) -> Callable[..., Any]:
+    """A function of a pointer's element type. `evaluate` gives the result's type and value."""
+
+    def constant(_: Any, like: NumbaType) -> Typed:
+        result, value = evaluate(like.dtype)
+        return result(like), lambda context, *_: context.get_constant(result, value)
+
+    return intrinsic_op(constant)
 
 
-@primitive
-def bottom(_: Any, like: NumbaType) -> Typed:
-    """The least value that `like` can point to."""
-    return constant(like.dtype, limits(like.dtype)[0], like)
+type_min = type_constant(lambda element: (element, limits(element)[0]))
+type_max = type_constant(lambda element: (element, limits(element)[1]))  # NaN counts as equal to it
+has_nans = type_constant(lambda element: (types.boolean, is_float(element)))
+width = type_constant(lambda element: (int64, element.bitwidth // 8))  # bytes per element
 
 
-@primitive
-def top(_: Any, like: NumbaType) -> Typed:
-    """The greatest value that `like` can point to. NaN counts as equal to it."""
-    return constant(like.dtype, limits(like.dtype)[1], like)
+def operation(signature: Any, emit: Callable[..., Any]) -> Typed:
+    """`emit` takes the builder and the arguments' LLVM values, and returns the result's, if any."""
 
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        result = emit(builder, *values)
+        return context.get_dummy_value() if signature.return_type == types.none else result
 
-@primitive
-def has_nans(_: Any, like: NumbaType) -> Typed:
-    return constant(types.boolean, is_float(like.dtype), like)
-
-
-@primitive
-def width(_: Any, like: NumbaType) -> Typed:
-    """Bytes per element."""
-    return constant(int64, like.dtype.bitwidth // 8, like)
+    return signature, lower
 
 
 def emit_less(builder: Any, element: NumbaType, left: Any, right: Any, test: str = "<") -> Any:
@@ -66,37 +67,29 @@ def emit_less(builder: Any, element: NumbaType, left: Any, right: Any, test: str
     return (builder.icmp_signed if element.signed else builder.icmp_unsigned)(test, left, right)
 
 
-@primitive
+@intrinsic_op
 def lesser(_: Any, left: NumbaType, right: NumbaType) -> Typed:
-    """`left` if it is less, else `right`; so `lesser(x, top)` turns NaN into infinity."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(emit_less(builder, left, *values), *values)
-
-    return left(left, left), emit
+    """`left` if it is less, else `right`; so `lesser(x, type_max)` turns NaN into infinity."""
+    return operation(left(left, left), lambda b, x, y: b.select(emit_less(b, left, x, y), x, y))
 
 
-@primitive
+@intrinsic_op
 def greater(_: Any, left: NumbaType, right: NumbaType) -> Typed:
     """Whichever of the two `lesser` does not return."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(emit_less(builder, left, *values), *reversed(values))
-
-    return left(left, left), emit
+    return operation(left(left, left), lambda b, x, y: b.select(emit_less(b, left, x, y), y, x))
 
 
-@primitive
+@intrinsic_op
 def shift(_: Any, pointer: NumbaType, count: NumbaType) -> Typed:
-    return pointer(pointer, int64), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
+    return operation(pointer(pointer, int64), lambda b, start, offset: b.gep(start, [offset]))
 
 
-@primitive
+@intrinsic_op
 def address_of(_: Any, pointer: NumbaType) -> Typed:
-    return int64(pointer), lambda _, builder, __, v: builder.ptrtoint(v[0], I64)
+    return operation(int64(pointer), lambda b, start: b.ptrtoint(start, I64))
 
 
-@primitive
+@intrinsic_op
 def pointer_to(_: Any, address: NumbaType, element: NumbaType) -> Typed:
     """A pointer to elements like those of a NumPy scalar type, another pointer, or a number."""
     result = types.CPointer(getattr(element, "dtype", element))
@@ -107,7 +100,7 @@ def pointer_to(_: Any, address: NumbaType, element: NumbaType) -> Typed:
     return result(int64, element), emit
 
 
-@primitive
+@intrinsic_op
 def data_of(_: Any, array: NumbaType) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return context.make_array(array)(context, builder, values[0]).data
@@ -115,7 +108,7 @@ def data_of(_: Any, array: NumbaType) -> Typed:
     return types.CPointer(array.dtype)(array), emit
 
 
-@primitive
+@intrinsic_op
 def on_stack(_: Any, like: NumbaType, count: NumbaType) -> Typed:
     """Room for a constant number of elements, until the calling function returns."""
 
@@ -129,47 +122,37 @@ def on_stack(_: Any, like: NumbaType, count: NumbaType) -> Typed:
     return (like(like, count), emit) if literal else None  # type: ignore[return-value]
 
 
-@primitive
+@intrinsic_op
 def malloc(_: Any, size: NumbaType) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(call(builder, "malloc", BYTES, values[0]), I64)
-
-    return int64(int64), emit
+    return operation(int64(int64), lambda b, n: b.ptrtoint(call(b, "malloc", BYTES, n), I64))
 
 
-@primitive
+@intrinsic_op
 def free(_: Any, address: NumbaType) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        call(builder, "free", ir.VoidType(), builder.inttoptr(values[0], BYTES))
-        return context.get_dummy_value()
-
-    return types.none(int64), emit
+    return operation(types.none(int64), lambda b, at: call(b, "free", VOID, b.inttoptr(at, BYTES)))
 
 
-@primitive
+@intrinsic_op
 def prefetch(_: Any, pointer: NumbaType) -> Typed:
     """Start reading a cache line. Any address is safe."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        line = builder.bitcast(values[0], BYTES)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
-        return context.get_dummy_value()
-
-    return types.none(pointer), emit
+    name, hints = "llvm.prefetch.p0", (I32(0), I32(3), I32(1))  # read, every cache level, data
+    return operation(
+        types.none(pointer), lambda b, at: call(b, name, VOID, b.bitcast(at, BYTES), *hints)
+    )
 
 
-@primitive
+@intrinsic_op
 def lowest_bit(_: Any, bits: NumbaType) -> Typed:
-    return int64(int64), lambda _, builder, __, v: builder.cttz(v[0], I1(0))
+    return operation(int64(int64), lambda b, x: b.cttz(x, I1(0)))
 
 
-@primitive
+@intrinsic_op
 def highest_bit(_: Any, bits: NumbaType) -> Typed:
     """The binary logarithm, rounded down."""
-    return int64(int64), lambda _, builder, __, v: builder.sub(I64(63), builder.ctlz(v[0], I1(0)))
+    return operation(int64(int64), lambda b, x: b.sub(I64(63), b.ctlz(x, I1(0))))
 
 
-@primitive
+@intrinsic_op
 def ticks(_: Any) -> Typed:
     """The processor's own clock, in its own unit."""
 
@@ -183,8 +166,8 @@ def ticks(_: Any) -> Typed:
     return int64(), emit
 
 
-@primitive
-def solve(
+@intrinsic_op
+def run_engine(
     _: Any,
     engine: NumbaType,
     plan: NumbaType,
@@ -209,28 +192,16 @@ def engine_signature(element: NumbaType) -> Any:
     return int64(int64, int64, pointer, int64, int64, int64, pointer, int64)
 
 
-def _guard_word(builder: Any, pointer: Any) -> Any:
-    return builder.bitcast(pointer, I64.as_pointer())
-
-
-_GUARD = I64(0x5AFE_C0DE_5AFE_C0DE)
-
-
-@primitive
+@intrinsic_op
 def set_guard(_: Any, end: NumbaType) -> Typed:
     """Mark the 8 bytes after a scratch buffer, since nothing else checks writes to it."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(_GUARD, _guard_word(builder, values[0]), align=1)
-        return context.get_dummy_value()
-
-    return types.none(end), emit
+    return operation(types.none(end), lambda b, at: b.store(_GUARD, b.bitcast(at, WORDS), align=1))
 
 
-@primitive
+@intrinsic_op
 def guard_broken(_: Any, end: NumbaType) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word = builder.load(_guard_word(builder, values[0]), align=1)
+    def emit(builder: Any, at: Any) -> Any:
+        word = builder.load(builder.bitcast(at, WORDS), align=1)
         return builder.icmp_unsigned("!=", word, _GUARD)
 
-    return types.boolean(end), emit
+    return operation(types.boolean(end), emit)

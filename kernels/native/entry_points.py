@@ -1,0 +1,340 @@
+"""What Python calls: the values at given ranks, their indices, and many brackets in one pass.
+
+Among equal values, the one with the lower index comes first.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from yielory.kernels.native import simd
+from yielory.kernels.native.actions import draw_sample
+from yielory.kernels.native.compiler import Element, Pointer, jitable
+from yielory.kernels.native.objects import array_data, none, rank_of, run_engine_nogil, scalar
+from yielory.kernels.native.passes import (
+    DONE,
+    NO_MEMORY,
+    OVERRUN,
+    SAW_NAN,
+    SPARSE,
+    STOP_AT_NAN,
+    TIES,
+    count_present,
+    filter_range,
+)
+from yielory.kernels.native.scalars import (
+    data_of,
+    has_nans,
+    lesser,
+    lowest_bit,
+    on_stack,
+    prefetch,
+    run_engine,
+    shift,
+    type_max,
+    type_min,
+    width,
+)
+
+# Flags of `one_quantile`.
+MEAN, SKIP_NAN = 1, 2
+
+_READ_AHEAD = 4096  # bytes
+ORDERED_UP_TO = 512  # beyond this, sorting the best beats counting their places
+_BLOCK_BYTES = 1 << 14  # stays in the first-level cache while every bracket reads it
+
+
+@jitable
+def checked(status: int) -> int:
+    if status == NO_MEMORY:
+        raise MemoryError("There is not enough memory for the selection's scratch space.")
+    if status == OVERRUN:
+        raise AssertionError("A selection wrote past its scratch space. Please report this bug.")
+    return status
+
+
+def one_value(engine: int, kind: Any, like: Element, array: Any, k: Any, plan: int) -> Any:
+    """The value at a rank; None if the array is not contiguous or the rank is out of range."""
+    source, size = array_data(array, like)
+    rank = rank_of(k, size)
+    if rank < 0:
+        return none()
+    out = on_stack(source, 2)
+    checked(run_engine_nogil(engine, plan, source, size, rank, rank, out, 0))
+    return scalar(kind, out[0])
+
+
+def one_quantile(
+    engine: int, kind: Any, like: Element, array: Any, q: float, flags: int, plan: int
+) -> Any:
+    """One linear quantile; None if the array is empty or not contiguous."""
+    source, size = array_data(array, like)
+    if size == 0:
+        return none()
+    out = on_stack(source, 2)
+    present, result = size, np.nan
+    while present > 0:
+        position = (present - 1) * q
+        first = int(position)
+        last = first + (position > first)
+        nan_flag = STOP_AT_NAN if present == size else 0
+        if (
+            checked(run_engine_nogil(engine, plan, source, size, first, last, out, nan_flag))
+            != SAW_NAN
+        ):
+            low, high = np.float64(out[0]), np.float64(out[last - first])
+            result = _interpolate(low, high, position - first, flags & MEAN != 0)
+            break
+        present = count_present(source, size) if flags & SKIP_NAN else 0
+    if has_nans(source) and width(source) == 4:
+        return scalar(kind, np.float32(result))
+    return scalar(kind, result)
+
+
+@jitable
+def _interpolate(low: float, high: float, weight: float, mean: bool) -> float:
+    """`quantiles.interpolate` for a single value."""
+    if low == high:
+        return low
+    if mean:
+        result = (low + high) / 2
+    else:
+        result = low + (high - low) * weight if weight < 0.5 else high - (high - low) * (1 - weight)
+    return result if math.isfinite(result) else low * (1 - weight) + high * weight
+
+
+@jitable
+def fill_nan(out: Pointer, count: int) -> None:
+    at = 0
+    while has_nans(out) and at < count:
+        out[at] = np.nan
+        at += 1
+
+
+def row_values(rows: Any, ranks: Any, found: Any, flags: int, engine: int, plan: int) -> None:
+    """Each row's values at its own row of `ranks`, or at the only one."""
+    size, count = rows.shape[1], ranks.shape[1]
+    for row in range(rows.shape[0]):
+        source, out = shift(data_of(rows), row * size), shift(data_of(found), row * count)
+        wanted = shift(data_of(ranks), row * count if ranks.shape[0] > 1 else 0)
+        if row + 1 < rows.shape[0]:  # sampling defeats the hardware prefetcher
+            for ahead in range(0, min(size, _READ_AHEAD // width(source)), 64 // width(source)):
+                prefetch(shift(source, size + ahead))
+        at, nan_flag = 0, flags
+        while at < count:
+            first = last = wanted[at]
+            if at > 0 and first == wanted[at - 1]:
+                out[at] = out[at - 1]
+            else:
+                if at + 1 < count and wanted[at + 1] == first + 1:
+                    last += 1
+                status = run_engine(
+                    engine, plan, source, size, first, last, shift(out, at), nan_flag
+                )
+                if checked(status) == SAW_NAN:
+                    fill_nan(out, count)
+                    break
+                nan_flag = 0
+            at += 1 + last - first
+
+
+def row_counts(rows: Any, present: Any) -> None:
+    """How many elements of each row are not NaN."""
+    size = rows.shape[1]
+    for row in range(rows.shape[0]):
+        present[row] = count_present(shift(data_of(rows), row * size), size)
+
+
+@jitable
+def _count_below(source: Pointer, size: int, value: Element) -> int:
+    batch, bound = simd.batch_size(source), simd.splat(value)
+    total = at = 0
+    while at + batch <= size:
+        total += simd.count(simd.below(simd.load(source, at), bound))
+        at += batch
+    return total + simd.count(simd.below(simd.load_part(source, at, size - at), bound))  # type: ignore[no-any-return]
+
+
+@jitable
+def _find(source: Pointer, size: int, value: Element, rank: int) -> int:
+    """The index of the element at `rank`, given its value, which may be NaN."""
+    before = _count_below(source, size, value) if value == value else count_present(source, size)
+    skip = rank - before
+    batch, wanted = simd.batch_size(source), simd.splat(value)
+    at = 0
+    while value == value and at + batch <= size:
+        here = simd.count(simd.equal(simd.load(source, at), wanted))
+        if here > skip:
+            break
+        skip -= here
+        at += batch
+    while at < size - 1:
+        if source[at] == value or (value != value and source[at] != source[at]):
+            if skip == 0:
+                break
+            skip -= 1
+        at += 1
+    return lesser(at, size - 1)  # type: ignore[no-any-return]
+
+
+def one_index(engine: int, kind: Any, like: Element, array: Any, k: Any, plan: int) -> Any:
+    """As `one_value`, but the element's place in memory."""
+    source, size = array_data(array, like)
+    rank = rank_of(k, size)
+    if rank < 0:
+        return none()
+    out = on_stack(source, 2)
+    checked(run_engine_nogil(engine, plan, source, size, rank, rank, out, 0))
+    return scalar(kind, _find(source, size, out[0], rank))
+
+
+def row_indices(rows: Any, ranks: Any, values: Any, found: Any) -> None:
+    """Where each row has its `values`, which are those at `ranks`."""
+    size = rows.shape[1]
+    for row in range(rows.shape[0]):
+        source = shift(data_of(rows), row * size)
+        for at in range(ranks.size):
+            found[row, at] = _find(source, size, values[row, at], ranks[at])
+
+
+@jitable
+def _gather(
+    source: Pointer, size: int, bound: Element, largest: bool, wanted: int, chosen: Pointer
+) -> None:
+    """The indices of all that beat `bound`, in order, then of enough that equal it."""
+    batch, limit = simd.batch_size(source), simd.splat(simd.reversed_if(bound, largest))
+    # Ties are stacked from the far end, where better elements overwrite the surplus.
+    better = ties = at = 0
+    while at < size:
+        values = (
+            simd.load(source, at) if at + batch <= size else simd.load_part(source, at, size - at)
+        )
+        values = simd.reversed_if(values, largest)
+        hits = simd.at_most(values, limit) if better + ties < wanted else simd.below(values, limit)
+        if simd.any_of(hits):
+            bits = simd.as_bits(hits)
+            while bits != 0 and at + lowest_bit(bits) < size:
+                index = at + lowest_bit(bits)
+                bits &= bits - 1
+                if source[index] != bound and better < wanted:
+                    chosen[better] = index
+                    better += 1
+                elif better + ties < wanted:
+                    ties += 1
+                    chosen[wanted - ties] = index
+        at += batch
+    left, right = better, wanted - 1
+    while left < right:
+        chosen[left], chosen[right] = chosen[right], chosen[left]
+        left, right = left + 1, right - 1
+
+
+@jitable
+def _order(source: Pointer, largest: bool, wanted: int, chosen: Pointer) -> None:
+    """Put a few indices best first, by counting what comes before each."""
+    keys, indices = on_stack(source, ORDERED_UP_TO), on_stack(chosen, ORDERED_UP_TO)
+    at = 0
+    while at < wanted:
+        keys[at], indices[at] = simd.reversed_if(source[chosen[at]], largest), chosen[at]
+        at += 1
+    taken = on_stack(chosen, ORDERED_UP_TO)
+    batch = simd.batch_size(keys)
+    padded = (wanted + batch - 1) & -batch
+    for at in range(padded):
+        keys[at], taken[at] = keys[at] if at < wanted else type_max(keys), 0
+    for at in range(wanted):
+        key, place = simd.splat(keys[at]), 0
+        for start in range(0, padded, batch):
+            place += simd.count(simd.below(simd.load(keys, start), key))
+        chosen[lesser(place + taken[place], wanted - 1)] = indices[at]
+        taken[place] += 1
+
+
+def row_topk(
+    rows: Any,
+    size: int,
+    wanted: int,
+    largest: bool,
+    best: Any,
+    indices: Any,
+    engine: int,
+    plan: int,
+) -> None:
+    """Each row's best elements and their indices; in order if no more than ORDERED_UP_TO.
+
+    The arrays are flat: rows of `size`, and results of `wanted`, lie end to end.
+    """
+    bound = on_stack(data_of(best), 2)
+    for row in range(rows.size // size):
+        source, chosen = shift(data_of(rows), row * size), shift(data_of(indices), row * wanted)
+        for at in range(wanted):
+            chosen[at] = 0  # stays a safe index even if another thread changes the input
+        real = wanted
+        rank = size - wanted if largest else wanted - 1
+        if (
+            checked(run_engine(engine, plan, source, size, rank, rank, bound, STOP_AT_NAN))
+            == SAW_NAN
+        ):
+            present = count_present(source, size)
+            real = lesser(wanted, present)
+            rank = present - real if largest else real - 1
+            if real > 0:
+                checked(run_engine(engine, plan, source, size, rank, rank, bound, 0))
+        if real > 0:
+            _gather(source, size, bound[0], largest, real, chosen)
+            if wanted <= ORDERED_UP_TO:
+                _order(source, largest, real, chosen)
+        at = 0
+        while real < wanted and at < size:
+            if source[at] != source[at]:
+                chosen[real] = at
+                real += 1
+            at += 1
+        out = shift(data_of(best), row * wanted)
+        for at in range(wanted):
+            out[at] = source[chosen[at]]
+
+
+def sample(values: Any, sampled: Any) -> None:
+    draw_sample(data_of(values), values.size, data_of(sampled), sampled.size, 0)
+
+
+def filter_ranges(
+    values: Any,
+    sampled: Any,
+    spans: Any,
+    starts: Any,
+    flags: int,
+    pivots: Any,
+    counts: Any,
+    kept: Any,
+) -> int:
+    """`filter_range` between each pair of ranks in a sorted sample, into `kept` at `starts`.
+
+    Fills in each bracket's pivots and four counts. The count kept is -1 if there was no room.
+    """
+    source, block = data_of(values), _BLOCK_BYTES // width(data_of(values))
+    for at in range(0, values.size, block):
+        size = lesser(values.size - at, block)
+        for bracket in range(spans.shape[0]):
+            first, last, held = spans[bracket, 0], spans[bracket, 1], counts[bracket, 2]
+            if held < 0:
+                continue
+            low = pivots[bracket, 0] = sampled[first] if first >= 0 else type_min(source)
+            high = pivots[bracket, 1] = sampled[last] if last < sampled.size else type_max(source)
+            mode = TIES | flags
+            if low == high or (last - first) * simd.batch_size(source) * 4 < sampled.size:
+                mode |= SPARSE
+            target = shift(data_of(kept), starts[bracket] + held)
+            room = starts[bracket + 1] - starts[bracket] - simd.LARGEST_BATCH - held
+            status, under, start, added, beyond = filter_range(
+                shift(source, at), size, low, high, target, room, mode
+            )
+            if status == SAW_NAN:
+                return status
+            counts[bracket, 0] += under
+            counts[bracket, 1] += start
+            counts[bracket, 2] = held + added if status == DONE else -1
+            counts[bracket, 3] += beyond
+    return DONE
