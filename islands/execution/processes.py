@@ -21,101 +21,101 @@ from yielory.protocol.system import forking
 CLOCK_SLACK_SECONDS = 5.0
 
 
-class Children:
+class ProcessGroup:
     """Starts processes. All of them end on `close`, when this is collected, or when we die."""
 
-    def __init__(self, withheld: Collection[str] = ()) -> None:
-        """`withheld` names the environment variables that they are not to inherit."""
-        self._withheld = withheld
+    def __init__(self, excluded_variables: Collection[str] = ()) -> None:
+        """They inherit the environment, apart from `excluded_variables`."""
+        self._excluded_variables = excluded_variables
         self._lock = threading.RLock()
-        self._brood: _ProcessGroup | None = None
-        _everyone.add(self)
+        self._reaper: _Reaper | None = None
+        _groups.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Children, (self._withheld,)
+        return ProcessGroup, (self._excluded_variables,)
 
     def start(self, arguments: Sequence[str], **options: Any) -> "Child":
         with self._lock:
-            if self._brood is None:
-                self._brood = _ProcessGroup()
-                self._finalizer = weakref.finalize(self, self._brood.end)
+            if self._reaper is None:
+                self._reaper = _Reaper()
+                self._finalizer = weakref.finalize(self, self._reaper.end)
             environment = dict(os.environb)
-            for name in self._withheld:
+            for name in self._excluded_variables:
                 environment.pop(name.encode(), None)
-            return Child(self._brood, arguments, environment, options)
+            return Child(self._reaper, arguments, environment, options)
 
     def close(self) -> None:
         with self._lock:
-            if self._brood is not None:
-                self._brood = None
+            if self._reaper is not None:
+                self._reaper = None
                 self._finalizer()
 
     def _disown(self) -> None:
         """In a fork: these are the parent's, and our copy of the pipe would hide its death."""
         self._lock = threading.RLock()
-        if self._brood is not None:
+        if self._reaper is not None:
             self._finalizer.detach()
-            self._brood.leaders.clear()
-            self._brood.pipe.close()
-            self._brood = None
+            self._reaper.leaders.clear()
+            self._reaper.pipe.close()
+            self._reaper = None
 
 
 def _disown_all() -> None:
-    for children in _everyone:
-        children._disown()
+    for group in _groups:
+        group._disown()
 
 
-_everyone: weakref.WeakSet[Children] = weakref.WeakSet()
+_groups: weakref.WeakSet[ProcessGroup] = weakref.WeakSet()
 forking.in_child(_disown_all)
 
 
-class _ProcessGroup:
-    """A reaper, and the processes that it has been told of."""
+class _Reaper:
+    """The reaper process, and the session leaders that are registered with it."""
 
     def __init__(self) -> None:
         # Every descendant inherits this variable, so one that leaves its session is still found.
-        self.mark = f"YIELORY_CHILD_{os.urandom(8).hex()}"
+        self.marker = f"YIELORY_CHILD_{os.urandom(8).hex()}"
         self.since = time.time() - CLOCK_SLACK_SECONDS
         self.leaders: set[int] = set()
         self.numbers = itertools.count()
-        self._reaper = subprocess.Popen(
-            [sys.executable, "-P", reaper.__file__, self.mark, str(self.since)],
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", reaper.__file__, self.marker, str(self.since)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             bufsize=0,
             start_new_session=True,
         )
-        assert self._reaper.stdin is not None
-        self.pipe = self._reaper.stdin
+        assert self._process.stdin is not None
+        self.pipe = self._process.stdin
 
-    def tell(self, signed_pid: int) -> None:
+    def send(self, signed_pid: int) -> None:
         with contextlib.suppress(BrokenPipeError, ValueError):  # it has been ended
             self.pipe.write(b"%+d\n" % signed_pid)
 
     def end(self) -> None:
-        reaper.kill_all(set(self.leaders), self.mark, None, self.since)
-        self._reaper.kill()
-        self._reaper.wait()
+        reaper.kill_all(set(self.leaders), self.marker, None, self.since)
+        self._process.kill()
+        self._process.wait()
         self.pipe.close()
 
 
 class Child:
     def __init__(
         self,
-        brood: _ProcessGroup,
+        owner: _Reaper,
         arguments: Sequence[str],
         environment: dict[bytes, bytes],
         options: dict[str, Any],
     ) -> None:
-        self._brood, self._number = brood, str(next(brood.numbers))
-        environment[brood.mark.encode()] = self._number.encode()
+        self._reaper, self._number = owner, str(next(owner.numbers))
+        environment[owner.marker.encode()] = self._number.encode()
         options.setdefault("stdin", subprocess.DEVNULL)
         self._process = subprocess.Popen(
             arguments, env=environment, start_new_session=True, **options
         )
         self.pid = self._process.pid
-        brood.leaders.add(self.pid)
-        brood.tell(self.pid)
+        owner.leaders.add(self.pid)
+        owner.send(self.pid)
 
     def wait(self, seconds: float) -> bool:
         """Whether it ended in time."""
@@ -167,15 +167,15 @@ class Child:
         `search` takes milliseconds, and also finds descendants that left the group. Without it
         those live until their owner closes.
         """
-        brood = self._brood
-        if self.pid in brood.leaders:
+        owner = self._reaper
+        if self.pid in owner.leaders:
             if search:
-                reaper.kill_all({self.pid}, brood.mark, self._number, brood.since)
+                reaper.kill_all({self.pid}, owner.marker, self._number, owner.since)
             else:
                 reaper.kill_group(self.pid)
             # Before it is reaped, while its number cannot be anyone else's.
-            brood.leaders.discard(self.pid)
-            brood.tell(-self.pid)
+            owner.leaders.discard(self.pid)
+            owner.send(-self.pid)
         return self._process.wait()
 
 

@@ -10,7 +10,7 @@ import signal
 import sys
 from collections.abc import Collection
 
-# Enough for a process that forks while it is being hunted; a killed one may linger for a round.
+# Enough for a process that forks during the search; a killed one may linger for a round.
 MAX_ROUNDS = 20
 
 
@@ -19,8 +19,8 @@ def kill_group(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
-def kill_all(leaders: Collection[int], mark: str, value: str | None, since: float) -> None:
-    """Kill the leaders' sessions, and whatever left them but still has `mark` in its environment.
+def kill_all(leaders: Collection[int], marker: str, value: str | None, since: float) -> None:
+    """Kill the leaders' sessions, and any process that left them but inherited `marker`.
 
     Only processes created after `since` are looked at. A `value` of None matches any.
     """
@@ -38,7 +38,7 @@ def kill_all(leaders: Collection[int], mark: str, value: str | None, since: floa
                 if process.create_time() < since:
                     continue
                 if os.getsid(pid) in leaders or (
-                    (held := process.environ().get(mark)) is not None and value in (None, held)
+                    (held := process.environ().get(marker)) is not None and value in (None, held)
                 ):
                     process.kill()
                     found = True
@@ -46,7 +46,7 @@ def kill_all(leaders: Collection[int], mark: str, value: str | None, since: floa
             return
 
 
-def main(mark: str, since: float) -> None:
+def main(marker: str, since: float) -> None:
     # A scheduler signals every process of a job, and this one must be the last to go.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
@@ -56,7 +56,7 @@ def main(mark: str, since: float) -> None:
             leaders.add(pid)
         else:
             leaders.discard(-pid)
-    kill_all(leaders, mark, None, since)
+    kill_all(leaders, marker, None, since)
 
 
 if __name__ == "__main__":

@@ -224,6 +224,20 @@ class Island:
     def __reduce__(self) -> tuple[Any, ...]:
         return copies.reduce(self)
 
+    def __getstate__(self) -> tuple[Repertoire, Options, bytes]:
+        return copies.recipe_of(self)
+
+    def __setstate__(self, state: tuple[Repertoire, Options, bytes]) -> None:
+        self._create()
+        copies.fill(self, state)
+
+    def __yielory_nested__(self) -> tuple[list[Callable[..., Any]], object | None]:
+        """The user's functions that it calls, and its workers."""
+        options = self._options
+        hooks = (options.features, options.cost, options.verify, options.credit)
+        functions = [it for it in (*self._repertoire.catalogue.values(), *hooks) if callable(it)]
+        return functions, self._executor._workers
+
     def _copy_recipe(self) -> tuple[Repertoire, Options, bytes]:
         """What a copy is made from: the same in all but its name, its luck and its role."""
         seed = self._options.seed

@@ -10,31 +10,31 @@ from typing import Any
 
 import cloudpickle
 
-Parts = list[Any]  # a pickle, then the buffers that it refers to
+Frames = list[Any]  # a pickle, then the buffers that it refers to
 
 COUNTS = struct.Struct("QQ")  # the pickle's length, and how many buffers follow it
 SMALL_BYTES = 1 << 16
-PLAIN = frozenset({int, float, str, bytes, bool, complex, type(None)})
+ATOMIC = frozenset({int, float, str, bytes, bool, complex, type(None)})
 CODE = (type, FunctionType, ModuleType)
 
-# Shared by a worker and its owner: when the function began (0 before) and ended (0 before).
-# The owner reads it only when a limit seems to be over, so a call needs no message but the reply.
+# Shared by a worker and its caller: when the function began (0 before) and ended (0 before).
+# The caller reads it only when a limit seems to be over, so a call needs no message but the reply.
 PROGRESS = struct.Struct("dd")
 
 
-class Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles one value. Code that the other side has, by `id` in `numbers`, goes as its number.
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles one value. Code that the other side has, by `id` in `keys`, goes as its key.
 
-    `reduce` may give an object's reduction, or its number.
+    `reduce` may give an object's reduction, or its key.
     """
 
     def __init__(
         self,
-        numbers: Mapping[int, int],
+        keys: Mapping[int, int],
         reduce: Callable[[Any], Any] | None = None,
         inline_below: float = SMALL_BYTES,
     ) -> None:
-        buffers: Parts = []
+        buffers: Frames = []
 
         def keep_inline(buffer: pickle.PickleBuffer) -> bool:
             if (view := buffer.raw()).nbytes < inline_below:
@@ -42,81 +42,81 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
             buffers.append(view)
             return False
 
-        self._numbers, self._reduce = numbers, reduce
+        self._keys, self._reduce = keys, reduce
         self._file, self._buffers = io.BytesIO(), buffers
         super().__init__(self._file, 5, keep_inline)
 
-    def pack(self, value: object) -> Parts:
+    def dumps(self, value: object) -> Frames:
         self.dump(value)
         return [self._file.getvalue(), *self._buffers]
 
     def reducer_override(self, it: Any) -> Any:
-        if it is _numbered:
+        if it is _by_key:
             return NotImplemented
-        reduction = self._numbers.get(id(it)) if isinstance(it, CODE) else None
+        reduction = self._keys.get(id(it)) if isinstance(it, CODE) else None
         if reduction is None and self._reduce:
             reduction = self._reduce(it)
         if isinstance(reduction, int):
-            return _numbered, (reduction,)
+            return _by_key, (reduction,)
         return reduction or super().reducer_override(it)
 
 
-class SharingPacker(Packer):
-    """Sends data in `numbers` as its number too, at the price of a call for each object."""
+class SharingPickler(Pickler):
+    """Sends data in `keys` as its key too, at the price of a call for each object."""
 
     def persistent_id(self, it: object) -> int | None:
-        return self._numbers.get(id(it))
+        return self._keys.get(id(it))
 
 
-class _Unpacker(pickle.Unpickler):
+class _Unpickler(pickle.Unpickler):
     objects: Mapping[int, Any]
 
-    def persistent_load(self, number: int) -> Any:
-        return self.objects[number]
+    def persistent_load(self, key: int) -> Any:
+        return self.objects[key]
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == (__name__, _numbered.__name__):
+        if (module, name) == (__name__, _by_key.__name__):
             return self.objects.__getitem__
         return super().find_class(module, name)
 
 
-def _numbered(number: int) -> Any:
+def _by_key(key: int) -> Any:
     """Stands in a pickle for a look-up among the receiver's objects."""
 
 
-def pack(value: object) -> Parts:
-    return Packer({}).pack(value)
+def dumps(value: object) -> Frames:
+    return Pickler({}).dumps(value)
 
 
-def unpack(parts: Parts, objects: Mapping[int, Any] = {}) -> Any:
-    unpacker = _Unpacker(io.BytesIO(parts[0]), buffers=parts[1:])
-    unpacker.objects = objects
-    return unpacker.load()
+def loads(frames: Frames, objects: Mapping[int, Any] = {}) -> Any:
+    unpickler = _Unpickler(io.BytesIO(frames[0]), buffers=frames[1:])
+    unpickler.objects = objects
+    return unpickler.load()
 
 
-def send(link: socket.socket, parts: Parts) -> None:
-    body = parts[0]
-    head = COUNTS.pack(len(body), len(parts) - 1)
+def send(link: socket.socket, frames: Frames) -> None:
+    body = frames[0]
+    head = COUNTS.pack(len(body), len(frames) - 1)
     if len(body) < SMALL_BYTES:
         link.sendall(head + body)
     else:
         link.sendall(head)
         link.sendall(body)
-    for buffer in parts[1:]:
+    for buffer in frames[1:]:
         link.sendall(buffer.nbytes.to_bytes(8))
         link.sendall(buffer)
 
 
-def receive(link: socket.socket) -> Parts:
+def receive(link: socket.socket) -> Frames:
     """Raises EOFError if the other side is gone."""
     length, count = COUNTS.unpack(_fill(link, bytearray(COUNTS.size)))
-    parts = [_fill(link, bytearray(length))]
+    frames = [_fill(link, bytearray(length))]
     for _ in range(count):
         import numpy as np  # its memory is aligned, in huge pages, and not cleared first
 
         size = int.from_bytes(_fill(link, bytearray(8)))
-        parts.append(_fill(link, np.empty(size, np.uint8)))
-    return parts
+        frames.append(_fill(link, np.empty(size, np.uint8)))
+    return frames
 
 
 def _fill(link: socket.socket, buffer: Any) -> Any:

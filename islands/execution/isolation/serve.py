@@ -12,19 +12,20 @@ from importlib.util import spec_from_file_location
 
 from yielory.islands.execution.isolation.channel import (
     PROGRESS,
-    Packer,
-    Parts,
-    pack,
+    Frames,
+    Pickler,
+    dumps,
+    loads,
     receive,
     send,
-    unpack,
 )
-from yielory.islands.execution.isolation.replica import OWN_SELECTOR, Arguments, Replica
+from yielory.islands.execution.isolation.snapshot import KINDS, Snapshot
+from yielory.islands.execution.isolation.worker_state import OwnSelector, WorkerState
 from yielory.protocol.system import forking
 
 
-class KnownFiles:
-    """The last resort of an import: modules that the owner loaded by path, such as a task file."""
+class FileFinder:
+    """The last resort of an import: modules that the caller loaded by path, such as a task file."""
 
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
@@ -40,28 +41,29 @@ class KnownFiles:
 class Server:
     def __init__(self, progress: mmap.mmap) -> None:
         self._progress = progress
-        self._replica = Replica()
+        self._state = WorkerState()
         self._folder = ""
-        self._known = KnownFiles()
-        sys.meta_path.append(self._known)
+        self._finder = FileFinder()
+        sys.meta_path.append(self._finder)
 
-    def answer(self, request: Parts) -> Parts:
-        """The reply is (seconds, value, cause of failure, packed exception)."""
+    def answer(self, request: Frames) -> Frames:
+        """The reply is (seconds, value, cause of failure, pickled exception)."""
         seconds, stage = 0.0, "the worker could not load the input: "
         try:
-            number, folder, args, kwargs, lent = unpack(request, self._replica.objects)
+            key, folder, args, kwargs, passed, mutable = loads(request, self._state.objects)
             request.clear()
             if folder != self._folder:
                 os.chdir(folder)
                 self._folder = folder
             if kwargs is None:
                 stage = "the worker could not load the function: "
-                sys.path[:], files, packed = args
-                self._known.files = files or self._known.files
-                self._replica.update(packed)
-                return pack((0.0, None, "", None))
-            function = OWN_SELECTOR.function = self._replica.objects[number]
-            arguments, stage = Arguments(*lent), ""
+                sys.path[:], files, pickled = args
+                self._finder.files = files or self._finder.files
+                self._state.sync(pickled)
+                return dumps((0.0, None, "", None))
+            function = OwnSelector.function = self._state.objects[key]
+            saved = [Snapshot(it, KINDS[index]) for index, group in mutable for it in group]
+            stage = ""
             PROGRESS.pack_into(self._progress, 0, began := time.monotonic(), 0.0)
             try:
                 value = function(*args, **kwargs)
@@ -70,28 +72,28 @@ class Server:
                 PROGRESS.pack_into(self._progress, 0, began, ended)
                 seconds = ended - began
             stage = "its result cannot be sent back from the worker: "
-            return self._replica.reply(seconds, value, arguments)
+            return self._state.reply(seconds, value, passed, saved)
         except BaseException as error:
             cause = "".join(traceback.format_exception_only(error)).strip()
-            packed = None if stage else _packed_error(error, self._replica.packer())
-            self._replica.undo()
-            return pack((seconds, None, stage + cause, packed))
+            pickled = None if stage else _pickled_error(error, Pickler(self._state.keys))
+            self._state.roll_back()
+            return dumps((seconds, None, stage + cause, pickled))
 
 
-def _packed_error(error: BaseException, packer: Packer) -> Parts | None:
+def _pickled_error(error: BaseException, pickler: Pickler) -> Frames | None:
     if not isinstance(error, Exception):
-        return None  # SystemExit and the like must not end the owner
+        return None  # SystemExit and the like must not end the caller
     try:
         frames = traceback.format_tb(error.__traceback__)[1:]
         error.add_note("In the worker process:\n" + "".join(frames).rstrip())
-        return [bytes(part) for part in packer.pack(error)]
+        return [bytes(frame) for frame in pickler.dumps(error)]
     except Exception:
         return None
 
 
 def main(link_number: int, progress_number: int) -> None:
     link = socket.socket(fileno=link_number)
-    # The owner learns of a crash when this closes, so no descendant may keep it open.
+    # The caller learns of a crash when this closes, so no descendant may keep it open.
     link.set_inheritable(False)
     forking.in_child(link.close)
     server = Server(mmap.mmap(progress_number, PROGRESS.size))

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from yielory.islands.execution.processes import Child, Children, describe_exit
+from yielory.islands.execution.processes import Child, ProcessGroup, describe_exit
 from yielory.islands.execution.run import Run, Runner
 from yielory.islands.execution.stopwatch import Stopwatch
 from yielory.islands.tasks.programs.command_line import CommandLine, UnsafeNameError
@@ -37,7 +37,7 @@ class ProgramRunner:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._children = Children(withheld=[SECRET_VARIABLE])
+        self._children = ProcessGroup(excluded_variables=[SECRET_VARIABLE])
         self._scratch: str | None = None
         self._numbers = itertools.count()
         self._empty_logs: list[str] = []

@@ -182,7 +182,7 @@ def test_unchanged_state_is_not_sent_again_and_caches_last(tmp_path):
         def f(): return N, token(), len(compiled.signatures), compiled(LARGE[0])
         selector = Selector({"f": f}, timeout=100, policy="greedy")
         first, sent, send = selector(), [], worker.send
-        worker.send = lambda link, parts: (sent.extend(map(len, parts)), send(link, parts))
+        worker.send = lambda link, frames: (sent.extend(map(len, frames)), send(link, frames))
         N = 1
         print(selector() == (1, first[1], 1, 2.0), sum(sent) < LARGE.nbytes / 10)
     """
