@@ -106,16 +106,15 @@ class CallerState:
     def request(self, call: tuple[Any, ...], arguments: Graph | None) -> Frames:
         """`arguments` is given if the function's writes to them are wanted."""
         if arguments is None:
-            return Pickler(self._keys).dumps((*call, (), ()))
-        # An argument that is also state is the worker's replica, and is tracked as state.
-        shared = arguments.objects.keys() & self.objects.keys()
-        mutable = [
-            (KINDS.index(kind), [it for it in group if id(it) not in shared] if shared else group)
-            for kind, group in arguments.mutable.items()
-        ]
+            return Pickler(self._keys).dumps((*call, ([], [], [], {})))
+        groups = [arguments.lists, arguments.dicts, *arguments.mutable.values()]
+        if shared := arguments.objects.keys() & self.objects.keys():  # tracked as state already
+            groups = [[it for it in group if id(it) not in shared] for group in groups]
+        others = dict(zip(map(KINDS.index, arguments.mutable), groups[2:], strict=True))
+        tracked = [*arguments.objects.values()], groups[0], groups[1], others
         shares_data = shared and not all(isinstance(self.objects[key], CODE) for key in shared)
         pickler = SharingPickler if shares_data else Pickler
-        return pickler(self._keys).dumps((*call, [*arguments.objects.values()], mutable))
+        return pickler(self._keys).dumps((*call, tracked))
 
     def committer(self, writes: Frames, arguments: Graph | None) -> Callable[[Any], Any]:
         """A function that applies the worker's writes, and gives the value with our own objects."""

@@ -60,6 +60,8 @@ class Graph:
     def __init__(self, roots: list[Any]) -> None:
         self.objects: dict[int, Any] = {}  # by `id`
         self.mutable: dict[Kind, list[Any]] = defaultdict(list)
+        self.lists: list[Any] = []  # these two are not in `mutable`: there may be millions
+        self.dicts: list[Any] = []
         self.code: list[Any] = []
         self._visit(roots)
 
@@ -73,11 +75,11 @@ class Graph:
         if type(it) is tuple or type(it) is frozenset:
             return it
         self.objects[id(it)] = it
-        if type(it) is list:  # there may be millions
-            self.mutable[snapshot.ITEMS].append(it)
+        if type(it) is list:
+            self.lists.append(it)
             return it
         if type(it) is dict:
-            self.mutable[snapshot.DICT].append(it)
+            self.dicts.append(it)
             return [*it, *it.values()]
         if is_code(it) or _is_wrapper(it):
             return self._expand_code(it)
@@ -119,7 +121,9 @@ class StateGraph(Graph):
                 self._visit_module(module)
             for each in list(self._globals.values()):
                 self._visit(self._adopt(each, each.read().values()))
-        self._previous = self  # or every earlier graph would stay alive
+        self.mutable[snapshot.ITEMS] += self.lists
+        self.mutable[snapshot.DICT] += self.dicts
+        del self._previous  # or every earlier graph would stay alive
 
     def _expand(self, it: Any) -> Iterable[Any]:
         return self._adopt(it, super()._expand(it))

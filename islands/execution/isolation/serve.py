@@ -19,8 +19,8 @@ from yielory.islands.execution.isolation.channel import (
     receive,
     send,
 )
-from yielory.islands.execution.isolation.snapshot import KINDS, Snapshot
-from yielory.islands.execution.isolation.worker_state import OwnSelector, WorkerState
+from yielory.islands.execution.isolation.shared_memory import SharedBuffers
+from yielory.islands.execution.isolation.worker_state import Arguments, OwnSelector, WorkerState
 from yielory.protocol.system import forking
 
 
@@ -39,8 +39,8 @@ class FileFinder:
 
 
 class Server:
-    def __init__(self, progress: mmap.mmap) -> None:
-        self._progress = progress
+    def __init__(self, progress: mmap.mmap, shared: SharedBuffers) -> None:
+        self._progress, self._shared = progress, shared
         self._state = WorkerState()
         self._folder = ""
         self._finder = FileFinder()
@@ -50,7 +50,12 @@ class Server:
         """The reply is (seconds, value, cause of failure, pickled exception)."""
         seconds, stage = 0.0, "the worker could not load the input: "
         try:
-            key, folder, args, kwargs, passed, mutable = loads(request, self._state.objects)
+            originals: dict[int, memoryview] = {}
+            message = loads(request, self._state.objects)
+            if isinstance(message, list):  # the sizes of the buffers in shared memory
+                buffers, originals = self._shared.read(message)
+                message = loads([request[1], *buffers], self._state.objects)
+            key, folder, args, kwargs, tracked = message
             request.clear()
             if folder != self._folder:
                 os.chdir(folder)
@@ -62,8 +67,7 @@ class Server:
                 self._state.sync(pickled)
                 return dumps((0.0, None, "", None))
             function = OwnSelector.function = self._state.objects[key]
-            saved = [Snapshot(it, KINDS[index]) for index, group in mutable for it in group]
-            stage = ""
+            arguments, stage = Arguments(tracked, originals), ""
             PROGRESS.pack_into(self._progress, 0, began := time.monotonic(), 0.0)
             try:
                 value = function(*args, **kwargs)
@@ -72,7 +76,7 @@ class Server:
                 PROGRESS.pack_into(self._progress, 0, began, ended)
                 seconds = ended - began
             stage = "its result cannot be sent back from the worker: "
-            return self._state.reply(seconds, value, passed, saved)
+            return self._state.reply(seconds, value, arguments)
         except BaseException as error:
             cause = "".join(traceback.format_exception_only(error)).strip()
             pickled = None if stage else _pickled_error(error, Pickler(self._state.keys))
@@ -91,13 +95,14 @@ def _pickled_error(error: BaseException, pickler: Pickler) -> Frames | None:
         return None
 
 
-def main(link_number: int, progress_number: int) -> None:
-    link = socket.socket(fileno=link_number)
+def main(link_fd: int, progress_fd: int, buffers_fd: int) -> None:
+    link = socket.socket(fileno=link_fd)
     # The caller learns of a crash when this closes, so no descendant may keep it open.
     link.set_inheritable(False)
     forking.in_child(link.close)
-    server = Server(mmap.mmap(progress_number, PROGRESS.size))
-    os.close(progress_number)
+    os.set_inheritable(buffers_fd, False)
+    server = Server(mmap.mmap(progress_fd, PROGRESS.size), SharedBuffers(buffers_fd))
+    os.close(progress_fd)
     with contextlib.suppress(EOFError, OSError):
         while True:
             reply = server.answer(receive(link))

@@ -192,10 +192,10 @@ Kind = Keyed | Items | Buffer | Opaque
 
 class Snapshot:
     __slots__ = ("it", "kind", "saved")
-    saved: Any  # what `kind.read` gave
 
-    def __init__(self, it: Any, kind: Kind) -> None:
-        self.it, self.kind, self.saved = it, kind, kind.read(it)
+    def __init__(self, it: Any, kind: Kind, saved: Any = None) -> None:
+        self.it, self.kind = it, kind
+        self.saved: Any = kind.read(it) if saved is None else saved
 
     def patch(self, now: Any) -> Patch:
         return KINDS.index(self.kind), self.it, self.kind.diff(self.saved, now)

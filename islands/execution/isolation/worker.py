@@ -8,7 +8,6 @@ import os
 import pickle
 import socket
 import sys
-import tempfile
 import time
 import weakref
 from collections import defaultdict
@@ -27,6 +26,11 @@ from yielory.islands.execution.isolation.channel import (
 )
 from yielory.islands.execution.isolation.graph import Graph
 from yielory.islands.execution.isolation.modules import register_calling_package
+from yielory.islands.execution.isolation.shared_memory import (
+    MAX_BYTES,
+    SharedBuffers,
+    anonymous_file,
+)
 from yielory.islands.execution.isolation.snapshot import PatchError
 from yielory.islands.execution.processes import ProcessGroup, describe_exit
 from yielory.islands.execution.run import Run, Runner
@@ -43,8 +47,8 @@ QUARANTINE_POOLS = 3
 # -P keeps the working directory off the path, and the caller's path comes last until our own
 # modules are in, so that a user's select.py cannot stand in for the real one.
 BOOT = (
-    "import sys; _, link, progress, *path = sys.argv; del sys.argv[1:]; sys.path += path; "
-    "from yielory.islands.execution.isolation.serve import main; main(int(link), int(progress))"
+    "import sys; fds = sys.argv[1:4]; sys.path += sys.argv[4:]; del sys.argv[1:]; "
+    "from yielory.islands.execution.isolation.serve import main; main(*map(int, fds))"
 )
 
 
@@ -173,7 +177,7 @@ class IsolatedRunner(Runner):
         if update:
             files = _module_files() if worker.modules != len(sys.modules) else None
             setting = (sys.path, files, [update[0], *map(pickle.PickleBuffer, update[1:])])
-            reply = worker.exchange(dumps((0, folder, setting, None, (), ())), LOADING_SECONDS)
+            reply = worker.exchange(dumps((0, folder, setting, None, None)), LOADING_SECONDS)
             if _with_reply(run, reply, state, None).cause:
                 self._pool, worker.is_reusable = (
                     self._pool or self._workers.quarantine_pool(),
@@ -188,6 +192,8 @@ class IsolatedRunner(Runner):
             request = state.request((id(self.function), folder, run.args, dict(kwargs)), tracked)
         except Exception as error:
             return _unsendable(run, error)
+        if len(request) > 1 and sum(map(len, request[1:])) <= MAX_BYTES:
+            request = [pickle.dumps(worker.buffers.write(request[1:])), memoryview(request[0])]
         reply = worker.exchange(request, limit)
         worker.has_answered = True
         _with_reply(run, reply, state, tracked)
@@ -207,14 +213,17 @@ class Worker:
         self.paused = 0.0  # seconds of the last call for which this process was suspended
         self._socket, theirs = socket.socketpair()
         weakref.finalize(self, self._socket.close)
-        with theirs, tempfile.TemporaryFile() as shared:
+        buffers_file = anonymous_file()
+        weakref.finalize(self, buffers_file.close)
+        self.buffers = SharedBuffers(buffers_file.fileno())
+        with theirs, anonymous_file() as shared:
             shared.truncate(PROGRESS.size)
             self._progress = mmap.mmap(shared.fileno(), PROGRESS.size)
-            numbers = (theirs.fileno(), shared.fileno())
+            descriptors = (theirs.fileno(), shared.fileno(), buffers_file.fileno())
             theirs.setblocking(True)  # whatever socket.setdefaulttimeout() says
             self._child = processes.start(
-                [sys.executable, "-P", "-c", BOOT, *map(str, (*numbers, *sys.path))],
-                pass_fds=numbers,
+                [sys.executable, "-P", "-c", BOOT, *map(str, (*descriptors, *sys.path))],
+                pass_fds=descriptors,
             )
         self._socket.settimeout(LOADING_SECONDS)
 

@@ -2,16 +2,21 @@
 
 import contextlib
 import functools
+import operator
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, islice
 from types import CellType, FunctionType
 from typing import Any, ClassVar
 
 from yielory.islands.execution.isolation import channel
 from yielory.islands.execution.isolation.channel import Frames, Pickler, SharingPickler
 from yielory.islands.execution.isolation.modules import Globals
-from yielory.islands.execution.isolation.object_types import is_resource
+from yielory.islands.execution.isolation.object_types import is_numpy, is_resource
 from yielory.islands.execution.isolation.snapshot import (
+    BUFFER,
+    DICT,
+    ITEMS,
     KINDS,
     Keyed,
     Patch,
@@ -20,6 +25,48 @@ from yielory.islands.execution.isolation.snapshot import (
     apply_patches,
     dirty,
 )
+
+
+class Arguments:
+    """The objects in a call's arguments, and what the mutable ones held before the call.
+
+    There may be millions of lists and dictionaries, so those are copied and compared all at once.
+    """
+
+    def __init__(self, tracked: Any, originals: Mapping[int, memoryview]) -> None:
+        """`tracked` is from `CallerState.request`.
+
+        `originals` are untouched copies of large buffers, by the address of ours.
+        """
+        self.objects, self._lists, self._dicts, others = tracked
+        self._sizes, self._items = [*map(len, self._lists + self._dicts)], [*self._flat()]
+        self._snapshots = [
+            Snapshot(it, KINDS[index], _original(it, originals) if KINDS[index] is BUFFER else None)
+            for index, group in others.items()
+            for it in group
+        ]
+
+    def dirty(self) -> list[Snapshot]:
+        snapshots = self._snapshots
+        is_resized = self._sizes != [*map(len, self._lists + self._dicts)]
+        if is_resized or not all(map(operator.is_, self._flat(), self._items)):
+            items, sizes = iter(self._items), iter(self._sizes)
+            snapshots += [Snapshot(it, ITEMS, [*islice(items, next(sizes))]) for it in self._lists]
+            keys = [[*islice(items, size)] for size in sizes]
+            for it, its_keys in zip(self._dicts, keys, strict=True):
+                snapshots.append(Snapshot(it, DICT, dict(zip(its_keys, items, strict=False))))
+        return dirty(snapshots)
+
+    def _flat(self) -> Iterator[Any]:
+        return chain.from_iterable(chain(self._lists, self._dicts, map(dict.values, self._dicts)))
+
+
+def _original(it: Any, originals: Mapping[int, memoryview]) -> Any:
+    if originals and is_numpy(it, "ndarray") and it.ctypes.data in originals:
+        import numpy as np
+
+        return np.ndarray(it.shape, it.dtype, originals[it.ctypes.data], 0, it.strides)
+    return None
 
 
 class WorkerState:
@@ -39,16 +86,15 @@ class WorkerState:
             for key, index in tracked
         }
 
-    def reply(self, seconds: float, value: Any, passed: list[Any], saved: list[Snapshot]) -> Frames:
+    def reply(self, seconds: float, value: Any, passed: Arguments) -> Frames:
         """The value as it is now and, apart from it, the writes, which are then rolled back.
 
-        `passed` are the objects in the arguments, and `saved` their snapshots. If there are writes,
-        the first frame is the number of frames that the value takes.
+        If there are writes, the first frame is the number of frames that the value takes.
         """
-        state, arguments = dirty(self._snapshots.values()), dirty(saved)
+        state, arguments = dirty(self._snapshots.values()), passed.dirty()
         if not state and not arguments and type(value) in channel.ATOMIC:
             return [pickle.dumps((seconds, value, "", None), 5)]
-        keys = {id(it): ~index for index, it in enumerate(passed)} | self.keys
+        keys = {id(it): ~index for index, it in enumerate(passed.objects)} | self.keys
         pickler = Pickler(self.keys)
         frames = pickler.dumps((seconds, value, "", None))
         if state:  # large buffers are sent from where they are, which the rollback may overwrite

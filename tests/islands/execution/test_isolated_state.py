@@ -130,7 +130,7 @@ for n in range(4):
 
 
 @pytest.mark.parametrize("start", [READERS, "from readers import *"], ids=["script", "module"])
-def test_functions_see_the_state_of_the_moment(tmp_path, start):
+def test_functions_read_the_current_state(tmp_path, start):
     write(tmp_path / "config.py", CONFIG)
     write(tmp_path / "readers.py", READERS)
     outputs = []
@@ -213,6 +213,24 @@ def test_writes_to_arrays_and_views_arrive(apply, size, order, dtype):
         assert (ours == expected).all()
 
 
+def test_a_large_argument_that_the_worker_keeps_is_not_changed_by_later_calls(apply):
+    def first_sum(data):
+        return vars(np).setdefault("kept", data).sum()
+
+    assert [apply(first_sum, np.full(n * 100_000, n)) for n in (1, 3, 2)] == [100_000] * 3
+
+
+def test_one_write_among_several_large_arrays_arrives(apply):
+    arrays = [np.zeros(100_001, dtype) for dtype in ("u1", "f8", "f4")]
+    apply(lambda arrays: arrays[1].put(-1, -0.0), arrays)
+    assert [np.signbit(it).sum() for it in arrays] == [0, 1, 0]
+
+
+def test_a_list_can_be_written_into_an_array_of_objects(apply):
+    apply(lambda out: out.__setitem__((1, 0), [1, 2]), out := np.empty((2, 2), object))
+    assert out.tolist() == [[None, None], [[1, 2], None]]
+
+
 def test_writes_to_nested_objects_arrive_in_those_objects(apply):
     @dataclasses.dataclass(slots=True, frozen=True)
     class Frozen:
@@ -242,7 +260,7 @@ def test_writes_to_nested_objects_arrive_in_those_objects(apply):
     assert ours.new is ours.rows and low[1] is ours.table and frozen_rows == [1]
 
 
-def test_objects_that_only_pickle_can_see_into_are_written_too(apply):
+def test_writes_to_opaque_objects_arrive(apply):
     def change(frame, rng, generator):
         frame["b"] = frame["a"] * 2
         return rng.random(), generator.random()

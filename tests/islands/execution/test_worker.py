@@ -58,7 +58,7 @@ def test_a_closure_runs_in_one_lasting_process(workers):
 
 
 @pytest.mark.parametrize("size", [10, 3_000_000])
-def test_the_input_is_not_spoiled_and_arrays_come_back_whole(workers, size):
+def test_the_input_is_not_modified_and_arrays_come_back_whole(workers, size):
     data = np.asfortranarray(np.random.default_rng(0).random((size // 2, 2)))
     before = data.copy()
     run = call(workers, lambda a: (a.sort(axis=0), a, a[::2])[1:], data)
@@ -132,7 +132,7 @@ def test_loading_the_function_or_the_input_is_not_charged(workers):
     assert run.seconds < 0.5
 
 
-def test_a_function_that_keeps_crashing_stops_costing_the_others_their_worker(workers):
+def test_a_function_that_keeps_crashing_is_quarantined(workers):
     crash, pid = workers.runner(lambda: os._exit(1)), workers.runner(os.getpid)
     crash.run("crash", (), {}, 60)
     before = pid.run("pid", (), {}, 60).value
@@ -140,7 +140,7 @@ def test_a_function_that_keeps_crashing_stops_costing_the_others_their_worker(wo
     assert pid.run("pid", (), {}, 60).value == before
 
 
-def test_a_worker_that_died_while_idle_is_replaced_without_blame(workers):
+def test_a_worker_that_died_while_idle_is_replaced_without_failing_the_call(workers):
     runner = workers.runner(os.getpid)
     pid = runner.run("it", (), {}, 60).value
     os.kill(pid, signal.SIGKILL)
@@ -224,7 +224,7 @@ def test_a_script_needs_no_guard_and_its_folder_does_no_harm(tmp_path, arguments
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_nothing_outlives_an_owner_that_is_stopped_in_mid_run(tmp_path, number):
+def test_nothing_outlives_a_caller_that_is_stopped_in_mid_run(tmp_path, number):
     (tmp_path / "spawn.pickle").write_bytes(cloudpickle.dumps(spawner(tmp_path / "pids")))
     text = """
         import pickle, signal, time
@@ -236,14 +236,14 @@ def test_nothing_outlives_an_owner_that_is_stopped_in_mid_run(tmp_path, number):
         except KeyboardInterrupt:
             time.sleep(300)
     """
-    with script(tmp_path, text) as owner:
+    with script(tmp_path, text) as caller:
         try:
             pids = recorded_pids(tmp_path / "pids", 3)
-            everyone = [child.pid for child in psutil.Process(owner.pid).children(recursive=True)]
-            owner.send_signal(number)
+            everyone = [child.pid for child in psutil.Process(caller.pid).children(recursive=True)]
+            caller.send_signal(number)
             assert_all_end(pids)
         finally:
-            owner.kill()
+            caller.kill()
     assert_all_end(everyone)
 
 
