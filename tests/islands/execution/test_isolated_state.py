@@ -312,3 +312,18 @@ def test_a_recursive_selector_works_in_a_script_and_in_a_pool(tmp_path, timeout)
     """
     write(tmp_path / "main.py", script)
     assert output_of("main.py", tmp_path).split() == ["1275", "6", "10", "False", "True"]
+
+
+def test_a_cached_function_or_a_selector_as_an_argument_is_current(tmp_path):
+    script = """
+        import functools
+        from yielory import Selector
+        @functools.cache
+        def scaled(x): return x * N
+        inner = Selector({"a": lambda x: x * N}, policy="greedy")
+        apply = Selector({"a": lambda function, x: function(x)}, timeout=60, policy="greedy")
+        for N in (1, 2):
+            print(apply(scaled, N), apply(inner, N))
+    """
+    write(tmp_path / "main.py", script)
+    assert output_of("main.py", tmp_path).split() == ["1", "1", "4", "4"]
