@@ -130,7 +130,7 @@ for n in range(4):
 
 
 @pytest.mark.parametrize("start", [READERS, "from readers import *"], ids=["script", "module"])
-def test_functions_see_the_state_of_the_moment(tmp_path, start):
+def test_functions_read_the_current_state(tmp_path, start):
     write(tmp_path / "config.py", CONFIG)
     write(tmp_path / "readers.py", READERS)
     outputs = []
@@ -182,7 +182,7 @@ def test_unchanged_state_is_not_sent_again_and_caches_last(tmp_path):
         def f(): return N, token(), len(compiled.signatures), compiled(LARGE[0])
         selector = Selector({"f": f}, timeout=100, policy="greedy")
         first, sent, send = selector(), [], worker.send
-        worker.send = lambda link, parts: (sent.extend(map(len, parts)), send(link, parts))
+        worker.send = lambda link, frames: (sent.extend(map(len, frames)), send(link, frames))
         N = 1
         print(selector() == (1, first[1], 1, 2.0), sum(sent) < LARGE.nbytes / 10)
     """
@@ -211,6 +211,24 @@ def test_writes_to_arrays_and_views_arrive(apply, size, order, dtype):
         flip(0, expected[view])
         assert apply(flip, 0, out=(out := ours[view])) is out
         assert (ours == expected).all()
+
+
+def test_a_large_argument_that_the_worker_keeps_is_not_changed_by_later_calls(apply):
+    def first_sum(data):
+        return vars(np).setdefault("kept", data).sum()
+
+    assert [apply(first_sum, np.full(n * 100_000, n)) for n in (1, 3, 2)] == [100_000] * 3
+
+
+def test_one_write_among_several_large_arrays_arrives(apply):
+    arrays = [np.zeros(100_001, dtype) for dtype in ("u1", "f8", "f4")]
+    apply(lambda arrays: arrays[1].put(-1, -0.0), arrays)
+    assert [np.signbit(it).sum() for it in arrays] == [0, 1, 0]
+
+
+def test_a_list_can_be_written_into_an_array_of_objects(apply):
+    apply(lambda out: out.__setitem__((1, 0), [1, 2]), out := np.empty((2, 2), object))
+    assert out.tolist() == [[None, None], [[1, 2], None]]
 
 
 def test_writes_to_nested_objects_arrive_in_those_objects(apply):
@@ -242,7 +260,7 @@ def test_writes_to_nested_objects_arrive_in_those_objects(apply):
     assert ours.new is ours.rows and low[1] is ours.table and frozen_rows == [1]
 
 
-def test_objects_that_only_pickle_can_see_into_are_written_too(apply):
+def test_writes_to_opaque_objects_arrive(apply):
     def change(frame, rng, generator):
         frame["b"] = frame["a"] * 2
         return rng.random(), generator.random()
@@ -294,3 +312,18 @@ def test_a_recursive_selector_works_in_a_script_and_in_a_pool(tmp_path, timeout)
     """
     write(tmp_path / "main.py", script)
     assert output_of("main.py", tmp_path).split() == ["1275", "6", "10", "False", "True"]
+
+
+def test_a_cached_function_or_a_selector_as_an_argument_is_current(tmp_path):
+    script = """
+        import functools
+        from yielory import Selector
+        @functools.cache
+        def scaled(x): return x * N
+        inner = Selector({"a": lambda x: x * N}, policy="greedy")
+        apply = Selector({"a": lambda function, x: function(x)}, timeout=60, policy="greedy")
+        for N in (1, 2):
+            print(apply(scaled, N), apply(inner, N))
+    """
+    write(tmp_path / "main.py", script)
+    assert output_of("main.py", tmp_path).split() == ["1", "1", "4", "4"]
