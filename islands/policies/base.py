@@ -54,6 +54,21 @@ class Experience:
     features: NDArray[np.float32]  # in the columns that `choose` gets
 
 
+class Shortcut(ABC):
+    """Decisions that a policy has made in advance. While `left` is positive, a selector may use
+    them in place of `choose`, and report a run that succeeds to `count` in place of `observe`."""
+
+    left: float
+    fixed: Decision | None  # one that holds whatever the features are
+
+    @abstractmethod
+    def decide(self, features: Sequence[float]) -> Decision | None:
+        """None if the policy must be asked."""
+
+    @abstractmethod
+    def count(self, algorithm: str, cost: float, seconds: float) -> None: ...
+
+
 class Policy(ABC):
     """Chooses algorithms for one island. The selector calls it from one thread at a time.
 
@@ -74,6 +89,8 @@ class Policy(ABC):
     # Reported with every episode.
     yielons: float = math.nan
     credit: float = math.nan
+
+    shortcut: Shortcut | None = None
 
     setting: Setting
     held: Sequence[str] = ()

@@ -40,12 +40,12 @@ def play(selector, costs, episodes, features=lambda rng: None, noise=0.05, seed=
     return played
 
 
-def play_together(selectors, costs, rounds, features=lambda rng: None):
-    """Islands with a `costs` each, which sync after every four episodes."""
+def play_together(selectors, costs, rounds, features=lambda rng: None, episodes=4):
+    """Islands with a `costs` each, which sync after every few `episodes`."""
     played = [Played() for _ in selectors]
     for round_ in range(rounds):
         for place, selector in enumerate(selectors):
-            play(selector, costs[place], 4, features, seed=(round_, place), played=played[place])
+            play(selector, costs[place], episodes, features, seed=(round_, place), played=played[place])
         for selector in selectors:
             selector.sync()
     return played

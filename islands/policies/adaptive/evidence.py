@@ -1,10 +1,12 @@
-"""The bounded window of runs that the cost model learns from."""
+"""The bounded window of runs that the models learn from."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
+
+from yielory.protocol.runs import FAILED, OK
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -14,7 +16,7 @@ OWN: Final = 0  # this island, as a source
 ROW: Final = np.dtype(
     [
         ("algorithm", "<i8"),
-        ("source", "<i8"),  # the island that made the run
+        ("source", "<i8"),  # the island that made the run; negative for this one before a change
         ("outcome", "<i8"),
         ("tick", "<f8"),  # the clock counts the instances that were learned from
         ("cost", "<f8"),  # of a run that timed out: a lower bound
@@ -34,9 +36,14 @@ def ages(groups: NDArray[Any]) -> Indices:
     return result
 
 
-def newest(groups: NDArray[Any], total: int, importance: Floats | float = 1.0) -> Indices:
+def newest(groups: NDArray[Any], total: int) -> Indices:
     """At most `total` positions, in order. The largest groups lose their oldest rows first."""
-    return np.sort(np.lexsort((-np.arange(len(groups)), ages(groups) / importance))[:total])
+    return np.sort(np.lexsort((-np.arange(len(groups)), ages(groups)))[:total])
+
+
+def representative(rows: Rows, total: int) -> Indices:
+    """Neither a busy algorithm nor busy neighbours can push the others' rows out."""
+    return newest(2 * rows["algorithm"] + (rows["source"] == OWN), total)
 
 
 def widened(features: NDArray[Any], width: int) -> NDArray[Any]:
@@ -74,14 +81,10 @@ class Evidence:
         self._features[self.size : end] = widened(given, width)
         self.size = end
 
-    def keep(self, positions: Indices) -> None:
-        rows, features = self.rows[positions], self.features[positions]
-        self._rows, self._features, self.size = rows, features, len(rows)
-
-    def foremost(self, total: int, importance: Floats | float = 1.0) -> Indices:
-        """Neither a busy algorithm nor busy neighbours can push the others' rows out."""
-        rows = self.rows
-        return newest(2 * rows["algorithm"] + (rows["source"] == OWN), total, importance)
+    def trim(self, total: int) -> None:
+        if self.size > total:
+            kept = representative(self.rows, total)
+            self._rows, self._features, self.size = self.rows[kept], self.features[kept], total
 
     def save(self) -> dict[str, Any]:
         return {
@@ -90,8 +93,16 @@ class Evidence:
             "width": self.features.shape[1],
         }
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def restore(self, state: Mapping[str, Any], algorithms: int) -> None:
         rows = np.frombuffer(state["rows"], ROW)
+        possible = (
+            (rows["algorithm"] >= 0) & (rows["algorithm"] < algorithms),
+            (rows["outcome"] >= OK) & (rows["outcome"] <= FAILED),
+            np.isfinite(rows["cost"]) | (rows["outcome"] != OK),
+            (rows["count"] >= 1) & (rows["doubt"] >= 0) & (rows["uses"] >= 0),
+        )
+        if not np.all(possible):
+            raise ValueError("the evidence holds impossible values")
         self.size = 0
         self.append(
             rows, np.frombuffer(state["features"], "<f4").reshape(len(rows), state["width"])

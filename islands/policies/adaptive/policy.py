@@ -1,40 +1,36 @@
-"""The adaptive policy's decisions, from the first attempt on an instance to the last."""
+"""The adaptive policy: `Predictor` predicts, this decides, and `DecisionCache` makes it cheap."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from yielory.islands.policies.adaptive.blas import on_one_thread
-from yielory.islands.policies.adaptive.evidence import Floats
-from yielory.islands.policies.adaptive.habit import CHECK_EVERY, ROUTINE, Habit
-from yielory.islands.policies.adaptive.judge import Judge, Outlook
-from yielory.islands.policies.adaptive.learner import Learner
-from yielory.islands.policies.adaptive.limits import UNDIVIDED, Limits
-from yielory.islands.policies.adaptive.model import CostModel
-from yielory.islands.policies.adaptive.roster import Roster, Standing
-from yielory.islands.policies.adaptive.yielory import FULL, Yielory
+import numpy as np
+
+from yielory.islands.policies.adaptive import cache, exploration, limits, timeouts
+from yielory.islands.policies.adaptive.cache import CACHED, DecisionCache
+from yielory.islands.policies.adaptive.learning import Learning
+from yielory.islands.policies.adaptive.predictor import Forecast, Predictor
+from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
+from yielory.islands.policies.adaptive.yielory import FULL, SwitchYielory
 from yielory.islands.policies.base import Attempt, Decision, Experience, Policy, Setting
 from yielory.protocol.errors import StoreError
 from yielory.protocol.messages import View
-from yielory.protocol.runs import OK
+from yielory.protocol.runs import FAILED, OK
 
-FORMAT = 1
+FORMAT = 2
 
 BEST = "lowest expected cost"
-PROMISING = "uncertain, and may be the best"
 HOLDING = "the Yielory is not yet empty"
-UNTRIED = "not tried yet"
-RETRIAL = "due for a retrial"
-LIKELIEST = "best chance per second"
 NEXT = "next best"
 
 # The Yielory's capacity, in standard deviations of a run. Without features a switch is never
 # owed to the instance, and a schedule of slices will switch whichever comes first.
 _CAPACITY, _CAPACITY_WITHOUT_FEATURES, _CAPACITY_IN_SLICES = 0.5, 2.0, 0.05
-_OPEN_OUTLOOKS = 64
+_OPEN_FORECASTS = 64
 _G_BOLDNESS = 1.5
+_FORESEEN = 0.03  # a chance of failure
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -42,16 +38,15 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def _recovering(method: Method) -> Method:
     """For a method that an exception, such as KeyboardInterrupt, could leave half done.
 
-    What `save` returns is valid at every moment, and all the rest can be derived from it. So the
-    next such method rebuilds the rest. Habit's short path needs no guard, and pays for none.
+    What `save` returns is valid at every moment, and the rest is derived from it again.
     """
 
     @wraps(method)
-    def guarded(self: "Adaptive", *args: Any, **kwargs: Any) -> Any:
+    def guarded(self: "Adaptive", *args: Any) -> Any:
         if self._is_changing:
-            self._rebuild()
+            self._forget_fit()
         self._is_changing = True
-        result = method(self, *args, **kwargs)
+        result = method(self, *args)
         self._is_changing = False
         return result
 
@@ -67,59 +62,38 @@ class Adaptive(Policy):
 
     def start(self, setting: Setting) -> None:
         super().start(setting)
-        self._model = CostModel(setting)
-        self._roster = Roster(setting.notify)
-        self._limits = Limits(setting.timeout) if setting.handover and setting.timeout else None
-        self._yielory = Yielory()
-        self._incumbent: Standing | None = None
+        self._predictor = Predictor(setting)
+        self._schedule = RetrialSchedule(setting.notify)
+        self._learning = Learning(setting, self._predictor, self._schedule)
+        self.shortcut = self._cache = DecisionCache(self._predictor)
+        self._yielory = SwitchYielory()
+        self._boldness = _G_BOLDNESS if setting.g_island else 1.0
+        self._schedule.patience = 1 / self._boldness
+        self._timeout = setting.timeout if setting.handover else None  # if it can be divided
+        self._guard = timeouts.SlicingGuard(setting.timeout or math.inf)
+        self._incumbent: AlgorithmStats | None = None
+        self._forecasts: dict[tuple[float, ...], Forecast] = {}  # of the episodes under way
+        self._seconds = 0.0  # that a recent episode took, if that is known
         self._is_changing = False
-        self._assemble()
-        if setting.g_island:
-            self._roster.patience = 1 / _G_BOLDNESS
-
-    def _assemble(self) -> None:
-        self._judge = Judge(self.setting, self._model, self._roster)
-        self._learner = Learner(self.setting, self._model, self._roster)
-        self._habit = Habit(self._model, self._judge)
-        self._outlooks: dict[tuple[float, ...], Outlook] = {}
-        self._reuses = 0  # decisions for which the last outlook without features still holds
-        if self.setting.g_island:
-            self._judge.boldness = _G_BOLDNESS
-
-    def _rebuild(self) -> None:
-        model = CostModel(self.setting)
-        model.restore(self._model.save(), len(self._roster))
-        self._model = model
-        self._assemble()
-        self._list_candidates()
 
     @_recovering
     def set_repertoire(self, held: Sequence[str], importable: Sequence[str]) -> None:
         super().set_repertoire(held, importable)
-        self._settle()
-        self._list_candidates()
+        self._collect()
+        self._forget_fit()
 
     def choose(self, features: Sequence[float]) -> Decision:
-        habit = self._habit
-        if habit.left > 0:
-            habit.left -= 1
-            if decision := habit.choose(features) if features else habit.decision:
-                return decision
-        return self._deliberate(features)
+        cache = self._cache
+        return (cache.left > 0 and cache.decide(features)) or self._deliberate(features)
 
     def observe(
         self, features: Sequence[float], attempts: Sequence[Attempt], credit: float | None
     ) -> None:
-        name, outcome, cost, _, reason = attempts[0]
-        habit = self._habit
-        if reason is not ROUTINE or outcome != OK:
-            self._learn(features, attempts)
-        elif name is not habit.algorithm:
-            habit.tally[name] += 1
+        name, outcome, cost, seconds, reason = attempts[0]
+        if reason is CACHED and outcome == OK:
+            self._cache.count(name, cost, seconds)
         else:
-            habit.costs.append(cost)
-            if not len(habit.costs) % CHECK_EVERY and habit.has_risen():
-                habit.left = 0
+            self._learn(features, attempts, True, True)
 
     def observe_part(
         self,
@@ -135,192 +109,248 @@ class Adaptive(Policy):
     def hand_over(
         self, features: Sequence[float], attempts: Sequence[Attempt], remaining: float | None
     ) -> Decision | None:
-        outlook = self._outlook(features)
-        if self._model.harsh and remaining is not None:
-            plan = self._judge.plan(outlook, attempts, remaining)
-            place = int(plan.urgency.argmax())
-            seconds = float(plan.seconds[place])
-            return (outlook.candidates[place].name, seconds, LIKELIEST) if seconds else None
-        ranked = outlook.ranked()
-        if self._limits and remaining is not None:
-            following = self._limits.next_attempt(ranked, attempts, remaining)
+        ranked = self._held
+        if forecast := self._forecast(features):
+            ranked = self._eligible(forecast)
+            if self._predictor.timeouts_are_common and remaining is not None:
+                plan = self._plan(ranked, forecast, attempts, remaining)
+                place = int(plan.urgency.argmax())
+                seconds = float(plan.seconds[place])
+                return (ranked[place].name, seconds, timeouts.LIKELIEST) if seconds else None
+            ranked = sorted(ranked, key=lambda stats: forecast.expected[stats.index])
+        if remaining is not None:
+            following = limits.next_attempt(ranked, attempts, remaining)
             return following and (*following, NEXT)
         tried = {attempt.algorithm for attempt in attempts}
-        return next(((s.name, None, NEXT) for s in ranked if s.name not in tried), None)
+        return next(((stats.name, None, NEXT) for stats in ranked if stats.name not in tried), None)
 
     @_recovering
     def share(self, view: View, experience: Experience | None) -> None:
-        roster = self._roster
-        roster.position, roster.islands = view.position, max(view.islands, 1)
+        schedule = self._schedule
+        schedule.position, schedule.islands = view.position, max(view.islands, 1)
         if not self.setting.g_island:
-            roster.patience = _G_BOLDNESS if view.g_islands else 1.0
-        if experience is not None and (each := self._habit.appetite()):
-            self._learner.absorb(experience, each)
-            self._reuses = 0
-            if self.importable:
-                self._list_candidates()
+            schedule.patience = _G_BOLDNESS if view.g_islands else 1.0
+        if experience is not None:
+            self._learning.absorb(experience)
+            self._cache.age += len(experience.algorithm)
 
     @_recovering
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
-        # On a copy, because the model's fits depend on when they happen.
-        judge = Judge(self.setting, deepcopy(self._model), self._roster)
-        judge.consider(self.held, self.importable)
-        algorithms = judge.describe(judge.assess(features))
-        for name, runs in (
-            *self._habit.tally.items(),
-            (self._habit.algorithm, len(self._habit.costs)),
-        ):
-            if name in algorithms:
-                algorithms[name]["runs"] += runs
-        known = [name for name, belief in algorithms.items() if belief["cost"] is not None]
-        best = min(known, key=lambda name: algorithms[name]["cost"], default=None)
+        predictor, forecast = self._predictor, None
+        if predictor.evidence.size:
+            if predictor.needs_fit(features):  # on a copy, since fits depend on when they happen
+                predictor = copy.copy(predictor)
+                predictor.evidence = copy.copy(predictor.evidence)
+                self._fit(predictor, features)
+            forecast = predictor.forecast(features)
+        algorithms: dict[str, dict[str, Any]] = {}
+        candidates = [*self._held, *(stats for stats in self._importable if stats.known)]
+        for stats in candidates:
+            belief = dict.fromkeys(("cost", "low", "high", "failure"))
+            if forecast and stats.known:
+                level, variance = forecast.mean[stats.index], forecast.variance[stats.index]
+                for key, side in (("cost", 0), ("low", -2), ("high", 2)):
+                    belief[key] = predictor.scale.cost(level + side * math.sqrt(abs(variance)))
+                belief["failure"] = float(forecast.failure[stats.index])
+            runs = stats.uses + self._cache.runs.get(stats.name, 0)
+            algorithms[stats.name] = {**belief, "runs": runs, "benched": stats.benched}
+        costs = {s.name: forecast.expected[s.index] for s in candidates if forecast and s.known}
+        best = min(costs, key=costs.__getitem__, default=None)
         return {"best": best, "algorithms": algorithms, "yielons": self.yielons}
 
     def save(self) -> Mapping[str, Any]:
         return {
             "format": FORMAT,
-            "model": self._model.save(),
-            "roster": self._roster.save(),
-            "episodes": self._roster.episodes,
+            "model": {**self._predictor.evidence.save(), "tick": self._predictor.tick},
+            "roster": self._schedule.save(),
+            "episodes": self._schedule.episodes,
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        if state.get("format") != FORMAT:
+        if state.get("format") not in (1, FORMAT):  # the first also held what is now derived
             raise StoreError(f"this state is in format {state.get('format')}, not {FORMAT}")
-        self._roster.restore(state["roster"])
-        self._model.restore(state["model"], len(self._roster))
-        self._roster.episodes = int(state["episodes"])
-        self._list_candidates()
+        self._schedule.restore(state["roster"])
+        self._predictor.evidence.restore(state["model"], len(self._schedule.stats))
+        self._predictor.tick = float(state["model"]["tick"])
+        self._schedule.episodes = int(state["episodes"])
+        self._forget_fit()
 
-    def _list_candidates(self) -> None:
-        self._roster.rivals = len(self.held)
-        if self._judge.consider(self.held, self.importable):
-            self._habit.drop()
-            self._outlooks.clear()
+    def _forget_fit(self) -> None:
+        self._held = [self._schedule[name] for name in self.held]
+        self._importable = [self._schedule[name] for name in self.importable]
+        self._schedule.rivals = max(1, len(self.held) - 1)
+        self._predictor.invalidate()
+        self._cache.clear()
+        self._forecasts.clear()
 
-    def _outlook(self, features: Sequence[float], fresh: bool = False) -> Outlook:
-        """What was believed when the episode began, if that is still at hand."""
-        key = tuple(features)
-        if fresh or key not in self._outlooks:
-            if len(self._outlooks) >= _OPEN_OUTLOOKS:
-                self._outlooks.clear()
-            self._outlooks[key] = self._judge.assess(features)
-        return self._outlooks[key]
+    def _fit(self, predictor: Predictor, features: Sequence[float]) -> None:
+        predictor.uses = np.array([stats.uses for stats in self._schedule.stats.values()], float)
+        predictor.fit(features, self._cache.can_afford(cache.RUGGED_PRICE, self._seconds))
+
+    def _forecast(self, features: Sequence[float], fresh: bool = False) -> Forecast | None:
+        """Unless `fresh`, what was predicted when the episode began, if that is still at hand."""
+        key, predictor = tuple(features), self._predictor
+        if not predictor.evidence.size:
+            return None
+        if fresh or key not in self._forecasts:
+            if predictor.needs_fit(features):
+                self._fit(predictor, features)
+                self._learning.note_fit()
+                self._cache.charge(cache.FIT_PRICE)
+                self._cache.age = math.inf
+                self._forecasts.clear()
+            if len(self._forecasts) >= _OPEN_FORECASTS:
+                self._forecasts.clear()
+            self._forecasts[key] = predictor.forecast(features)
+        return self._forecasts[key]
+
+    def _eligible(self, forecast: Forecast) -> list[AlgorithmStats]:
+        """The repertoire, and the algorithms that are clearly worth importing."""
+        if not self._importable:
+            return self._held
+        best = min(forecast.mean[stats.index] for stats in self._held)
+        upper = forecast.mean + np.sqrt(np.abs(forecast.variance)) / 2 + 10 * forecast.failure
+        return self._held + [s for s in self._importable if s.known and upper[s.index] < best]
+
+    def _plan(
+        self,
+        candidates: Sequence[AlgorithmStats],
+        forecast: Forecast,
+        attempts: Sequence[Attempt],
+        remaining: float,
+    ) -> Any:
+        boldness, switch_cost = self._boldness, self.setting.switch_cost
+        return timeouts.plan_slices(
+            candidates, forecast, self._predictor, attempts, remaining, boldness, switch_cost
+        )
 
     @_recovering
     def _deliberate(self, features: Sequence[float]) -> Decision:
-        self._settle()
-        judge, habit, limits = self._judge, self._habit, self._limits
-        habit.left = 0
-        # Without features, a clear verdict stands for a while, unless something surprises.
-        self._reuses -= 1
-        fresh = bool(features) or self._reuses < 0 or () not in self._outlooks
-        outlook = self._outlook(features, fresh)
-        if fresh:
-            self._reuses = min(habit.calm // 2, 32) if judge.is_clear(outlook) else 0
+        self._collect()
+        forecast = self._forecast(features, fresh=True)
+        predictor, timeout = self._predictor, self._timeout
+        candidates = self._eligible(forecast) if forecast else self._held
+        if forecast and predictor.timeouts_are_common:
+            self._cache.clear()
+            if timeout and not self._guard.is_undivided:
+                plan = self._plan(candidates, forecast, (), timeout)
+                scores = (-plan.urgency).tolist()
+                stats, _ = self._weigh(candidates, scores, forecast, _CAPACITY_IN_SLICES)
+                return stats.name, float(plan.seconds[candidates.index(stats)]), timeouts.LIKELIEST
+            every = timeouts.single_run_scores(forecast, predictor, self._boldness)
+            scores = [every[stats.index] for stats in candidates]
+            stats, reason = self._weigh(candidates, scores, forecast, _CAPACITY)
+            return stats.name, None, timeouts.UNDIVIDED if timeout else reason
+        known = [stats for stats in candidates if stats.known]
+        if not (forecast and known):
+            stats = min(self._held, key=lambda stats: stats.trials_begun)
+            stats.trials_begun += 1
+            return stats.name, self._usual_limit(stats), exploration.UNTRIED
 
-        if limits and limits.undivided:
-            place, _ = self._weigh(outlook, outlook.scores, _CAPACITY)
-            return outlook.candidates[place].name, None, UNDIVIDED
-        if limits and self._model.harsh:
-            plan = judge.plan(outlook, (), limits.timeout)
-            place, _ = self._weigh(outlook, -plan.urgency, _CAPACITY_IN_SLICES)
-            return outlook.candidates[place].name, float(plan.seconds[place]), LIKELIEST
-        place, quiet = judge.next_trial(outlook)
-        if quiet <= 0:
-            standing = outlook.candidates[place]
-            standing.due = self._roster.episodes + 1  # one trial at a time, should asks overlap
+        expected = forecast.expected.tolist()
+        scores = [math.log(expected[stats.index]) for stats in known]
+        capacity = _CAPACITY if features else _CAPACITY_WITHOUT_FEATURES
+        best, reason = self._weigh(known, scores, forecast, capacity)
+        self._cache.start_interval(self._schedule.episodes, len(self._held))
+        self._renew_cache(features, known, best)
+        unit, trial_limits = predictor.scale.unit, [None] * len(self._held)
+        if timeout and self.setting.cost_is_time:
+            seconds = predictor.scale.cost(forecast.mean[best.index])
+            trial_limits = [limits.trial_limit(stats, seconds, timeout) for stats in self._held]
+        most_waste = [(limit or math.inf) / unit for limit in trial_limits]
+        if trial := exploration.choose_trial(
+            self._held, best, forecast, predictor, self._schedule, most_waste,
+            self.setting.switch_cost / unit,
+        ):  # fmt: skip
+            stats, reason = trial
+            stats.trials_begun += 1
+            if stats.known:
+                self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
             return (
-                standing.name,
-                self._limit(outlook, place),
-                RETRIAL if standing.known else UNTRIED,
+                stats.name,
+                trial_limits[self._held.index(stats)] or self._usual_limit(stats),
+                reason,
             )
-        capacity = _CAPACITY if features or self._model.harsh else _CAPACITY_WITHOUT_FEATURES
-        place, reason = self._weigh(outlook, outlook.scores, capacity)
-        standing = outlook.candidates[place]
-        if not features:
-            habit.repeat(standing, self._trusted(standing), outlook.belief.mean[place], quiet)
-        elif habit.is_ready(self._roster.episodes):
-            on_one_thread(
-                habit.follow,
-                self._roster.episodes,
-                [self._trusted(candidate) for candidate in outlook.candidates],
-                standing if self.setting.switch_cost else None,
-            )
-        return standing.name, self._limit(outlook, place), reason
+        return best.name, None if self._guard.is_undivided else self._usual_limit(best), reason
 
-    def _weigh(self, outlook: Outlook, scores: Floats, capacity: float) -> tuple[int, str]:
-        """The best-scored candidate, unless the Yielory keeps the incumbent."""
-        place, values = int(scores.argmin()), scores.tolist()
-        reason = BEST if outlook.expected[place] <= outlook.expected.min() else PROMISING
-        seat = next((i for i, s in enumerate(outlook.candidates) if s is self._incumbent), None)
-        if seat is not None and len(values) > 1:
-            switch = 2 * self.setting.switch_cost / outlook.worth  # there and back
-            shortfall = values[seat] - min(values[:seat] + values[seat + 1 :])
-            capacity *= math.sqrt(self._model.noise)
-            if not self._model.harsh:
-                capacity /= max(1.0, outlook.stakes)
-            if self._yielory.holds(shortfall, capacity + switch) and place != seat:
-                place, reason = seat, HOLDING
+    def _weigh(
+        self,
+        candidates: Sequence[AlgorithmStats],
+        scores: list[float],
+        forecast: Forecast,
+        capacity: float,
+    ) -> tuple[AlgorithmStats, str]:
+        """The candidate of lowest score, unless the Yielory keeps the incumbent."""
+        best, reason, incumbent = candidates[scores.index(min(scores))], BEST, self._incumbent
+        place = next((i for i, stats in enumerate(candidates) if stats is incumbent), None)
+        if incumbent and place is not None and len(scores) > 1:
+            predictor = self._predictor
+            cost = math.exp(min(forecast.mean[best.index], 40)) + 1e-18
+            capacity *= math.sqrt(predictor.model.noise[incumbent.index])
+            if not predictor.timeouts_are_common:
+                capacity /= max(1.0, cost / predictor.mean_cost)
+            capacity += 2 * self.setting.switch_cost / predictor.scale.unit / cost  # there and back
+            shortfall = scores[place] - min(scores[:place] + scores[place + 1 :])
+            if self._yielory.holds(shortfall, capacity) and best is not incumbent:
+                best, reason = incumbent, HOLDING
             self.yielons = self._yielory.yielons
-        self._incumbent = outlook.candidates[place]
+        self._incumbent = best
         if reason == BEST:
-            self._roster.won(self._incumbent)
-        return place, reason
+            self._schedule.won(best)
+        return best, reason
 
-    def _trusted(self, standing: Standing) -> float | None:
-        if self._limits is None or len(self.held) == 1:
-            return None
-        return self._limits.trusted(standing, self._limits.timeout)
+    def _usual_limit(self, stats: AlgorithmStats) -> float | None:
+        return limits.usual_limit(stats, self._timeout) if self._timeout and self.held[1:] else None
 
-    def _limit(self, outlook: Outlook, place: int) -> float | None:
-        standing, model = outlook.candidates[place], self._model
-        best = int(outlook.expected.argmin())
-        doubtful = place != best or outlook.belief.variance[place] > model.noise
-        if self._limits and self._judge.leashes and doubtful and model.evidence.size:
-            return self._limits.doubted(standing, model.scale.cost(outlook.expected[best]))
-        return self._trusted(standing)
+    def _renew_cache(
+        self, features: Sequence[float], known: list[AlgorithmStats], best: AlgorithmStats
+    ) -> None:
+        predictor, cache = self._predictor, self._cache
+        if predictor.is_rugged or any(s.is_suspect or not s.known for s in self._held):
+            cache.clear()
+        elif not features:
+            cache.keep((best.name, self._usual_limit(best), CACHED))
+        elif cache.left > 0 and (
+            cache.age > predictor.evidence.size / 5 or self.setting.switch_cost
+        ):
+            decisions = [
+                (stats.name, self._usual_limit(stats), CACHED)
+                if stats.name in self.held and (stats is best or not self.setting.switch_cost)
+                else None
+                for stats in known
+            ]
+            cache.fill(known, decisions, self.setting.cost_is_time and self._seconds > 0)
 
-    def _settle(self) -> None:
-        """Learn from the runs that were made by habit."""
-        roster = self._roster
-        for name, count in self._habit.take_tally():
-            roster.episodes += count
-            roster[name].uses += count
-            roster.put_off(roster[name])
-        for name, cost, count in self._habit.take_stretches():
-            attempt = Attempt(name, OK, cost, math.nan, ROUTINE)
-            roster.episodes += count
-            if self._learner.learn((), [attempt], self._outlook(()), count):
-                self._unsettle()
-            roster.put_off(roster[name])
-
-    def _unsettle(self) -> None:
-        self._habit.unsettle()
-        self._reuses = 0
+    def _collect(self) -> None:
+        """Take account of the runs that the cache chose."""
+        runs, total = self._cache.take_runs()
+        for name, count in runs.items():
+            self._schedule.episodes += count
+            self._schedule[name].uses += count
+            self._schedule.postpone(self._schedule[name])
+        # Without features their mean cost is evidence. With features, only a sample is.
+        if len(runs) == 1 and not self._predictor.evidence.features.shape[1]:
+            self._learning.learn_mean(name, total / count, count, self._forecasts.get(()))
 
     @_recovering
     def _learn(
-        self,
-        features: Sequence[float],
-        attempts: Sequence[Attempt],
-        began: bool = True,
-        ended: bool = True,
+        self, features: Sequence[float], attempts: Sequence[Attempt], began: bool, ended: bool
     ) -> None:
-        self._settle()
-        roster, outlook = self._roster, self._outlook(features)
-        roster.episodes += began
-        self._habit.timed = self.setting.cost_is_time and attempts[-1].seconds >= 0
+        self._collect()
+        forecast, first = self._forecast(features), attempts[0]
         if features:
-            del self._outlooks[tuple(features)]
-        if self._learner.learn(features, attempts, outlook) or attempts[0].outcome != OK:
-            self._unsettle()
-        else:
-            self._habit.calm += 1
-        for attempt in attempts:
-            standing = roster[attempt.algorithm]
-            if attempt.reason == RETRIAL and standing.alarm >= 0:
-                roster.lost(standing)
-            roster.put_off(standing)
-        if self._limits and ended:
-            self._limits.review(attempts[-1])
+            self._forecasts.pop(tuple(features), None)
+        self._schedule.episodes += began
+        seconds = sum(attempt.seconds for attempt in attempts if attempt.seconds > 0)
+        self._seconds += (seconds - self._seconds) / min(self._schedule.episodes + 1, 16)
+        self._cache.left -= seconds + self._cache.allowance
+        self._cache.age += 1
+        if ended:
+            self._guard.review(attempts[-1])
+        # The cache's successes are not learned from, so neither are the failures that it expects.
+        if forecast and first.reason is CACHED and first.outcome == FAILED and features:
+            stats = self._schedule[first.algorithm]
+            if forecast.failure[stats.index] > _FORESEEN:
+                return stats.note(first)
+        if self._learning.learn(features, attempts, forecast):
+            self._cache.end_interval()

@@ -23,10 +23,6 @@ class Posterior:
         # Each bound stands as an exact target with some noise on top.
         self.targets, self.extra_noise = np.zeros(capacity), np.zeros(capacity)
 
-    @property
-    def capacity(self) -> int:
-        return len(self._whitened)
-
     def project(self, covariance: Floats) -> tuple[Floats, Floats]:
         """From queries' covariance with the runs: their means, and what the runs explain."""
         n, half = self.size, self.size // 2
@@ -36,16 +32,6 @@ class Posterior:
             upper = covariance[:, :half] @ self._root[:half, :half].T
             explained = np.hstack([upper, covariance @ self._root[half:n, :n].T])
         return explained @ self._whitened[:n], explained
-
-    def pull(self) -> Floats:
-        """The mean at any query is its covariance with the runs, times this."""
-        return self._whitened[: self.size] @ self._root[: self.size, : self.size]
-
-    def surprises(self) -> Floats:
-        """By how much each target exceeds what all the others predict of it."""
-        root = self._root[: self.size, : self.size]
-        result: Floats = self.pull() / np.einsum("ij,ij->j", root, root)
-        return result
 
     def extend(self, covariance: Floats, noise: Floats, levels: Floats, bounded: Rows) -> None:
         """`covariance` is the new runs' with all runs, themselves last."""

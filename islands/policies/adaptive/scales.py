@@ -1,4 +1,4 @@
-"""Puts users' raw costs and features on the scales that the model works in."""
+"""Puts users' raw costs and features on the scales that the models work in."""
 
 import math
 from typing import Any
@@ -7,111 +7,99 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yielory.islands.policies.adaptive.evidence import Floats, Rows, widened
-from yielory.protocol.runs import OK, TIMED_OUT
+from yielory.protocol.runs import OK, PENALTY_FACTOR, TIMED_OUT
 
-PENALTY = 10.0  # an unsolved instance counts as this many timeouts
-RARE = 0.03  # failures below this share of the runs do not shape the policy
-_LIMIT = 40.0  # of a level, so that its exponential stays finite
-_CLIP = 3.0
-_RELEVANT = 0.5  # of the distance between points, at most, goes to features that prove to matter
+RARE = 0.03  # timeouts below this share of the runs do not shape the policy
+MAX_LEVEL = 40.0  # so that its exponential stays finite
+_MAX_SCORE = 6.0
 
 
 class CostScale:
-    """Maps costs to levels, which have no unit. Level 0 is a typical run.
+    """Maps a cost to its level, log((cost - origin) / unit). Level 0 is a typical run.
 
-    Levels are logarithms, so that they compare algorithms by ratio. Where ratios mean nothing,
-    because a cost that is not time has been zero or negative, they follow differences.
+    The origin is 0 unless costs reach it, so levels compare algorithms by ratio.
     """
 
-    def __init__(self, rows: Rows, is_time: bool, timeout: float | None, detail: float) -> None:
+    def __init__(self, rows: Rows, timeout: float | None, detail: float) -> None:
         """With a timeout, differences below `detail` times the mean cost are ignored."""
         solved = rows["outcome"] == OK
         costs = rows["cost"][solved]
         self.timeout = timeout
-        self.is_blank = not len(costs) and timeout is None  # nothing has shown the unit yet
-        self.by_ratio = not len(costs) or costs.min() > 0 or (is_time and costs.min() == 0)
-        self._origin = 0.0
-        if not self.by_ratio:
-            self._origin = float(np.median(costs))
-            deviations = np.abs(costs - self._origin)
-            self._unit = 3 * _median_positive(deviations, abs(self._origin) or 1.0)
-        else:
-            floor = costs[costs > 0].min() / 2 if costs.any() and not costs.all() else 0.0
-            if timeout is not None and len(rows):
-                charged = np.where(rows["outcome"] == TIMED_OUT, rows["cost"], timeout) * PENALTY
-                charged = np.sort(np.where(solved, rows["cost"], charged))
-                floor = max(floor, detail * charged[: math.ceil(len(rows) * (1 - RARE))].mean())
-            self._origin = -float(floor)
-            self._unit = _median_positive(costs + floor, timeout or 1.0)
-        self._worst = float(self.level(costs.max())) if len(costs) else 0.0
+        self._is_blank = not len(costs) and timeout is None  # nothing has shown the unit yet
+        lowest, margin = min(float(costs.min(initial=0.0)), 0.0), 0.0
+        if timeout is not None and len(rows):
+            charged = np.where(rows["outcome"] == TIMED_OUT, rows["cost"], timeout) * PENALTY_FACTOR
+            charged = np.sort(np.where(solved, rows["cost"], charged))
+            margin = detail * float(charged[: math.ceil(len(rows) * (1 - RARE))].mean())
+        if not margin and (at_most_zero := np.count_nonzero(costs <= 0)):
+            # Ratios mean little here. With this much room below, levels nearly follow differences.
+            spread = float((costs - lowest).mean()) or -lowest or 1.0
+            margin = spread * min(1.0, 10 * at_most_zero / len(costs))
+        self.origin, self._floor = lowest - margin, lowest - margin / 2
+        typical = np.sort(costs)[len(costs) // 2] if len(costs) else timeout or 1.0
+        self.unit = float(typical) - self.origin
 
-    def level(self, cost: Any) -> Any:
-        with np.errstate(over="ignore"):
-            ratio = (np.asarray(cost) - self._origin) / self._unit
-        level = np.log(np.maximum(ratio, 1e-300)) if self.by_ratio else np.arcsinh(ratio)
-        return np.minimum(np.maximum(level, -_LIMIT), _LIMIT)
+    def level(self, cost: float) -> float:
+        ratio = (cost - self.origin) / self.unit
+        return min(max(math.log(ratio), -MAX_LEVEL), MAX_LEVEL) if ratio > 0 else -MAX_LEVEL
 
-    def cost(self, level: float) -> float:
-        level = min(max(level, -_LIMIT), _LIMIT)
-        return self._origin + self._unit * (math.exp(level) if self.by_ratio else math.sinh(level))
-
-    def slope(self, level: float) -> float:
-        """What one level is worth here, in the cost's unit."""
-        level = min(max(level, -_LIMIT), _LIMIT)
-        return self._unit * (math.exp(level) if self.by_ratio else math.cosh(level))
-
-    def suits(self, cost: float) -> bool:
-        return not self.is_blank and (not self.by_ratio or cost > self._origin)
-
-    def levels(self, rows: Rows) -> Floats:
-        """A run that failed counts as one that timed out, or else as worse than any success."""
-        known = rows["outcome"] == OK
-        if self.timeout is None:
-            return np.where(known, self.level(rows["cost"]), self._worst + math.log(PENALTY))
-        known |= rows["outcome"] == TIMED_OUT
-        levels: Floats = self.level(np.where(known, rows["cost"], self.timeout))
+    def levels(self, costs: Floats) -> Floats:
+        shifted = np.log(np.fmax(costs - self.origin, 1e-300)) - math.log(self.unit)
+        levels: Floats = np.minimum(np.maximum(shifted, -MAX_LEVEL), MAX_LEVEL)
         return levels
 
+    def cost(self, level: float) -> float:
+        return self.origin + self.unit * math.exp(min(level, MAX_LEVEL))
 
-def _median_positive(values: Floats, default: float) -> float:
-    positive = np.sort(values[values > 0])
-    return float(positive[len(positive) // 2]) if len(positive) else default
+    def covers(self, cost: float) -> bool:
+        return not self._is_blank and cost > self._floor
 
 
 class FeatureScale:
-    """Maps features to points, about 1.4 apart for two unrelated instances."""
+    """Maps features to standard scores, in the same way whatever their units.
 
-    def __init__(self, features: NDArray[np.float32], algorithm: Rows, levels: Floats) -> None:
-        values = np.arcsinh(features, dtype=np.float64)
-        self.width = values.shape[1]
+    Each goes through asinh(x / knee), which is a logarithm above the knee and linear below it.
+    """
+
+    def __init__(self, features: NDArray[Any]) -> None:
+        self.width = features.shape[1]
+        sizes = np.sort(np.where(features == 0, np.nan, np.abs(features)), axis=0)  # NaN last
+        count, columns = np.count_nonzero(sizes > 0, axis=0), np.arange(self.width)
+        low, median, high = (
+            np.nan_to_num(sizes[(share * np.maximum(count - 1, 0)).astype(int), columns], nan=1.0)
+            .astype(np.float64)
+            for share in (0.0, 0.5, 1.0)
+        )  # fmt: skip
+        # The shift that puts the median halfway between the extremes, as for a lognormal.
+        skew = np.maximum(low + high - 2 * median, 1e-9 * high)
+        knee = np.minimum((median**2 - low * high) / skew, median * count / (count + 30))
+        self.knee = np.maximum(knee, low / 2)
+        # A flag that is missing is off: its category had not been met when the run was made.
+        self._missing = np.where(low == high, 0.0, np.nan)
+        values = self.transform(features)
         known = ~np.isnan(values)
         count = np.maximum(known.sum(axis=0), 1)
-        centre = np.where(known, values, 0.0).sum(axis=0) / count
-        deviations = np.where(known, values - centre, 0.0)
-        spread = np.sqrt((deviations**2).sum(axis=0) / count)
-        # A feature that has never varied counts for nothing until it does, and then for much.
-        varies = spread > 1e-6 * np.abs(centre)
-        self._centre = centre
+        self.centre = np.where(known, values, 0.0).sum(axis=0) / count
+        spread = np.sqrt((np.where(known, values - self.centre, 0.0) ** 2).sum(axis=0) / count)
+        self.varies = spread > 1e-6
         # The first few values may differ by a trifle, which must not pass for the whole range.
-        spread = np.hypot(spread, 0.5 * centre / count)
-        self._gain = 1 / np.where(varies, spread, np.maximum(0.1 * np.abs(centre), 0.1))
-        scores = np.clip(deviations * self._gain, -_CLIP, _CLIP)
-        weight = np.full(self.width, 1 / max(1, int(varies.sum())))
-        if self.width > 2 and (relevance := _relevance(scores, algorithm, levels)).any():
-            share = _RELEVANT * relevance.sum() / (relevance.sum() + 25)
-            weight = (1 - share) * weight + share * relevance / relevance.sum()
-        self._weight = np.sqrt(weight)
+        self.gain = 1 / np.hypot(spread, 1 / count)
 
-    def points(self, features: NDArray[Any]) -> Floats:
-        values = np.arcsinh(widened(features, self.width)[:, : self.width], dtype=np.float64)
-        scores = np.minimum(np.maximum((values - self._centre) * self._gain, -_CLIP), _CLIP)
+    def scores(self, features: NDArray[Any]) -> Floats:
+        """A missing value scores 0."""
+        scores = (self.transform(features) - self.centre) * self.gain
         scores[np.isnan(scores)] = 0.0
-        points: Floats = scores * self._weight
-        return points
+        clipped: Floats = np.minimum(np.maximum(scores, -_MAX_SCORE), _MAX_SCORE)
+        return clipped
+
+    def transform(self, features: NDArray[Any]) -> Floats:
+        given = widened(features, self.width)[:, : self.width]
+        values: Floats = np.arcsinh(np.where(given == given, given, self._missing) / self.knee)
+        return values
 
 
-def _relevance(scores: Floats, algorithm: Rows, levels: Floats) -> Floats:
-    """How far beyond chance each feature is correlated with the algorithms' levels."""
+def relevance(scores: Floats, algorithm: Rows, levels: Floats) -> Floats:
+    """How many standard deviations beyond chance each feature is correlated with the levels."""
     member = (algorithm == np.unique(algorithm)[:, None]).astype(np.float64)
     member = member[member.sum(axis=1) >= 8]
     if not len(member):
@@ -124,6 +112,5 @@ def _relevance(scores: Floats, algorithm: Rows, levels: Floats) -> Floats:
         chance = (residual**2).sum(axis=1, keepdims=True) * variance
         chi_square += ((residual @ shape) ** 2 / (chance + 1e-9)).sum(axis=0)
     freedom = len(shapes) * len(member)
-    excess = (chi_square - freedom) / math.sqrt(2 * freedom)
-    relevance: Floats = np.maximum(excess - 4, 0.0) ** 2
-    return relevance
+    excess: Floats = (chi_square - freedom) / math.sqrt(2 * freedom)
+    return excess

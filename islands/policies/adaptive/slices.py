@@ -21,7 +21,7 @@ _PROBE = 0.02  # of a slice
 _OVERHEAD = 3e-3  # of the timeout: what starting an attempt is taken to cost
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     """Each algorithm's next attempt."""
 
     seconds: Floats  # 0 for an algorithm that gets no time
@@ -35,10 +35,10 @@ def plan(
     remaining: float,
     scale: CostScale,
     switch_cost: float,
-) -> Plan:
+) -> Schedule:
     """`outlasted` is how long each algorithm has already run on this instance in vain."""
     assert scale.timeout is not None
-    levels = scale.level(np.append(_GRID * remaining, outlasted))
+    levels = scale.levels(np.append(_GRID * remaining, outlasted))
     steepness = _LOGISTIC / spread
     hazard = np.logaddexp(0.0, (levels[: len(_GRID)] - mean[:, None]) * steepness[:, None])
     past = np.logaddexp(0.0, (levels[len(_GRID) :] - mean) * steepness)
@@ -61,7 +61,7 @@ def plan(
     probing = (shares * _PROBE > _SHORTEST) & (probe > 2 * whole) & (outlasted == 0)
     seconds = np.where(probing, shares * _PROBE, shares) * remaining
     urgency = np.log(np.maximum(np.where(probing, probe, whole), 1e-300))
-    return Plan(seconds, np.where(seconds > 0, urgency, -np.inf))
+    return Schedule(seconds, np.where(seconds > 0, urgency, -np.inf))
 
 
 def _divide(hazard: Floats) -> Floats:

@@ -4,7 +4,7 @@ FULL = 100.0
 _FASTEST_REFILL = 0.25  # of the capacity, in one episode
 
 
-class Yielory:
+class SwitchYielory:
     """It drains while a rival looks better than the incumbent, and fills while none does."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from streams import no_features, one_feature, play, play_together
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from yielory import LocalCIA, Selector
-from yielory.islands.policies.adaptive.habit import ROUTINE
+from yielory.islands.policies.adaptive.cache import CACHED
 
 
 def test_features_decide_between_algorithms():
@@ -163,16 +163,16 @@ def test_a_long_stream_seldom_consults_the_model_and_stays_small(features):
         choice = selector.ask(features(rng))
         selector.tell(choice, noise * (1 if choice.algorithm == "a" else 2))
         reasons[choice.reason] += 1
-    assert reasons[ROUTINE] > 58_500
+    assert reasons[CACHED] > 58_500
     assert len(msgpack.packb(selector.policy.save())) < 40_000
     assert sum(a["runs"] for a in selector.explain()["algorithms"].values()) == 60_000
 
 
-def test_habit_does_not_reach_beyond_the_features_seen():
+def test_the_cache_does_not_reach_beyond_the_features_seen():
     selector = Selector(["a", "b"])
     play(selector, {"a": 1.0, "b": 2.0}, 3000, one_feature)
-    assert ROUTINE in [selector.ask([0.5]).reason for _ in range(5)]
-    assert selector.ask([1e6]).reason != ROUTINE
+    assert CACHED in [selector.ask([0.5]).reason for _ in range(5)]
+    assert selector.ask([1e6]).reason != CACHED
 
 
 def test_the_users_blas_threads_are_left_as_they_were():

@@ -4,14 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
-from streams import play
 
-from yielory import Selector
-from yielory.islands.policies.adaptive import slices
+from yielory.islands.policies.adaptive import regression, slices
+from yielory.islands.policies.adaptive.basis import Basis
 from yielory.islands.policies.adaptive.evidence import ROW, newest
 from yielory.islands.policies.adaptive.posterior import Posterior
 from yielory.islands.policies.adaptive.scales import CostScale
-from yielory.islands.policies.adaptive.yielory import Yielory
+from yielory.islands.policies.adaptive.yielory import SwitchYielory
 
 
 @pytest.mark.parametrize("size", [7, 300])
@@ -42,13 +41,13 @@ def test_a_lower_bound_moves_the_belief_as_sampling_says(bound):
 
 
 def test_the_division_of_time_is_near_the_best_of_all():
-    rng, scale = np.random.default_rng(0), CostScale(np.zeros(0, ROW), True, 1.0, 0.0)
+    rng, scale = np.random.default_rng(0), CostScale(np.zeros(0, ROW), 1.0, 0.0)
     grid = np.array([(a, b, 100 - a - b) for a in range(101) for b in range(101 - a)]) / 100
     for _ in range(30):
         mean, spread = rng.normal(0, 1.5, 3), rng.uniform(0.2, 4, 3)
 
         def chance(shares, mean=mean, spread=spread):
-            odds = np.exp(1.7 * (scale.level(shares) - mean) / spread)
+            odds = np.exp(1.7 * (scale.levels(shares) - mean) / spread)
             return 1 - np.prod(1 / (1 + odds), axis=-1)
 
         # Having outlasted a moment rules out probes, so each next attempt is a whole slice.
@@ -57,16 +56,27 @@ def test_the_division_of_time_is_near_the_best_of_all():
         assert chance(shares) > chance(grid).max() - 0.03
 
 
-def test_the_surface_agrees_with_the_full_model():
-    selector = Selector(["a", "b"])
-    play(
-        selector, lambda _, x: {"a": 1 + x[0] * x[1], "b": 2 - x[1]}, 80, lambda rng: rng.random(2)
+def test_a_regression_updated_run_by_run_equals_the_direct_solution():
+    rng, size = np.random.default_rng(0), 40
+    rows, scores = np.zeros(size, ROW), rng.standard_normal((size + 1, 2))
+    rows["algorithm"], rows["count"], rows["uses"] = rng.integers(3, size=size), 1, 1e4
+    levels = rng.standard_normal(size)
+    basis = Basis(scores[:size], np.ones(2, bool), rows["algorithm"], levels)
+    model = regression.Regression(basis, rows[:0], scores[:0], levels[:0], 3, None)
+    model.update(rows, scores[:size], levels)
+    predicted = model.predict(scores[size:], 0.0, np.zeros(3))
+
+    # The same prior, as a Gaussian process over the runs and then the three queries.
+    x = basis.expand(scores[[*range(size), size, size, size]])
+    algorithm = np.append(rows["algorithm"], range(3))
+    shared, own = (
+        (x * prior[basis.groups] * basis.shares) @ x.T for prior in (regression._SHARED, regression._OWN)
     )
-    model, algorithms, uses = selector.policy._model, np.arange(2), np.array([3.0, 50.0])
-    instances = np.random.default_rng(1).random((5, 2))
-    full = [model.believe(x.tolist(), algorithms, uses).mean for x in instances]
-    surface = model.surface(algorithms, uses).levels(instances)
-    assert surface == pytest.approx(full + model.tails(algorithms), abs=1e-6)
+    full = shared + own * (algorithm[:, None] == algorithm)
+    noise = np.diag(1.002 * model.noise[rows["algorithm"]])
+    gains = np.linalg.solve(full[:size, :size] + noise, full[:size, size:])
+    assert predicted.mean[0] == pytest.approx(levels @ gains)
+    assert predicted.variance[0] == pytest.approx(np.diag(full[size:, size:] - full[size:, :size] @ gains))
 
 
 def test_the_largest_group_loses_its_oldest_rows_first():
@@ -74,7 +84,7 @@ def test_the_largest_group_loses_its_oldest_rows_first():
 
 
 def test_the_yielory_empties_on_accumulated_evidence():
-    yielory = Yielory()
+    yielory = SwitchYielory()
     assert [yielory.holds(0.4, 1.0) for _ in range(4)] == [True, True, False, True]
     assert yielory.holds(-0.1, 1.0)
     assert yielory.yielons == pytest.approx(70)

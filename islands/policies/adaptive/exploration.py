@@ -1,0 +1,97 @@
+"""Whether to try another algorithm than the best, where timeouts are rare.
+
+A trial is worth making if what it may gain over the episodes to come outweighs what it is expected
+to waste now. Waste is in proportion to the instance's cost, so trials go to cheap instances.
+"""
+
+import math
+from collections.abc import Sequence
+
+from yielory.islands.policies.adaptive.predictor import Forecast, Predictor
+from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
+
+UNTRIED = "not tried yet"
+PROMISING = "uncertain, and may be the best"
+RETRIAL = "due for a retrial"
+
+_HORIZON = 100  # episodes that are expected to come, beyond as many as have been
+_LOCALITY = 0.3  # the share of instances on which a trial's lesson bears
+_RUNS_TO_SETTLE = 8
+_WARM_UP = 4  # episodes, which show what a cheap instance is
+_MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
+_STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on
+
+
+def choose_trial(
+    candidates: Sequence[AlgorithmStats],
+    best: AlgorithmStats,
+    forecast: Forecast,
+    predictor: Predictor,
+    schedule: RetrialSchedule,
+    most_waste: Sequence[float],
+    switch_cost: float,
+) -> tuple[AlgorithmStats, str] | None:
+    """`most_waste` is what each candidate can waste before a time limit stops it."""
+    mean, variance, own, expected, failure, least_failure, failure_cost = (
+        part.tolist() for part in forecast
+    )
+    noise, b = predictor.model.noise.tolist(), best.index
+    episodes, mean_cost = schedule.episodes, predictor.mean_cost
+    level = math.log(expected[b]) - variance[b] / 2  # with failures counted, but not doubt
+    cost = math.exp(level)
+
+    # First runs wait for a cheap instance, though ever less cheap.
+    waiting = [s for s in candidates if s.is_suspect or not (s.known or schedule.is_left_to_others(s))]
+    if waiting and (episodes >= _WARM_UP or not predictor.feature_scale.varies.any()):
+        first = min(waiting, key=lambda stats: (stats.trials_begun, stats.known))
+        waited = episodes - first.due + len(waiting) - 1
+        is_cheap = expected[b] <= 1.5 * predictor.low_cost * (1 + waited / 16) ** 2
+        if is_cheap and first.trials_begun <= max(waited, 0) and first is not best:
+            return first, RETRIAL if first.known else UNTRIED
+
+    worth = _LOCALITY * (_HORIZON + episodes) / schedule.patience
+    worth *= math.sqrt(mean_cost * min(cost, mean_cost))
+    trial, highest, closest = None, 0.0, math.inf
+    for stats, limit in zip(candidates, most_waste, strict=True):
+        k = stats.index
+        if stats is best or not stats.known or stats.is_suspect:
+            continue
+        gap = mean[k] - level
+        closest = min(closest, abs(gap))
+        # Step by step to harder instances, until one is a trifle beside the total so far.
+        if cost > max(_STEP * stats.largest / predictor.scale.unit, mean_cost * episodes / 100):
+            continue
+        waste = cost * _excess(gap, min(own[k] + own[b], _MOST_FEARED))
+        waste = (1 - failure[k]) * min(waste, limit) + 2 * switch_cost
+        waste += failure[k] * max(failure_cost[k] - cost, 0.0)
+        if schedule.is_due(stats, waste / mean_cost):
+            return stats, RETRIAL
+        gain = (1 - least_failure[k]) * _gain(gap, own[k], noise[k], bool(failure[k]))
+        gain -= least_failure[k] * max(failure_cost[k] / cost - 1, 0.0)
+        if (score := worth * gain - waste) > highest:
+            trial, highest = stats, score
+    # Running the best also teaches something, and wastes nothing.
+    if trial and highest > worth * _gain(closest, own[b], noise[b], False):
+        return trial, PROMISING
+    return None
+
+
+def _excess(gap: float, variance: float) -> float:
+    """The mean of max(ratio - 1, 0), if the ratio's logarithm has this mean and variance."""
+    spread = math.sqrt(max(variance, 1e-12))
+    above = math.exp(min(gap + variance / 2, 40)) * _cdf(gap / spread + spread)
+    return above - _cdf(gap / spread)
+
+
+def _gain(gap: float, variance: float, noise: float, may_fail: bool) -> float:
+    """The share of the cost that is expected to be saved by what a few more runs would show."""
+    variance = max(variance, 1e-12)
+    variance *= variance / (variance + noise / _RUNS_TO_SETTLE)
+    spread = math.sqrt(variance)
+    gap = gap if may_fail else abs(gap)
+    below = math.exp(min(gap + variance / 2, 40)) * _cdf(-gap / spread - spread)
+    return _cdf(-gap / spread) - below
+
+
+def _cdf(x: float) -> float:
+    return 0.5 * math.erfc(-x * 0.5**0.5)

@@ -1,0 +1,108 @@
+"""The cost model for rugged costs: one Gaussian process over all algorithms.
+
+A run that timed out counts as the lower bound that it is.
+"""
+
+import math
+
+import numpy as np
+
+from yielory.islands.policies.adaptive import covariance
+from yielory.islands.policies.adaptive.evidence import OWN, Floats, Rows, representative
+from yielory.islands.policies.adaptive.model import Prediction
+from yielory.islands.policies.adaptive.posterior import Posterior
+from yielory.islands.policies.adaptive.scales import relevance
+from yielory.protocol.runs import OK, PENALTY_FACTOR
+
+_BLOCK = 64
+_ROWS_FOR_WEIGHTS = 192
+_MAX_SCORE = 3.0
+_RELEVANT = 0.5  # of the distance between points, at most, goes to features that prove to matter
+# How far the weights may stray from their prior, as the variance of their logarithms. Lower
+# bounds say little about them.
+_STRAY_IF_CENSORED, _STRAY = 0.1, 3.0
+# A timeout's bound is raised. Given one run only, it must weigh like its penalty. In slices, a
+# standard deviation or so makes up for run times' tails being heavier than a Gaussian's.
+_RAISE_IN_SLICES, _RAISE = 1.7, 2 * math.log(PENALTY_FACTOR)
+
+
+class GaussianProcess:
+    def __init__(
+        self,
+        rows: Rows,
+        scores: Floats,
+        varies: Rows,
+        levels: Floats,
+        capacity: int,
+        algorithms: int,
+        in_slices: bool,
+        previous: "GaussianProcess | None",
+    ) -> None:
+        self._in_slices = in_slices
+        weight = np.full(len(varies), 1 / max(1, int(varies.sum())))
+        clipped = np.clip(scores, -_MAX_SCORE, _MAX_SCORE)
+        excess = np.maximum(relevance(clipped, rows["algorithm"], levels) - 4, 0.0) ** 2
+        if len(varies) > 2 and excess.any():
+            share = _RELEVANT * excess.sum() / (excess.sum() + 25)
+            weight = (1 - share) * weight + share * excess / excess.sum()
+        self._stretch = np.sqrt(weight)  # so that unrelated instances are about 1.4 apart
+
+        prior = covariance.PRIOR_IN_SLICES if in_slices else covariance.PRIOR
+        self._weights: Floats = previous._weights if previous else prior
+        if len(rows) >= 4:
+            chosen = representative(rows, _ROWS_FOR_WEIGHTS)
+            self._reset(len(chosen))
+            self.update(sample := rows[chosen], scores[chosen], levels[chosen])
+            stray = _STRAY_IF_CENSORED if (sample["outcome"] != OK).any() else _STRAY
+            self._weights = covariance.learn_weights(
+                self._weights, prior, stray, self._inputs, sample, self._posterior.targets,
+                self._posterior.extra_noise + sample["doubt"], steps=2 if previous else 6,
+            )  # fmt: skip
+        self.noise = np.full(algorithms, self._weights[-1])
+        self._reset(capacity)
+        self.update(rows, scores, levels)
+
+    def update(self, rows: Rows, scores: Floats, levels: Floats) -> None:
+        noise, first = float(self._weights[-1]), self._posterior.size
+        new = slice(first, first + len(rows))
+        added = covariance.inputs(self._points(scores), rows)
+        self._inputs.points[new], self._inputs.context[:, new] = added
+        self._algorithm[new] = rows["algorithm"]
+        is_bound = rows["outcome"] != OK
+        levels = levels + is_bound * (_RAISE_IN_SLICES * noise**0.5 if self._in_slices else _RAISE)
+        noises = noise * (1 / rows["count"] + 1e-3) + rows["doubt"]
+        for start in range(0, len(rows), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            known = slice(first + min(start + _BLOCK, len(rows)))
+            matrices = covariance.kernels(added.part(block), self._inputs.part(known))
+            common, own = covariance.combine(self._weights, matrices)
+            common += own * (rows["algorithm"][block, None] == self._algorithm[known])
+            self._posterior.extend(common, noises[block], levels[block], is_bound[block])
+
+    def predict(self, scores: Floats, tick: float, novelty: Floats) -> Prediction:
+        """For one instance at a time."""
+        point, size = self._points(scores), self._posterior.size
+        square, known = float(np.vdot(point, point)), self._inputs.part(slice(size))
+        here = covariance.Inputs(point, np.array([[square], [tick], [OWN], [0.0]]))
+        common, own = covariance.combine(self._weights, covariance.kernels(here, known))
+        same = np.arange(len(novelty))[:, None] == self._algorithm[:size]
+        shared, single = self._weights[:-1].reshape(2, -1).tolist()
+        practice = novelty[:, None] * known.context[3]
+        mean, explained = self._posterior.project(
+            common + shared[-1] * practice + same * (own + single[-1] * practice)
+        )
+        shared_prior, own_prior = (sum(w[:-1]) + w[1] * (square - 1) for w in (shared, single))
+        lengths = np.einsum("ij,ij->i", explained, explained)
+        variance = shared_prior + own_prior + (shared[-1] + single[-1]) * novelty**2 - lengths
+        total, pairs = explained.sum(axis=0), max(1, len(mean) * (len(mean) - 1))
+        alike = max(shared_prior - float(total @ total - lengths.sum()) / pairs, 0.0)
+        return Prediction(mean[None], *np.maximum([[variance], [variance - alike]], 1e-9))
+
+    def _points(self, scores: Floats) -> Floats:
+        points: Floats = np.minimum(np.maximum(scores, -_MAX_SCORE), _MAX_SCORE) * self._stretch
+        return points
+
+    def _reset(self, capacity: int) -> None:
+        self._posterior, self._algorithm = Posterior(capacity), np.empty(capacity, np.int64)
+        points = np.empty((capacity, len(self._stretch)))
+        self._inputs = covariance.Inputs(points, np.empty((4, capacity)))

@@ -1,0 +1,161 @@
+"""Turns runs into evidence: this island's own, and those that the CIA passes on."""
+
+import math
+from collections.abc import Sequence
+from zlib import crc32
+
+import numpy as np
+
+from yielory.islands.policies.adaptive.evidence import OWN, ROW, ages, newest
+from yielory.islands.policies.adaptive.exploration import RETRIAL
+from yielory.islands.policies.adaptive.predictor import Forecast, Predictor
+from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
+from yielory.islands.policies.base import Attempt, Experience, Setting
+from yielory.protocol.runs import FAILED, FIRST, OK, TIMED_OUT
+
+_MOST_SHARED = 2048
+_FEW_SHARED, _PLENTY = 8, 200  # runs of each algorithm taken from a view, once it has plenty
+_MOST_COUNTERS = 1 << 16
+_FIRST_CALL_DOUBT = 4.0  # a variance, where there is nothing to compare the call with
+_OUTLIER = 5.0  # standard deviations that a wild run is taken to lie out, as under Student's t
+_TELLING = -1.9  # standard deviations: a slice shorter than this was bound to expire
+
+
+class Learning:
+    def __init__(self, setting: Setting, predictor: Predictor, schedule: RetrialSchedule) -> None:
+        self._setting, self._predictor, self._schedule = setting, predictor, schedule
+        self._shared_uses: dict[int, int] = {}  # by island and algorithm
+        self._is_surprised = False
+
+    def learn(
+        self, features: Sequence[float], attempts: Sequence[Attempt], forecast: Forecast | None
+    ) -> bool:
+        """Take in an episode. Returns whether it was a surprise."""
+        self._is_surprised = False
+        # Only an algorithm's last attempt on an instance counts: it was the longest.
+        last = {attempt.algorithm: attempt for attempt in attempts}.values()
+        rows = [row for attempt in last if (row := self._row(attempt, forecast))]
+        for attempt in attempts:
+            stats = self._schedule[attempt.algorithm]
+            stats.note(attempt)
+            if attempt.reason == RETRIAL and stats.alarm >= 0:
+                self._schedule.lost(stats)
+            self._schedule.postpone(stats)
+        if rows:
+            self._predictor.add(np.array(rows, ROW), np.array([features] * len(rows), np.float64))
+        self._predictor.tick += 1
+        return self._is_surprised
+
+    def _row(self, attempt: Attempt, forecast: Forecast | None) -> tuple[float, ...] | None:
+        predictor, stats = self._predictor, self._schedule[attempt.algorithm]
+        k, outcome, cost, doubt = stats.index, attempt.outcome, attempt.cost, 0.0
+        if outcome == TIMED_OUT and not (cost >= 0 and predictor.scale.timeout):
+            outcome = FAILED
+        if forecast and k >= len(forecast.mean):
+            forecast = None
+        error, surprise = self._compare(stats, cost, forecast)
+        if outcome == TIMED_OUT and self._setting.handover and surprise < _TELLING:
+            return None
+        if abs((outcome == FAILED) - (forecast.failure[k] if forecast else 0.0)) > 0.5:
+            predictor.invalidate()  # the failure model learns only when it is fitted
+            self._is_surprised = True
+        best = min(forecast.expected[predictor.known].tolist(), default=1.0) if forecast else 1.0
+        if outcome != FAILED and not predictor.timeouts_are_common:
+            is_patient = outcome == OK or stats.cut_off < 2
+            if not stats.warm and self._setting.cost_is_time and is_patient:
+                # A first call may compile or load something.
+                excess = max(predictor.scale.level(cost) - math.log(best), 0.0)
+                doubt = excess**2 if forecast else _FIRST_CALL_DOUBT
+            elif outcome == OK:
+                self._check_for_change(stats, surprise)
+                doubt = (error / _OUTLIER) ** 2 if abs(surprise) > 3 else 0.0
+        stats.is_suspect = not stats.warm and doubt > 1
+        if forecast:
+            stats.largest = max(stats.largest, best * predictor.scale.unit)
+            # A trial that does far better than the best is expected to may change the choice.
+            is_trial = outcome == OK and forecast.expected[k] > best
+            self._is_surprised |= is_trial and cost < predictor.scale.cost(math.log(best) - 0.4)
+        return k, OWN, outcome, predictor.tick, cost, 1, doubt, stats.uses
+
+    def learn_mean(self, name: str, cost: float, count: int, forecast: Forecast | None) -> None:
+        """Take in the mean of several runs without features."""
+        stats, predictor = self._schedule[name], self._predictor
+        self._check_for_change(stats, self._compare(stats, cost, forecast)[1])
+        row = (
+            stats.index,
+            OWN,
+            OK,
+            predictor.tick,
+            cost,
+            count,
+            0.0,
+            max(stats.uses - count / 2, 0),
+        )
+        predictor.add(np.array([row], ROW), np.zeros((1, 0)))
+        predictor.tick += 1
+
+    def note_fit(self) -> None:
+        """An algorithm's own costs stand in for the hardness of instances that others gave it."""
+        predictor = self._predictor
+        rows = predictor.evidence.rows
+        for stats in self._schedule.stats.values():
+            if not stats.largest and predictor.known[stats.index]:
+                costs = rows["cost"][rows["algorithm"] == stats.index]
+                stats.largest = (
+                    float(np.fmax.reduce(costs, initial=predictor.scale.origin))
+                    - predictor.scale.origin
+                )
+
+    def absorb(self, experience: Experience) -> None:
+        predictor = self._predictor
+        chosen = newest(experience.algorithm, _MOST_SHARED)
+        if predictor.evidence.size > _PLENTY and not predictor.is_rugged:
+            chosen = chosen[ages(experience.algorithm[chosen]) < _FEW_SHARED]
+        numbers, algorithm = np.unique(experience.algorithm[chosen], return_inverse=True)
+        algorithms = [self._schedule[experience.algorithms[number]] for number in numbers]
+        sources = [
+            OWN if island == self._setting.island else 1 + crc32(island.encode())
+            for island in experience.islands
+        ]
+        rows = np.zeros(len(chosen), ROW)
+        rows["algorithm"] = np.array([stats.index for stats in algorithms])[algorithm]
+        rows["source"] = np.array(sources)[experience.island[chosen]]
+        rows["cost"], rows["count"] = experience.cost[chosen], 1
+        rows["outcome"] = np.where(np.isnan(rows["cost"]), FAILED, experience.outcome[chosen])
+        rows["tick"] = predictor.tick + np.cumsum(experience.flags[chosen] & FIRST) - 1
+        if len(self._shared_uses) > _MOST_COUNTERS:
+            self._shared_uses.clear()
+        keys, uses = (rows["source"] << 20 | rows["algorithm"]).tolist(), []
+        for key in keys:
+            uses.append(self._shared_uses.get(key, 0))
+            self._shared_uses[key] = uses[-1] + 1
+        rows["uses"] = uses
+        predictor.tick = float(rows["tick"][-1]) + 1
+
+        if self._setting.cost_is_time and not predictor.timeouts_are_common:
+            rows["doubt"] = (rows["uses"] == 0) * (rows["outcome"] == OK) * _FIRST_CALL_DOUBT
+        # As with its own runs, only an algorithm's last attempt on an instance counts.
+        kept = ages(rows["tick"] * (1 << 20) + rows["algorithm"]) == 0
+        kept |= rows["outcome"] == OK
+        for stats in algorithms:
+            if not stats.known:
+                stats.known = True
+                self._schedule.postpone(stats)
+                predictor.invalidate()
+            stats.uses = max(stats.uses, self._shared_uses.get(stats.index, 0))
+        predictor.add(rows[kept], experience.features[chosen[kept]])
+
+    def _compare(
+        self, stats: AlgorithmStats, cost: float, forecast: Forecast | None
+    ) -> tuple[float, float]:
+        """By how much a cost exceeds the forecast: in levels, and in standard deviations."""
+        predictor, k = self._predictor, stats.index
+        if forecast is None or k >= len(forecast.mean) or not predictor.scale.covers(cost):
+            return 0.0, 0.0
+        error = predictor.scale.level(cost) - float(forecast.mean[k])
+        return error, error / math.sqrt(abs(forecast.variance[k]) + predictor.model.noise[k])
+
+    def _check_for_change(self, stats: AlgorithmStats, surprise: float) -> None:
+        if has_changed := stats.has_changed(surprise, self._predictor.tick):
+            self._predictor.start_era(stats.alarm_since)
+        self._is_surprised |= has_changed or stats.alarm != 0
