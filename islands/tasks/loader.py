@@ -13,7 +13,7 @@ from yielory.islands.tasks.task import Task
 from yielory.protocol.errors import InputError, YieloryError
 from yielory.protocol.limits import MAX_NAME_LENGTH, clip
 
-BUILT_IN = ("sorting", "selection", "robot")
+BUILT_IN = ("convolution", "sorting", "selection", "robot")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -49,18 +49,15 @@ class InstanceSource(Protocol):
 
 
 class Agent:
-    def __init__(
-        self, task: Task, selector: Selector, folder: RunFolder, pace: float = 0.0
-    ) -> None:
+    def __init__(self, task: Task, selector: Selector, folder: RunFolder) -> None:
         assert isinstance(selector.link, RemoteLink)
         self.episodes = self.unsolved = 0
         self.stopping = False
         # Whether `Interrupted` may be raised now: only the current episode would be lost.
         self.interruptible = False
-        self._task, self._selector, self._folder, self._pace = task, selector, folder, pace
+        self._task, self._selector, self._folder = task, selector, folder
         self._link = selector.link
         self._link.logs_error = False
-        self._started = 0.0
         # An algorithm in this process may keep the link's thread from ever storing a result.
         self.waits_for_results = selector.runs_in_process
 
@@ -75,7 +72,6 @@ class Agent:
     ) -> bool:
         """Solve up to `limit` items, until the monotonic `deadline`. True if they ran out."""
         last = None if limit is None else self.episodes + limit
-        self._started = self._started or time.monotonic()
         annotated, end = self._task.group or self._task.hindsight, object()
         while not self.stopping and self.episodes != last and time.monotonic() < deadline:
             item = self._run_user_code(partial(next, items, end))
@@ -88,7 +84,6 @@ class Agent:
         """Solve what can be claimed, up to `limit` instances."""
         replay = self._task.hindsight is not None
         sizer = BatchSizer(_BATCH_SECONDS, _REPLAY_BATCH if replay else _LARGEST_BATCH)
-        self._started = self._started or time.monotonic()
         while not self.stopping and self.episodes != limit:
             most = sizer.size if limit is None else min(sizer.size, limit - self.episodes)
             if not (batch := ledger.claim(self._selector.name, most)):
@@ -157,8 +152,6 @@ class Agent:
         self._link.catch_up()
         if self._selector.policy.reads_every_episode:
             self._sync()
-        if self._pace:
-            time.sleep(max(0.0, self._started + self.episodes * self._pace - time.monotonic()))
 
     def _note(self, item: Any, result: Result | None = None) -> Note:
         self.interruptible = False

@@ -11,10 +11,11 @@ from yielory.scripts.commands import options
 if TYPE_CHECKING:
     from yielory.islands.tasks.loader import TaskSource
 
-_DEMONSTRATION_EPISODES = 180
-_DEMONSTRATION_SECONDS = 9.0
+_DEMONSTRATION = "convolution"
+# Of work. Starting, stopping and timing the fixed algorithms take about two more.
+_DEMONSTRATION_SECONDS = 6.0
 # The built-in streams are endless.
-_BUILT_IN_EPISODES = {"sorting": 1000, "selection": 500, "robot": 300}
+_BUILT_IN_EPISODES = {"convolution": 5000, "sorting": 1000, "selection": 500, "robot": 300}
 
 archipelago_options = options.together(
     click.option(
@@ -78,16 +79,16 @@ def command(
 ) -> None:
     """Run a local archipelago, with its live log and a summary.
 
-    TASK is sorting, selection or robot; a Python file or module:name that defines a Task; a TOML
-    file of commands; or a recorded trace, as an ASlib folder or a CSV file. With no TASK, this is
-    a ten-second demonstration of sorting.
+    TASK is convolution, sorting, selection or robot; a Python file or module:name that defines a
+    Task; a TOML file of commands; or a recorded trace, as an ASlib folder or a CSV file. The
+    default is convolution: a ten-second demonstration on real, timed work, which ends with a
+    comparison against always using each algorithm.
     """
     from yielory.islands.tasks.loader import TaskSource
 
-    if task is None and settings["episodes"] is None:
-        settings["episodes"] = _DEMONSTRATION_EPISODES
-        settings["pace"] = _DEMONSTRATION_SECONDS / _DEMONSTRATION_EPISODES
-    spec = "sorting" if task is None else task
-    if settings["episodes"] is None:
+    spec = _DEMONSTRATION if task is None else task
+    if spec == _DEMONSTRATION and settings["episodes"] is None and settings["dask"] is None:
+        settings.update(seconds=_DEMONSTRATION_SECONDS, is_demonstration=True)
+    elif settings["episodes"] is None:
         settings["episodes"] = _BUILT_IN_EPISODES.get(spec)
     launch(TaskSource(spec, feature_columns, timeout), **settings)

@@ -21,7 +21,7 @@ class CommonOptions:
     shard: Shard | None
     isolate: bool
     secret_file: Path | None
-    pace: float = 0.0  # seconds per episode, for the demonstration
+    seconds: float | None = None  # for which a local island works on a stream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,7 @@ class LaunchOptions(CommonOptions):
     dashboard: bool
     as_json: bool
     dask: str | None  # the scheduler whose workers are the islands
+    is_demonstration: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

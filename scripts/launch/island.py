@@ -1,6 +1,7 @@
 """One island's process from start to end: its folder, selector and agent, and stopping it."""
 
 import contextlib
+import math
 import os
 import shutil
 import signal
@@ -63,7 +64,7 @@ class IslandProcess:
             # Only naming a folder resumes a count: the default one is there for its spool.
             progress = self.spool.progress(self.name) if self.config.out else Progress()
             self.selector = self._make_selector(progress.episodes)
-            agent = Agent(self.task, self.selector, self.folder, self.config.pace)
+            agent = Agent(self.task, self.selector, self.folder)
             patience = _STOPPING_PATIENCE_SECONDS
             try:
                 self._await_start()
@@ -153,7 +154,8 @@ class IslandProcess:
             agent.work_on_set(self.spool, limit)
         elif not progress.exhausted:
             items = agent.open_stream(stream_rng(self.seed, self.name, done), done)
-            if agent.work_on_stream(items, limit):
+            deadline = time.monotonic() + (self.config.seconds or math.inf)
+            if agent.work_on_stream(items, limit, deadline):
                 self.spool.mark_exhausted(self.name)
 
     def _find_algorithm(self, name: str) -> Algorithm | None:

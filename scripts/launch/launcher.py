@@ -26,6 +26,7 @@ from yielory.protocol.system.files import require_space
 from yielory.protocol.system.locks import try_lock
 from yielory.scripts.launch.config import LaunchOptions, RunConfig
 from yielory.scripts.launch.dask import scheduler
+from yielory.scripts.launch.demonstration import measure_fixed_costs
 from yielory.scripts.launch.island import INTERRUPTED
 from yielory.scripts.launch.lifeline import on_stop
 from yielory.scripts.launch.local import LocalBackend
@@ -33,7 +34,7 @@ from yielory.scripts.launch.services import Services
 from yielory.scripts.launch.suspend import suspend_descendants_too
 from yielory.scripts.text import counted
 from yielory.scripts.views.progress import ProgressDisplay
-from yielory.scripts.views.summary import LaunchReport, print_summary, summary_json
+from yielory.scripts.views.summary import FixedCosts, LaunchReport, print_summary, summary_json
 
 if TYPE_CHECKING:
     from yielory.scripts.launch.dask.backend import DaskBackend
@@ -74,7 +75,7 @@ class Launcher:
         self._policy = make_policy(options.policy, **options.parameters)
         with self._display.if_slow("Loading the task"):
             self._task = options.source.load(options.shard is not None)
-        self.is_endless = not self._task.is_fixed and options.episodes is None
+        self.is_endless = not (self._task.is_fixed or options.seconds) and options.episodes is None
 
     def run(self) -> tuple[Summary, LaunchReport]:
         options, task, started = self._options, self._task, time.monotonic()
@@ -136,7 +137,12 @@ class Launcher:
                 self.failure = YieloryError(
                     f"{names} did not finish; resume with --out {folder.path}"
                 )
-            ending = self._write_results(folder, ledger, summaries[0], time.monotonic() - started)
+            seconds, fixed = time.monotonic() - started, None
+            # A resumed run's earlier instances cannot be made again from the seed alone.
+            is_whole = summaries[0].episodes and not (resumed or self.failure or self._stopping)
+            if options.is_demonstration and is_whole:
+                fixed = measure_fixed_costs(summaries[0], seed)
+            ending = self._write_results(folder, ledger, summaries[0], seconds, fixed)
         if ending.left and options.episodes is None and not (self.failure or self._stopping):
             self.failure = YieloryError(
                 f"the islands ended with {counted(ending.left, 'instance')} left. If the task "
@@ -147,7 +153,7 @@ class Launcher:
     def _choose_backend(self, stack: contextlib.ExitStack) -> tuple[Callable[..., Backend], int]:
         """What makes the backend, and its default number of islands."""
         if self._options.dask is None:
-            return LocalBackend, _default_islands(self._task)
+            return LocalBackend, _default_islands(self._task, self._options.is_demonstration)
         client = stack.enter_context(scheduler.connect(self._options.dask))
         from yielory.scripts.launch.dask.backend import DaskBackend
 
@@ -167,10 +173,10 @@ class Launcher:
     ) -> None:
         options, task = self._options, self._task
         say = self._display.say
-        if options.pace:
+        if options.is_demonstration:
             say(
-                "This is a demonstration, paced to take about 10 seconds. "
-                "With a task or --episodes, it runs at full speed."
+                "This is a demonstration of under 10 seconds. The islands filter signals, and "
+                "learn from the clock which method of convolution to use when."
             )
         say(
             f"{'Resuming' if resumed else 'Starting'} {task.info.name} in {folder.path}: "
@@ -208,7 +214,12 @@ class Launcher:
         return self._feed.events
 
     def _write_results(
-        self, folder: RunFolder, ledger: Ledger | None, summary: Summary, seconds: float
+        self,
+        folder: RunFolder,
+        ledger: Ledger | None,
+        summary: Summary,
+        seconds: float,
+        fixed: FixedCosts | None,
     ) -> LaunchReport:
         unsolved: list[str] = []
         unsolved_count, left = summary.unsolved, 0
@@ -229,6 +240,7 @@ class Launcher:
             left=left,
             unsolved_count=0 if replay else unsolved_count,
             unsolved_instances=() if replay else tuple(unsolved),
+            fixed_costs=fixed,
         )
         folder.write(SUMMARY, summary_json(summary, ending).encode())
         return ending
@@ -250,7 +262,10 @@ def _is_resumed(folder: RunFolder, task: Task) -> bool:
     return folder.check(task.info) is not None
 
 
-def _default_islands(task: Task) -> int:
+def _default_islands(task: Task, is_demonstration: bool) -> int:
+    if is_demonstration:
+        # More islands than cores would be timed while they wait. It takes two to show sharing.
+        return max(2, min(_DEFAULT_ISLANDS, _cores()))
     if task.is_fixed and task.hindsight is None and task.timeout is not None:
         # More islands than cores would spend each other's timeouts.
         return min(_DEFAULT_ISLANDS, _cores())

@@ -18,6 +18,13 @@ _MAX_ROWS = 20
 _OUTLIER_FACTOR = 100  # times the typical cost
 
 
+class FixedCosts(msgspec.Struct, frozen=True):
+    """Each algorithm's total had it alone been used, scaled up from a sample that was timed."""
+
+    sampled: int
+    totals: dict[str, float]
+
+
 class LaunchReport(msgspec.Struct, frozen=True):
     """What a launcher adds to the CIA's summary."""
 
@@ -28,6 +35,7 @@ class LaunchReport(msgspec.Struct, frozen=True):
     left: int  # instances of a fixed set that are still to do
     unsolved_count: int  # of real work, as it stands now
     unsolved_instances: tuple[str, ...]  # the first few
+    fixed_costs: FixedCosts | None = None  # of the demonstration
 
 
 def summary_json(summary: Summary, ending: LaunchReport | None = None) -> str:
@@ -52,6 +60,12 @@ def print_summary(console: Console, summary: Summary, ending: LaunchReport | Non
     for table in _tables(summary):
         console.print()
         console.print(table)
+    if ending and ending.fixed_costs:
+        console.print()
+        console.print(_comparison_table(summary, ending.fixed_costs))
+        console.print()
+        for line in _comparison_lines(summary, ending.fixed_costs):
+            say(line)
     if ending:
         console.print()
         for line in _next_steps(ending):
@@ -105,6 +119,30 @@ def _outliers(summary: Summary) -> Iterator[str]:
             f"{counted(len(outliers), 'instance')}; "
             f"the others cost {amount(rest, summary.unit)} each."
         )
+
+
+def _comparison_table(summary: Summary, fixed: FixedCosts) -> Table:
+    totals = {f"Always {name}": total for name, total in fixed.totals.items()}
+    totals["Yielory, learning included"] = summary.cost
+    rows = [
+        [name, amount(total, summary.unit), f"{total / summary.cost:.2f}x"]
+        for name, total in sorted(totals.items(), key=lambda entry: entry[1])
+    ]
+    return _table(["Time in algorithms", "Total>", "Against Yielory>"], rows)
+
+
+def _comparison_lines(summary: Summary, fixed: FixedCosts) -> Iterator[str]:
+    name, best = min(fixed.totals.items(), key=lambda entry: entry[1])
+    change = summary.cost / best - 1
+    yield (
+        f"Yielory's choices took {abs(change):.0%} {'less' if change < 0 else 'more'} time than "
+        f"the best fixed algorithm, {name}."
+    )
+    yield (
+        f"Each algorithm was timed afterwards on {fixed.sampled:,} of the same "
+        f"{counted(summary.episodes, 'instance')}, and its time scaled up to all of them. "
+        "Time spent choosing and reporting is not counted."
+    )
 
 
 def _tables(summary: Summary) -> Iterator[Table]:

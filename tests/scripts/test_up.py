@@ -53,12 +53,22 @@ def test_the_demonstration_can_be_watched_from_another_terminal(commands):
     up.expect("demonstration.*10 seconds")
     up.expect("joined")
     watch = commands.start("watch")
-    watch.expect("switched")
+    watch.expect("joined")
     assert (up.wait(), watch.wait(), up.stderr) == (0, 0, "")
-    for part in ("720 episodes on 4 islands", "almost sorted", "switches", "Results are in runs/"):
+    for part in ("long filter", "Always fft", "timed afterwards", "Results are in runs/"):
         assert part in up.stdout
+    assert "until Ctrl-C" not in up.stdout
+    (path,) = commands.folder.glob("runs/*/summary.json")
+    summary = json.loads(path.read_text())
+    assert 2 <= len(summary["islands"]) <= 4
+    assert set(summary["fixed_costs"]["totals"]) == set(summary["algorithms"])
     (secret,) = commands.folder.glob("runs/*/secret")
     assert stat.S_IMODE(secret.stat().st_mode) == 0o600
+
+
+def test_the_demonstration_can_be_run_by_name_for_a_count(commands):
+    summary = commands.json("up", "convolution", *QUICK, "--episodes", 10)
+    assert (summary["episodes"], summary["unit"], summary["fixed_costs"]) == (20, "s", None)
 
 
 def test_a_trace_is_replayed_once_across_the_islands_and_compared(commands):
