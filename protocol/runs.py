@@ -47,6 +47,12 @@ def positional_names(width: int) -> tuple[str, ...]:
     return tuple(f"#{index}" for index in range(width))
 
 
+def positional_width(names: tuple[str, ...]) -> int:
+    """The length of the sequences among these columns, or 0. Categories do not count."""
+    known = set(names)
+    return next(index for index in range(len(names) + 1) if f"#{index}" not in known)
+
+
 class Runs(Record, frozen=True):
     algorithms: Annotated[tuple[Name, ...], Meta(max_length=MAX_ALGORITHMS)] = ()
     reasons: tuple[Text, ...] = ("",)

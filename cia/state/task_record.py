@@ -14,7 +14,7 @@ from yielory.cia.state.island_record import IslandRecord
 from yielory.cia.state.totals import AlgorithmTotals, Totals
 from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES
 from yielory.protocol.messages import Batch, Event, Shared, TaskInfo, View
-from yielory.protocol.runs import Runs, positional_names
+from yielory.protocol.runs import Runs, positional_width
 from yielory.protocol.summary import AlgorithmSummary, Summary
 
 # Up to this many islands every view is exact; with more, views share a recent census.
@@ -74,8 +74,10 @@ class TaskRecord:
         """Why these runs cannot be pooled with this task's, or None if they can."""
         known, new = tuple(self.pool.feature_names.names), runs.feature_names
         if known and new and known != new:
-            if positional_names(1) in (known[:1], new[:1]):
-                return f"it has {_describe(new)}, not {_describe(known)}"
+            # Named columns pool with any others; only sequences can be misaligned.
+            had, has = positional_width(known), positional_width(new)
+            if had and has and had != has:
+                return f"it has {has} unnamed features, not {had}"
             if len({*known, *new}) > MAX_FEATURES:
                 return f"it brings the task to over {MAX_FEATURES:,} features"
         if len({*self.pool.algorithms.names, *runs.algorithms}) > MAX_ALGORITHMS:
@@ -215,8 +217,3 @@ class TaskRecord:
             expected_high=estimate.high if estimate else None,
             retired=name in self.facts.retired,
         )
-
-
-def _describe(feature_names: tuple[str, ...]) -> str:
-    unnamed = feature_names[:1] == positional_names(1)
-    return f"{len(feature_names)} {'unnamed' if unnamed else 'named'} features"

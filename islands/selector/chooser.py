@@ -40,7 +40,7 @@ class Chooser:
         self.policy, self.repertoire, self.lock = policy, repertoire, lock
         self.timeout = None if options.timeout is None else float(options.timeout)
         self.handover = not executor.in_process if options.handover is None else options.handover
-        self.columns = columns = FeatureColumns()
+        self.columns = columns = FeatureColumns(repertoire.functions.values(), lock)
         self.recorder = Recorder(lambda: columns.names) if options.cia else None
         self.inbox: deque[View] = deque(maxlen=INBOX_LENGTH)
         # Steps to take before the next choice. Each can be repeated, and is removed only once it

@@ -32,10 +32,11 @@ class Episode:
     switched: bool  # the first choice differed from the previous episode's
     is_told: bool
 
-    def __init__(self, chooser: Chooser, features: Any) -> None:
+    def __init__(self, chooser: Chooser, features: Any, row: Sequence[float] = ()) -> None:
+        """Without `features`, it takes a `row` that is already in the chooser's columns."""
         if chooser.inbox or chooser.deferred:
             chooser.catch_up()
-        self.features = values = () if features is None else chooser.columns.read(features)
+        self.features = values = row if features is None else chooser.columns.read(features)
         algorithm, limit, reason = chooser.policy.choose(values)
         if algorithm not in chooser.held:
             chooser.import_algorithm(algorithm, reason)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,7 +23,7 @@ FilePath = str | os.PathLike[str]
 class Options:
     """They hold no secret, so they can go with a copy."""
 
-    features: Callable[..., Any] | None
+    features: Callable[..., Any] | Literal[False] | None
     cost: Callable[[Run], float] | None
     verify: Callable[[Run], bool] | None
     credit: Callable[[Run], float] | None
@@ -42,7 +42,9 @@ class Options:
 
     def __post_init__(self) -> None:
         check_timeout(self.timeout)
-        for keyword in ("features", "cost", "verify", "credit"):
+        if not (self.features is None or self.features is False or callable(self.features)):
+            raise InputError(f"features must be a function, None or False, not {self.features!r}")
+        for keyword in ("cost", "verify", "credit"):
             if (function := getattr(self, keyword)) is not None and not callable(function):
                 raise InputError(f"{keyword} must be a function, not {function!r}")
         if not (isinstance(self.switch_cost, Real) and 0 <= self.switch_cost < math.inf):

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -45,7 +45,8 @@ class Selector:
     several threads.
 
     Args:
-        features: The call's arguments -> numbers, as a sequence or a mapping. None is missing.
+        features: The call's arguments -> numbers or categories, as a sequence or a mapping.
+            By default they are read from the arguments; False turns that off.
         cost: Finished run (`.seconds`, `.value`, `.args`) -> number, lower is better.
         verify: Finished run -> bool. A rejected value is a failed run and is never returned.
         timeout: Seconds for one instance over all attempts. Functions then run in a worker.
@@ -71,7 +72,7 @@ class Selector:
         self,
         algorithms: Mapping[str, Algorithm] | Iterable[str],
         *,
-        features: Callable[..., Any] | None = None,
+        features: Callable[..., Any] | Literal[False] | None = None,
         cost: Callable[[Run], float] | None = None,
         verify: Callable[[Run], bool] | None = None,
         timeout: float | None = None,
@@ -136,8 +137,9 @@ class Selector:
             raise InputError("this selector was given names, not functions; use ask and tell")
         options = island.options
         features = options.features(*args, **kwargs) if options.features else None
+        row = island.chooser.columns.read_call(args, kwargs) if options.features is None else ()
         with island.lock:
-            episode = Episode(island.chooser, features)
+            episode = Episode(island.chooser, features, row)
         solution = Solution([], 0.0)
         try:
             while True:
@@ -232,7 +234,7 @@ class Selector:
         with self._island.lock:
             chooser = self._island.chooser
             chooser.run_deferred()
-            values = () if features is None else chooser.columns.read(features)
+            values = () if features is None else chooser.columns.read(features, learns=False)
             return dict(chooser.policy.explain(values))
 
     def sync(self, timeout: float = SYNC_SECONDS) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -40,7 +40,8 @@ class Task:
     algorithms: Mapping[str, Algorithm]
     instances: Stream | Sequence[Any]
     _: KW_ONLY
-    features: Callable[[Any], Any] | None = None
+    # None reads them from the instance, and False means that there are none.
+    features: Callable[[Any], Any] | Literal[False] | None = None
     cost: Callable[[Run], float] | None = None
     verify: Callable[[Run], bool] | None = None
     timeout: float | None = None
@@ -85,7 +86,9 @@ class Task:
                 "a task's instances must be a list, or a function that takes the island's random "
                 f"generator and returns an iterable, not {type(self.instances).__name__}"
             )
-        for keyword in ("features", "cost", "verify", "credit", "group", "identify"):
+        if not (self.features is None or self.features is False or callable(self.features)):
+            raise InputError("a task's features must be a function, None or False")
+        for keyword in ("cost", "verify", "credit", "group", "identify"):
             if (function := getattr(self, keyword)) is not None and not callable(function):
                 raise InputError(f"a task's {keyword} must be a function")
         for subset in self.repertoires:

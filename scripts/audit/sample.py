@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -35,9 +35,9 @@ class TraceRecorder:
         self._names = list(task.algorithms)
         self._isolated = task.isolate or task.timeout is not None
         self._executor = Executor(task.cost, task.verify, self._isolated)
-        self._columns = FeatureColumns()
+        self._columns = FeatureColumns(task.algorithms.values())
         # For each instance: its features, their seconds, its costs and their outcomes.
-        self._rows: list[tuple[list[float], float, Any, Any]] = []
+        self._rows: list[tuple[Sequence[float], float, Any, Any]] = []
         self.causes: dict[str, str] = {}  # of each algorithm's first failure
 
     def run(self, count: int, should_stop: Callable[[int], bool]) -> None:
@@ -93,7 +93,7 @@ class TraceRecorder:
             if not isinstance(algorithm, Runner):
                 self._attempt(name, instance)
 
-    def _measure(self, instance: Any) -> tuple[list[float], float, Any, Any]:
+    def _measure(self, instance: Any) -> tuple[Sequence[float], float, Any, Any]:
         began = time.perf_counter()
         features = self._features(instance)
         seconds = time.perf_counter() - began
@@ -106,11 +106,13 @@ class TraceRecorder:
                 outcomes[column, repetition] = run.outcome
                 if run.outcome != OK:
                     self.causes.setdefault(run.algorithm, run.cause)
-        return self._columns.read(features), seconds, values, outcomes
+        return features, seconds, values, outcomes
 
-    def _features(self, instance: Any) -> Any:
-        features = self._task.features and self._task.features(instance)
-        return () if features is None else features
+    def _features(self, instance: Any) -> Sequence[float]:
+        if self._task.features is None:
+            return self._columns.read_call((instance,), {})
+        features = self._task.features(instance) if self._task.features else None
+        return () if features is None else self._columns.read(features)
 
     def _attempt(self, name: str, instance: Any) -> tuple[Run, float]:
         if not self._isolated and not isinstance(self._task.algorithms[name], Runner):

@@ -54,7 +54,7 @@ def test_slow_features_count_against_it():
 
 
 def test_a_gain_that_nothing_predicts_needs_features():
-    assert audited(OPPOSITES, features=None)[0].verdict == "needs features"
+    assert audited(OPPOSITES, features=False)[0].verdict == "needs features"
 
 
 def test_a_small_sample_is_not_trusted():

@@ -26,6 +26,7 @@ def build(make_world: Callable[[np.random.Generator], World] | None = None) -> T
     return Task(
         {name: partial(Robot.run_episode, learner=name) for name in LEARNERS},
         lambda rng: repeat(Robot(make_world(rng), rng)),
+        features=False,
         cost=lambda run: FULL_CREDIT - run.value.credit,
         credit=lambda run: run.value.credit,
         name="robot",

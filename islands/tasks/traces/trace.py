@@ -141,7 +141,7 @@ class Trace:
         return Task(
             {name: Replay(self, column) for column, name in enumerate(self.algorithms)},
             rows,
-            features=self.features_of if self.feature_names else None,
+            features=self.features_of if self.feature_names else False,
             cost=None if self.is_timed else lambda run: float(run.value),
             credit=self._credit(),
             timeout=self.cutoff,

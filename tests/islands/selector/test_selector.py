@@ -143,7 +143,7 @@ def test_features_may_come_in_any_usual_form(features):
 
 @pytest.mark.parametrize(
     ("features", "message"),
-    [([1, 2, 3], "has had 2"), ([1, "big"], "must be a number"), ({"x": 1}, "had sequences")],
+    [([1, 2, 3], "has had 2"), ([1, [2]], "must be a number"), ({"x": 1}, "had sequences")],
 )
 def test_unusable_features_are_named(features, message):
     selector = Selector(["a"], policy=Scripted())
