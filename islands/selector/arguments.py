@@ -44,7 +44,7 @@ _LENGTH = ("len({})", None)
 class ArgumentReader:
     """Safe to use from several threads: its caches only ever gain or lose whole entries."""
 
-    def __init__(self, functions: Iterable[Callable[..., Any]]) -> None:
+    def __init__(self, functions: Iterable[Any]) -> None:
         self._functions = list(functions)
         self._readers: dict[type, Reader] = {}
         self.allowed_digests: frozenset[str] | None = None  # None: all

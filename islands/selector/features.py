@@ -42,7 +42,7 @@ class FeatureColumns:
     """
 
     def __init__(
-        self, functions: Iterable[Callable[..., Any]] = (), lock: "threading.RLock | None" = None
+        self, functions: Iterable[Any] = (), lock: "threading.RLock | None" = None
     ) -> None:
         self._arguments = ArgumentReader(functions)
         self._lock = lock or threading.RLock()
@@ -60,6 +60,7 @@ class FeatureColumns:
         self._layouts: dict[tuple[Kind, ...], Layout] = {}
         self._categories: dict[str, list[int]] = {}
         self._columns: dict[Any, int] = {}  # by the user's own keys, for those with no categories
+        self._one_hots: dict[tuple[Any, str], list[tuple[int, float]]] = {}  # by key and string
         self._width = -1  # of a sequence that is the whole row
         self._places: dict[str, int] = {}
         self._names = names
@@ -170,8 +171,14 @@ class FeatureColumns:
             columns, row = self._columns, [nan] * len(self._names)
             try:
                 for key, value in features.items():
-                    row[columns[key]] = finite(value)
-            except (KeyError, TypeError, ValueError):
+                    if type(value) is str and (key, value) in self._one_hots:
+                        for place, number in self._one_hots[key, value]:
+                            row[place] = number
+                    elif value is not None and -LARGEST <= (number := float(value)) <= LARGEST:
+                        row[columns[key]] = number
+                    else:
+                        row[columns[key]] = finite(value)
+            except (KeyError, TypeError, ValueError, OverflowError):
                 pass
             else:
                 return row
@@ -180,9 +187,17 @@ class FeatureColumns:
             raise InputError("got features as a mapping, but this task has had sequences")
         self._keys.update(name for _, name, _ in items[:MAX_FEATURES])
         row = self._row(((name, value) for _, name, value in items), learns)
-        for key, name, _ in items:
-            if (column := self._find(name)) is not None and not self._category_columns(name):
+        for key, name, value in items:
+            column, places = self._find(name), self._category_columns(name)
+            if column is not None and not places:
                 self._columns[key] = column
+            elif (
+                column is None
+                and type(value) is str
+                and f"{name}={value}" in self._places
+                and self._keys.isdisjoint(self.names[place] for place in places)
+            ):
+                self._one_hots[key, value] = [(place, row[place]) for place in places]
         return row
 
     def _row(self, items: Iterable[tuple[str, Any]], learns: bool) -> list[float]:

@@ -182,6 +182,12 @@ def test_categories_and_tuples_become_numbers():
     assert named(columns, columns.read({"mode": 2})) == {"mode": 2, "mode=a": 0, "mode=b": 0}
 
 
+def test_a_repeated_category_takes_in_new_columns():
+    columns = FeatureColumns()
+    rows = [columns.read({"mode": mode}) for mode in "aabab"]
+    assert rows == [[1], [1], [0, 1], [1, 0], [0, 1]]
+
+
 def test_late_categories_are_all_zeros():
     columns = FeatureColumns()
     rows = [columns.read({"id": f"v{number}"}) for number in range(20)]
