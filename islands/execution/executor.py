@@ -53,6 +53,10 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
+def failed_run(name: str, args: tuple[Any, ...], seconds: float, error: Exception) -> Run:
+    return Run(name, args, None, seconds, FAILED, describe(error), error)
+
+
 class Executor:
     def __init__(
         self,
@@ -64,7 +68,7 @@ class Executor:
         self.in_process = not isolate and not all(isinstance(a, Runner) for a in algorithms)
         self._cost, self._verify, self._isolate = cost, verify, isolate
         self.workers: Workers | None = None
-        self._algorithms: dict[str, Algorithm] = {}
+        self.algorithms: dict[str, Algorithm] = {}
         self._runners: dict[str, Runner] = {}
 
     def check(self, algorithm: Algorithm) -> None:
@@ -74,14 +78,14 @@ class Executor:
 
     def add(self, name: str, algorithm: Algorithm) -> None:
         """An algorithm is never dropped: a choice of it may still be open."""
-        if self._algorithms.get(name) is algorithm:
+        if self.algorithms.get(name) is algorithm:
             return
         self._runners.pop(name, None)
         if isinstance(algorithm, Runner):
             self._runners[name] = algorithm
         elif self._isolate:
             self._runners[name] = self._started_workers().runner(algorithm)
-        self._algorithms[name] = algorithm
+        self.algorithms[name] = algorithm
 
     def _started_workers(self) -> "Workers":
         if self.workers is None:
@@ -103,15 +107,13 @@ class Executor:
             runner = self._runners[name]
             run = (runner.call if is_call else runner.run)(name, args, kwargs, limit)
         else:
-            function: Any = self._algorithms[name]
+            function: Any = self.algorithms[name]
             started = perf_counter()
             try:
                 value = function(*args, **kwargs)
                 run = Run(name, args, value, perf_counter() - started)
             except Exception as error:
-                run = Run(
-                    name, args, None, perf_counter() - started, FAILED, describe(error), error
-                )
+                run = failed_run(name, args, perf_counter() - started, error)
         if self._verify is not None and run.outcome == OK:
             try:
                 if not self._verify(run):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from yielory.islands.link.recorder import Note
-from yielory.islands.policies import Attempt
+from yielory.islands.policies import Attempt, Decision
 from yielory.islands.selector.chooser import Chooser
 from yielory.protocol.runs import FAILED
 
@@ -32,13 +32,19 @@ class Episode:
     switched: bool  # the first choice differed from the previous episode's
     is_told: bool
 
-    def __init__(self, chooser: Chooser, features: Any, row: Sequence[float] = ()) -> None:
+    def __init__(
+        self,
+        chooser: Chooser,
+        features: Any,
+        row: Sequence[float] = (),
+        decision: Decision | None = None,
+    ) -> None:
         """Without `features`, it takes a `row` that is already in the chooser's columns."""
         if chooser.inbox or chooser.deferred:
             chooser.catch_up()
         self.features = values = row if features is None else chooser.columns.read(features)
-        algorithm, limit, reason = chooser.policy.choose(values)
-        if algorithm not in chooser.held:
+        algorithm, limit, reason = decision or chooser.policy.choose(values)
+        if algorithm not in chooser.held and not decision:
             chooser.import_algorithm(algorithm, reason)
         self.switched = algorithm != chooser.incumbent and chooser.switch_to(algorithm)
         timeout = chooser.timeout

@@ -69,6 +69,10 @@ class Island:
         self.chooser = chooser = Chooser(
             self.name, policy, repertoire, options, self.executor, lock
         )
+        has_hooks = options.features or options.cost or options.verify or options.credit
+        is_plain = functions and all(map(callable, functions)) and not (isolate or has_hooks)
+        # Only where a run needs nothing but to be timed: no hook, no worker, no CIA to tell.
+        self.shortcut = policy.shortcut if is_plain and not (options.cia or is_dormant) else None
         self.follow_ups = FollowUps(chooser.deferred)
         self.resources = Resources(chooser, self.follow_ups, self.executor)
         try:
@@ -118,7 +122,7 @@ def _before_fork() -> Iterator[threading.RLock]:
 
 def _after_fork_in_child() -> None:
     for island in _all_islands():
-        island.is_dormant = True
+        island.is_dormant, island.shortcut = True, None
         island.resources.disown()
 
 

@@ -4,17 +4,18 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from time import perf_counter
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from yielory.islands.execution.executor import Solution
+from yielory.islands.execution.executor import Solution, failed_run
 from yielory.islands.execution.run import Algorithm, Run
 from yielory.islands.link.base import InMemoryCIA, Link
 from yielory.islands.link.recorder import Note
 from yielory.islands.link.spool import Spool
 from yielory.islands.link.uninterrupted import uninterrupted
-from yielory.islands.policies import Attempt, Policy
+from yielory.islands.policies import Attempt, Decision, Policy
 from yielory.islands.selector import copies
 from yielory.islands.selector.chooser import AlgorithmFinder
 from yielory.islands.selector.episode import Choice, Episode
@@ -111,7 +112,30 @@ class Selector:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Pick, run, time, learn, and return the algorithm's value."""
-        solution = self.solve(args, kwargs, None, None, True)
+        island, first = self._island, None
+        # A decision that the policy has made in advance needs no episode, unless its run fails.
+        if (shortcut := island.shortcut) is not None and shortcut.left > 0:
+            chooser = island.chooser
+            if (decision := shortcut.fixed) is None:
+                row = chooser.columns.read_call(args, kwargs)
+                with island.lock:
+                    decision = shortcut.decide(row)
+            if decision is not None:
+                name = decision[0]
+                function: Any = island.executor.algorithms[name]
+                started = perf_counter()
+                try:
+                    value = function(*args, **kwargs)
+                except Exception as error:
+                    first = decision, failed_run(name, args, perf_counter() - started, error)
+                else:
+                    seconds = perf_counter() - started
+                    with island.lock:
+                        shortcut.count(name, seconds, seconds)
+                        if name != chooser.incumbent:
+                            chooser.switch_to(name)
+                    return value
+        solution = self.solve(args, kwargs, None, None, True, first)
         run = solution.runs[-1]
         if run.outcome == OK:
             return run.value
@@ -126,11 +150,13 @@ class Selector:
         annotate: Callable[[Solution], Note] | None = None,
         may_hand_over: Callable[[Run], bool] | None = None,
         is_call: bool = False,
+        first: tuple[Decision, Run] | None = None,
     ) -> Solution:
         """One whole episode. An algorithm's failure is in the result, not raised.
 
         Only if it `is_call` do isolated functions write into the arguments, and is an episode
-        that another exception cuts short still learned from and reported.
+        that another exception cuts short still learned from and reported. `first` is an attempt
+        that has been made already.
         """
         island = self._awake() if self._island.is_dormant else self._island
         if not island.chooser.repertoire.runnable:
@@ -139,12 +165,15 @@ class Selector:
         features = options.features(*args, **kwargs) if options.features else None
         row = island.chooser.columns.read_call(args, kwargs) if options.features is None else ()
         with island.lock:
-            episode = Episode(island.chooser, features, row)
+            episode = Episode(island.chooser, features, row, first and first[0])
         solution = Solution([], 0.0)
         try:
             while True:
                 name = episode.algorithm
-                run, cost = island.executor.run(name, args, kwargs, episode.limit, is_call)
+                if first and not solution.runs:
+                    run, cost = first[1], first[1].seconds
+                else:
+                    run, cost = island.executor.run(name, args, kwargs, episode.limit, is_call)
                 solution.runs.append(run)
                 if cost == cost:
                     solution.cost += cost

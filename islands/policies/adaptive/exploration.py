@@ -17,7 +17,7 @@ RETRIAL = "due for a retrial"
 _HORIZON = 100  # episodes that are expected to come, beyond as many as have been
 _LOCALITY = 0.3  # the share of instances on which a trial's lesson bears
 _RUNS_TO_SETTLE = 8
-_WARM_UP = 4  # episodes, which show what a cheap instance is
+_WARM_UP = 4  # runs, which show what a cheap instance is
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
 _STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on
 
@@ -41,11 +41,17 @@ def choose_trial(
     cost = math.exp(level)
 
     # First runs wait for a cheap instance, though ever less cheap.
-    waiting = [s for s in candidates if s.is_suspect or not (s.known or schedule.is_left_to_others(s))]
-    if waiting and (episodes >= _WARM_UP or not predictor.feature_scale.varies.any()):
+    waiting = [
+        s for s in candidates if s.is_suspect or not (s.known or schedule.is_left_to_others(s))
+    ]
+    if waiting and (
+        predictor.evidence.size >= _WARM_UP or not predictor.feature_scale.varies.any()
+    ):
         first = min(waiting, key=lambda stats: (stats.trials_begun, stats.known))
         waited = episodes - first.due + len(waiting) - 1
-        is_cheap = expected[b] <= 1.5 * predictor.low_cost * (1 + waited / 16) ** 2
+        is_cheap = (
+            expected[b] <= max(1.5 * predictor.low_cost, mean_cost / 20) * (1 + waited / 16) ** 2
+        )
         if is_cheap and first.trials_begun <= max(waited, 0) and first is not best:
             return first, RETRIAL if first.known else UNTRIED
 

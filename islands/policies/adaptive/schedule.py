@@ -18,6 +18,7 @@ from yielory.protocol.runs import OK, TIMED_OUT
 _LOSSES_TO_BENCH = 3
 _WAIT, _LONGEST_WAIT = 16, 20_000  # episodes
 _RETRIAL_SHARE = 0.01  # of the total cost, at most, is wasted on retrials
+_FOLLOW_UP_WASTE = 3.0  # mean episodes
 _ALARM = 3.0  # standard deviations beyond the allowance, added up over successive runs
 _ALLOWANCE, _MOST_SURPRISE = 2.0, 4.0
 _TURN = 10  # episodes for which another island is left to try a new algorithm
@@ -88,13 +89,15 @@ class RetrialSchedule:
 
     def is_due(self, stats: AlgorithmStats, waste: float) -> bool:
         """For a retrial that would waste so many mean episodes' cost."""
-        if stats.alarm < 0:  # a pleasant surprise is followed up at once
-            return True
+        if stats.alarm < 0:  # a pleasant surprise is followed up as soon as that is cheap
+            return self.episodes >= stats.due + waste - _FOLLOW_UP_WASTE
         return self.episodes >= stats.due + waste * self.patience * self.rivals / _RETRIAL_SHARE
 
     def postpone(self, stats: AlgorithmStats) -> None:
         wait = max(_WAIT * self.patience * (1 + self.rivals / 4), self.episodes / 5)
-        stats.due = self.episodes + (0 if stats.is_suspect else min(wait, _LONGEST_WAIT))
+        stats.due = self.episodes + (
+            0 if stats.is_suspect or stats.alarm < 0 else min(wait, _LONGEST_WAIT)
+        )
 
     def lost(self, stats: AlgorithmStats) -> None:
         stats.losses += 1
