@@ -118,7 +118,7 @@ def test_quality_is_maximised_and_optional_files_may_be_missing(tmp_path):
     files = {"description.txt": description, "algorithm_runs.arff": RUNS}
     task = load_aslib(scenario(tmp_path, files=files))
     run = task.algorithms["walk"].run("walk", (2,), {}, None)
-    assert (task.timeout, task.features, task.unit) == (None, None, "negated clauses")
+    assert (task.timeout, task.features, task.unit) == (None, False, "negated clauses")
     assert (run.outcome, task.cost(run), task.credit(run)) == (OK, -9, 9)
     with pytest.raises(InputError, match="takes no timeout"):
         load_aslib(tmp_path, 5)
