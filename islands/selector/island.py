@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from yielory.islands.execution.executor import Executor
 from yielory.islands.link.spool import Spool
-from yielory.islands.policies import make_policy
+from yielory.islands.policies import adaptive, make_policy  # noqa: F401 (so the first call is quick)
 from yielory.islands.selector import state_file
 from yielory.islands.selector.chooser import Chooser
 from yielory.islands.selector.follow_ups import FollowUps

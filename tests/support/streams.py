@@ -45,7 +45,14 @@ def play_together(selectors, costs, rounds, features=lambda rng: None, episodes=
     played = [Played() for _ in selectors]
     for round_ in range(rounds):
         for place, selector in enumerate(selectors):
-            play(selector, costs[place], episodes, features, seed=(round_, place), played=played[place])
+            play(
+                selector,
+                costs[place],
+                episodes,
+                features,
+                seed=(round_, place),
+                played=played[place],
+            )
         for selector in selectors:
             selector.sync()
     return played

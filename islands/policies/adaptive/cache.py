@@ -8,8 +8,8 @@ grown e-fold. Its prices are estimates, not readings of a clock, so that choices
 import math
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Sequence
-from operator import le
+from collections.abc import Callable, Sequence
+from operator import eq, lt
 
 import numpy as np
 
@@ -21,34 +21,36 @@ CACHED = "the model's choice for such instances"
 
 _SHARE, _SECONDS_PER_E_FOLD = 0.012, 2.5e-3
 # Seconds, on a desktop core with cold caches.
-_DECISION_PRICE, FIT_PRICE, RUGGED_PRICE = 80e-6, 600e-6, 500e-6
-_FILL_PRICE, _LOOKUP_PRICE = 200e-6, 3e-6
+_DECISION_PRICE, FIT_PRICE, RUGGED_PRICE = 70e-6, 900e-6, 500e-6
+_LOOKUP_PRICE = 5e-6
 _INSTALMENTS = 8
 _MOST_SAVED = 1.0  # seconds of work
-_MOST_CELLS = 1024
-_INTERVALS = (1, 64, 24, 12, 8)  # along each feature, by how many features there are
+_CELLS, _MOST_INTERVALS = 600, 64
+_PRIORITY, _MOST_STAKES = 1.3, 0.1
 _MARGIN = 0.3  # standard deviations by which an instance may lie outside what has been seen
-_TIE = 1.02  # a rival must be better by this factor than the best fixed algorithm
+_TIE = 0.02  # levels by which a rival must be better than the best fixed algorithm
 
 
 class DecisionCache(Shortcut):
     def __init__(self, predictor: Predictor) -> None:
-        self.left = 0.0
         self.runs: defaultdict[str, int] = defaultdict(int)
-        self.total = self.allowance = self._debt = 0.0
+        self.left = self.total = self.allowance = self._debt = 0.0
         self._predictor = predictor
-        self._instances: list[Sequence[float]] = []  # one from each cell
         self.clear()
 
     def clear(self) -> None:
         self.fixed = None
-        self.age = math.inf  # runs learned from since it was filled
-        self._cells: dict[tuple[int, ...], Decision | None] = {}
+        self.is_filled = False
+        # For each cell, its decision, and the `left` below which it is worth a deliberation.
+        self._cells: dict[tuple[int, ...], tuple[Decision | None, float]] = {}
         self._edges: list[list[float]] = []
-        self._decisions: list[Decision | None] = []
+        self._log_costs: Callable[[Sequence[float]], list[float]] | None = None
+        self._decisions: Sequence[Decision | None] = ()
 
     def charge(self, price: float) -> None:
-        self._debt += price
+        paid = min(price, max(-self.left * _SHARE, 0.0))
+        self.left += paid / _SHARE
+        self._debt += price - paid
 
     def start_interval(self, episodes: int, algorithms: int) -> None:
         """After a deliberation. A fit is paid off over several, or a change could go unseen."""
@@ -60,7 +62,10 @@ class DecisionCache(Shortcut):
     def end_interval(self) -> None:
         """For a surprise, which is looked into at once."""
         self._debt += max(self.left, 0.0) * _SHARE
-        self.left, self.age = min(self.left, 0.0), math.inf
+        self.left = min(self.left, 0.0)
+
+    def has_saved(self, price: float) -> bool:
+        return self._debt + price <= -self.left * _SHARE
 
     def can_afford(self, price: float, seconds: float) -> bool:
         """On every episode, if each takes so many seconds."""
@@ -70,7 +75,8 @@ class DecisionCache(Shortcut):
         if len(features) != len(self._edges):
             return None
         key = tuple(map(bisect, self._edges, features))
-        return self._cells.get(key) or self._decide_anew(key, features)
+        decision, least = self._cells.get(key) or self._add_cell(key, features)
+        return decision if self.left > least else None
 
     def count(self, algorithm: str, cost: float, seconds: float) -> None:
         self.runs[algorithm] += 1
@@ -84,7 +90,7 @@ class DecisionCache(Shortcut):
 
     def keep(self, decision: Decision) -> None:
         """Without features there is one cell, which holds the last deliberate choice."""
-        self.fixed, self._cells, self._edges = decision, {(): decision}, []
+        self.fixed, self._cells, self._edges = decision, {(): (decision, 0.0)}, []
 
     def fill(
         self,
@@ -93,63 +99,56 @@ class DecisionCache(Shortcut):
         is_timed: bool,
     ) -> None:
         """A candidate whose decision is None is left to deliberation."""
-        predictor = self._predictor
+        predictor, indices = self._predictor, [stats.index for stats in candidates]
         self.clear()
-        self._indices = np.array([stats.index for stats in candidates])
-        costs = predictor.forecast_all(predictor.sample).expected[:, self._indices]
+        costs = predictor.sample_costs[:, indices]
         usual = int(costs.mean(axis=0).argmin())
-        self._handicaps = np.where(np.arange(len(candidates)) == usual, 1.0, _TIE)
-        best = (costs * self._handicaps).min(axis=1)
+        handicaps = np.where(np.arange(len(indices)) == usual, 0.0, _TIE)
+        gain = (costs[:, usual] - (costs * np.exp(handicaps)).min(axis=1)).mean()
         # Where the cost is time, looking at the instance must pay for itself.
-        price = is_timed * _LOOKUP_PRICE / predictor.scale.unit
-        pays = (costs[:, usual] - best).mean() > price
-        columns = predictor.regression.basis.columns.tolist() if pays else []
-        self.fixed = None if columns else decisions[usual]
-        self._draw_edges(columns)
-        self._decisions, self.age = list(decisions), 0
-        instances = [x for x in self._instances if len(x) == len(self._edges)]
-        self._instances = []
-        if columns and instances:
-            given = np.array(instances, np.float64)
-            keys = (
-                np.searchsorted(e, x, "right").tolist()
-                for e, x in zip(self._edges, given.T, strict=True)
-            )
-            choices = map(self._decisions.__getitem__, self._choose(given))
-            cells = dict(
-                zip(zip(*keys, strict=True), zip(choices, instances, strict=True), strict=True)
-            )
-            self._cells = {key: cell[0] for key, cell in cells.items()}
-            self._instances = [cell[1] for cell in cells.values()]
-        self.charge(_FILL_PRICE * (1 + len(instances) / 200))
+        if gain > is_timed * _LOOKUP_PRICE / predictor.scale.unit:
+            assert predictor.regression is not None
+            self._draw_edges(predictor.regression.basis.columns)
+            self._log_costs = predictor.compile(indices, handicaps)
+        else:
+            self._draw_edges([])
+            self.fixed = decisions[usual]
+        self._decisions, self.is_filled = decisions, True
 
     def _draw_edges(self, columns: list[int]) -> None:
         """The outer ones keep instances that are unlike any seen out of the cache."""
-        scale, seen = self._predictor.feature_scale, self._predictor.evidence.features
-        seen = np.vstack([scale.transform(seen), scale.centre])
+        scale = self._predictor.feature_scale
         margin = _MARGIN / scale.gain * scale.varies + 1e-5
-        low, high = np.fmin.reduce(seen) - margin, np.fmax.reduce(seen) + margin
-        self._low, self._high = (np.sinh([low, high]) * scale.knee).tolist()
-        edges = [list(ends) for ends in zip(self._low, self._high, strict=True)]
-        count = _INTERVALS[min(len(columns), len(_INTERVALS) - 1)]
-        for j in columns:
-            edges[j] = (np.sinh(np.linspace(low[j], high[j], count + 1)) * scale.knee[j]).tolist()
-        self._edges = edges
+        count = min(_MOST_INTERVALS, max(4, round(_CELLS ** (1 / max(len(columns), 1)))))
+        shares = np.linspace(0, 1, count + 1)[:, None]
+        grid = np.sinh(scale.low - margin + shares * (scale.high - scale.low + 2 * margin))
+        edges = (grid * scale.knee).T.tolist()
+        self._edges = [all if j in columns else all[::count] for j, all in enumerate(edges)]
+        self._beyond = [len(edges) for edges in self._edges]
 
-    def _decide_anew(self, key: tuple[int, ...], features: Sequence[float]) -> Decision | None:
+    def _add_cell(
+        self, key: tuple[int, ...], features: Sequence[float]
+    ) -> tuple[Decision | None, float]:
+        # A missing value also sorts beyond the last edge.
         if (
-            not self._decisions
-            or any(map(le, features, self._low))
-            or any(map(le, self._high, features))
+            0 in key
+            or not self._decisions
+            or (
+                any(map(eq, key, self._beyond))
+                and any(map(lt, [e[-1] for e in self._edges], features))
+            )
         ):
-            return None
-        decision = self.fixed or self._decisions[self._choose(np.array([features], np.float64))[0]]
-        if len(self._instances) < _MOST_CELLS:
-            self._cells[key] = decision
-            self._instances.append(features)
-        return decision
-
-    def _choose(self, features: np.ndarray) -> list[int]:  # type: ignore[type-arg]
-        costs = self._predictor.forecast_all(features).expected[:, self._indices]
-        places: list[int] = (costs * self._handicaps).argmin(axis=1).tolist()
-        return places
+            return None, 0.0
+        cell = self.fixed, 0.0
+        if self._log_costs:
+            levels = self._log_costs(features)
+            best = min(levels)
+            stakes = math.exp(min(best - math.log(self._predictor.mean_cost), _MOST_STAKES))
+            # Expensive instances make up most of the total, so deliberation goes to them first.
+            cell = (
+                self._decisions[levels.index(best)],
+                _PRIORITY * stakes * _DECISION_PRICE / _SHARE,
+            )
+        if len(self._cells) < 4 * _CELLS:
+            self._cells[key] = cell
+        return cell

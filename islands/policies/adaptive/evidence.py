@@ -11,6 +11,7 @@ from yielory.protocol.runs import FAILED, OK
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Rows = NDArray[Any]
+Row = tuple[int, int, int, float, float, float, float, float]  # the fields of ROW
 
 OWN: Final = 0  # this island, as a source
 ROW: Final = np.dtype(
@@ -57,34 +58,45 @@ class Evidence:
     """Rows, oldest first, and their raw features. Each change takes effect in its last line."""
 
     def __init__(self) -> None:
-        self.size = 0
-        self._rows: Rows = np.empty(64, ROW)
-        self._features = np.empty((64, 0), np.float32)
+        self._rows: Rows = np.empty(0, ROW)
+        self._features = np.empty((0, 0), np.float32)
+        # NumPy is slow with cold caches, so new rows wait here until they are needed.
+        self._pending: list[tuple[Row, Sequence[float]]] = []
+
+    @property
+    def size(self) -> int:
+        return len(self._rows) + len(self._pending)
 
     @property
     def rows(self) -> Rows:
-        return self._rows[: self.size]
+        self._flush()
+        return self._rows
 
     @property
     def features(self) -> NDArray[np.float32]:
-        return self._features[: self.size]
+        self._flush()
+        return self._features
 
-    def append(self, rows: Rows, features: NDArray[Any] | Sequence[Sequence[float]]) -> None:
-        given = np.asarray(features, np.float32)
-        self._features = widened(self._features, given.shape[1])
-        width, end = self._features.shape[1], self.size + len(rows)
-        if end > len(self._rows):
-            self._rows = np.resize(self._rows, end * 3 // 2)
-        if end > len(self._features):
-            self._features = np.resize(self._features, (len(self._rows), width))
-        self._rows[self.size : end] = rows
-        self._features[self.size : end] = widened(given, width)
-        self.size = end
+    def append(self, rows: Sequence[Row], features: Sequence[Sequence[float]]) -> None:
+        self._pending += zip(rows, features, strict=True)
+
+    def _flush(self) -> None:
+        if self._pending:
+            rows, features = zip(*self._pending, strict=True)
+            width = max(self._features.shape[1], *map(len, features))
+            padded = [
+                x if len(x) == width else [*x, *[np.nan] * (width - len(x))] for x in features
+            ]
+            self._rows, self._features, self._pending = (
+                np.concatenate([self._rows, np.array(list(rows), ROW)], dtype=ROW),
+                np.vstack([widened(self._features, width), np.array(padded, np.float32)]),
+                [],
+            )
 
     def trim(self, total: int) -> None:
         if self.size > total:
             kept = representative(self.rows, total)
-            self._rows, self._features, self.size = self.rows[kept], self.features[kept], total
+            self._rows, self._features = self.rows[kept], self.features[kept]
 
     def save(self) -> dict[str, Any]:
         return {
@@ -103,7 +115,5 @@ class Evidence:
         )
         if not np.all(possible):
             raise ValueError("the evidence holds impossible values")
-        self.size = 0
-        self.append(
-            rows, np.frombuffer(state["features"], "<f4").reshape(len(rows), state["width"])
-        )
+        features = np.frombuffer(state["features"], "<f4").reshape(len(rows), state["width"])
+        self._rows, self._features, self._pending = rows.copy(), features, []

@@ -15,7 +15,7 @@ PROMISING = "uncertain, and may be the best"
 RETRIAL = "due for a retrial"
 
 _HORIZON = 100  # episodes that are expected to come, beyond as many as have been
-_LOCALITY = 0.3  # the share of instances on which a trial's lesson bears
+_LOCALITY = 0.5  # the share of instances on which a trial's lesson bears
 _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
@@ -32,12 +32,10 @@ def choose_trial(
     switch_cost: float,
 ) -> tuple[AlgorithmStats, str] | None:
     """`most_waste` is what each candidate can waste before a time limit stops it."""
-    mean, variance, own, expected, failure, least_failure, failure_cost = (
-        part.tolist() for part in forecast
-    )
-    noise, b = predictor.model.noise.tolist(), best.index
+    mean, variance, own, expected, failure, least_failure, failure_cost = forecast
+    noise, b = predictor.model.noise, best.index
     episodes, mean_cost = schedule.episodes, predictor.mean_cost
-    level = math.log(expected[b]) - variance[b] / 2  # with failures counted, but not doubt
+    level = math.log(expected[b]) - min(variance[b] / 2, 20)  # with failures counted, but not doubt
     cost = math.exp(level)
 
     # First runs wait for a cheap instance, though ever less cheap.
@@ -60,7 +58,7 @@ def choose_trial(
     trial, highest, closest = None, 0.0, math.inf
     for stats, limit in zip(candidates, most_waste, strict=True):
         k = stats.index
-        if stats is best or not stats.known or stats.is_suspect:
+        if stats is best or not predictor.known[k] or stats.is_suspect:
             continue
         gap = mean[k] - level
         closest = min(closest, abs(gap))

@@ -1,10 +1,15 @@
-"""The chance that an algorithm fails on an instance: a Bayesian logistic regression on `Basis`."""
+"""The chance that an algorithm fails on an instance, and what that would cost.
+
+The chance is a Bayesian logistic regression on `Basis`. The cost is the time lost, plus that of
+the algorithm that takes over, or a penalty if none does.
+"""
 
 import numpy as np
 
 from yielory.islands.policies.adaptive.basis import Basis
 from yielory.islands.policies.adaptive.evidence import Floats, Rows
-from yielory.protocol.runs import FAILED
+from yielory.islands.policies.adaptive.scales import CostScale, FeatureScale
+from yielory.protocol.runs import FAILED, PENALTY_FACTOR
 
 # Prior variances of the log odds: of the constant, slopes, products and bumps.
 _PRIOR = np.array([9.0, 9.0, 1.0, 2.0])
@@ -15,11 +20,22 @@ _OPTIMISM = 1.5  # standard deviations
 class FailureModel:
     """An algorithm that has never failed is taken never to fail."""
 
-    def __init__(self, rows: Rows, scores: Floats, varies: Rows, algorithms: int) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        scores: Floats,
+        feature_scale: FeatureScale,
+        cost_scale: CostScale,
+        known: list[bool],
+        handover: bool,
+    ) -> None:
         failed = (rows["outcome"] == FAILED).astype(np.float64)
-        self._basis = basis = Basis(scores, varies, rows["algorithm"], failed)
-        self._algorithms = algorithms
-        self._failing = np.unique(rows["algorithm"][failed > 0])
+        self._basis = basis = Basis(feature_scale, scores, rows["algorithm"], failed)
+        self._known, self._handover, self._scale = known, handover, cost_scale
+        failures = np.bincount(rows["algorithm"], failed, len(known))
+        lost = np.bincount(rows["algorithm"], failed * np.fmax(rows["cost"], 0.0), len(known))
+        self._time_lost = lost / np.maximum(failures, 1) / cost_scale.unit
+        self._failing = np.flatnonzero(failures)
         design, prior = basis.expand(scores), np.diag(1 / (_PRIOR[basis.groups] * basis.shares))
         self._weights = np.zeros((len(self._failing), len(prior)))
         self._covariance = np.zeros((len(self._failing), *prior.shape))
@@ -33,14 +49,23 @@ class FailureModel:
                 covariance[:] = np.linalg.inv((x.T * count * chance * (1 - chance)) @ x + prior)
                 weights += covariance @ ((count * (y - chance)) @ x - prior @ weights)
 
-    def predict(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The chance of failure, and the least that is plausible, by instance and algorithm."""
+    def price(self, scores: Floats, cost: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """From the cost of a success, by instance and algorithm: the last four of a `Forecast`."""
         x = self._basis.expand(scores)
         odds, variance = x @ self._weights.T, np.einsum("kij,ij->ik", x @ self._covariance, x)
-        chance, least = np.zeros((2, len(scores), self._algorithms))
+        chance, least = np.zeros((2, *cost.shape))
         chance[:, self._failing] = _logistic(odds / np.sqrt(1 + np.pi / 8 * variance))
         least[:, self._failing] = _logistic(odds - _OPTIMISM * np.sqrt(np.abs(variance)))
-        return chance, least
+        known = np.where(self._known, cost, np.nan)
+        fallback = penalty = PENALTY_FACTOR * np.fmax.reduce(known, axis=1, keepdims=True)
+        if self._scale.timeout is not None:
+            penalty[:] = PENALTY_FACTOR * self._scale.timeout / self._scale.unit
+        if self._handover and len(self._known) > 1:  # to the best of the others, if there is one
+            alone = np.fmin(known + chance * (penalty - known), penalty)
+            first, second = np.sort(alone, axis=1)[:, :2].T[:, :, None]
+            fallback = np.where(alone > first, first, second)
+        price = np.minimum(self._time_lost, cost) + fallback
+        return cost + chance * (price - cost), chance, least, price
 
 
 def _logistic(odds: Floats) -> Floats:

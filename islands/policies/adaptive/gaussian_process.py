@@ -4,14 +4,16 @@ A run that timed out counts as the lower bound that it is.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from yielory.islands.policies.adaptive import covariance
+from yielory.islands.policies.adaptive.blas import on_one_thread
 from yielory.islands.policies.adaptive.evidence import OWN, Floats, Rows, representative
 from yielory.islands.policies.adaptive.model import Prediction
 from yielory.islands.policies.adaptive.posterior import Posterior
-from yielory.islands.policies.adaptive.scales import relevance
+from yielory.islands.policies.adaptive.scales import FeatureScale, relevance
 from yielory.protocol.runs import OK, PENALTY_FACTOR
 
 _BLOCK = 64
@@ -31,14 +33,32 @@ class GaussianProcess:
         self,
         rows: Rows,
         scores: Floats,
-        varies: Rows,
         levels: Floats,
+        scale: FeatureScale,
+        novelty: Floats,
         capacity: int,
-        algorithms: int,
         in_slices: bool,
         previous: "GaussianProcess | None",
     ) -> None:
-        self._in_slices = in_slices
+        self._scale, self._novelty, self._in_slices = scale, novelty, in_slices
+        on_one_thread(self._fit, rows, scores, levels, capacity, previous)
+
+    def update(self, rows: Rows, scores: Floats, levels: Floats) -> None:
+        on_one_thread(self._extend, rows, scores, levels)
+
+    def predict(self, features: Sequence[float], tick: float) -> Prediction:
+        scores = self._scale.scores(np.array([features], np.float64))
+        return on_one_thread(self._predict, scores, tick, self._novelty)
+
+    def _fit(
+        self,
+        rows: Rows,
+        scores: Floats,
+        levels: Floats,
+        capacity: int,
+        previous: "GaussianProcess | None",
+    ) -> None:
+        varies = self._scale.varies
         weight = np.full(len(varies), 1 / max(1, int(varies.sum())))
         clipped = np.clip(scores, -_MAX_SCORE, _MAX_SCORE)
         excess = np.maximum(relevance(clipped, rows["algorithm"], levels) - 4, 0.0) ** 2
@@ -47,22 +67,22 @@ class GaussianProcess:
             weight = (1 - share) * weight + share * excess / excess.sum()
         self._stretch = np.sqrt(weight)  # so that unrelated instances are about 1.4 apart
 
-        prior = covariance.PRIOR_IN_SLICES if in_slices else covariance.PRIOR
+        prior = covariance.PRIOR_IN_SLICES if self._in_slices else covariance.PRIOR
         self._weights: Floats = previous._weights if previous else prior
         if len(rows) >= 4:
             chosen = representative(rows, _ROWS_FOR_WEIGHTS)
             self._reset(len(chosen))
-            self.update(sample := rows[chosen], scores[chosen], levels[chosen])
+            self._extend(sample := rows[chosen], scores[chosen], levels[chosen])
             stray = _STRAY_IF_CENSORED if (sample["outcome"] != OK).any() else _STRAY
             self._weights = covariance.learn_weights(
                 self._weights, prior, stray, self._inputs, sample, self._posterior.targets,
                 self._posterior.extra_noise + sample["doubt"], steps=2 if previous else 6,
             )  # fmt: skip
-        self.noise = np.full(algorithms, self._weights[-1])
+        self.noise = [float(self._weights[-1])] * len(self._novelty)
         self._reset(capacity)
-        self.update(rows, scores, levels)
+        self._extend(rows, scores, levels)
 
-    def update(self, rows: Rows, scores: Floats, levels: Floats) -> None:
+    def _extend(self, rows: Rows, scores: Floats, levels: Floats) -> None:
         noise, first = float(self._weights[-1]), self._posterior.size
         new = slice(first, first + len(rows))
         added = covariance.inputs(self._points(scores), rows)
@@ -79,8 +99,7 @@ class GaussianProcess:
             common += own * (rows["algorithm"][block, None] == self._algorithm[known])
             self._posterior.extend(common, noises[block], levels[block], is_bound[block])
 
-    def predict(self, scores: Floats, tick: float, novelty: Floats) -> Prediction:
-        """For one instance at a time."""
+    def _predict(self, scores: Floats, tick: float, novelty: Floats) -> Prediction:
         point, size = self._points(scores), self._posterior.size
         square, known = float(np.vdot(point, point)), self._inputs.part(slice(size))
         here = covariance.Inputs(point, np.array([[square], [tick], [OWN], [0.0]]))
@@ -96,7 +115,7 @@ class GaussianProcess:
         variance = shared_prior + own_prior + (shared[-1] + single[-1]) * novelty**2 - lengths
         total, pairs = explained.sum(axis=0), max(1, len(mean) * (len(mean) - 1))
         alike = max(shared_prior - float(total @ total - lengths.sum()) / pairs, 0.0)
-        return Prediction(mean[None], *np.maximum([[variance], [variance - alike]], 1e-9))
+        return Prediction(mean.tolist(), *np.maximum([variance, variance - alike], 1e-9).tolist())
 
     def _points(self, scores: Floats) -> Floats:
         points: Floats = np.minimum(np.maximum(scores, -_MAX_SCORE), _MAX_SCORE) * self._stretch

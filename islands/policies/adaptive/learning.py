@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from zlib import crc32
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.evidence import OWN, ROW, ages, newest
+from yielory.islands.policies.adaptive.evidence import OWN, ROW, Row, ages, newest
 from yielory.islands.policies.adaptive.exploration import RETRIAL
 from yielory.islands.policies.adaptive.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
@@ -18,6 +19,9 @@ _FEW_SHARED, _PLENTY = 8, 200  # runs of each algorithm taken from a view, once 
 _MOST_COUNTERS = 1 << 16
 _FIRST_CALL_DOUBT = 4.0  # a variance, where there is nothing to compare the call with
 _OUTLIER = 5.0  # standard deviations that a wild run is taken to lie out, as under Student's t
+_UNFORESEEN = 0.95  # the chance that was given to the other outcome
+_UPSET = 0.1  # levels by which a trial must overturn the choice, for the model to be refitted
+_INFORMATIVE = 0.1  # doubt, as a share of the noise
 _TELLING = -1.9  # standard deviations: a slice shorter than this was bound to expire
 
 
@@ -42,11 +46,30 @@ class Learning:
                 self._schedule.lost(stats)
             self._schedule.postpone(stats)
         if rows:
-            self._predictor.add(np.array(rows, ROW), np.array([features] * len(rows), np.float64))
+            self._predictor.add(rows, [features] * len(rows))
+            if forecast:
+                self._update(features, rows, forecast)
         self._predictor.tick += 1
         return self._is_surprised
 
-    def _row(self, attempt: Attempt, forecast: Forecast | None) -> tuple[float, ...] | None:
+    def _update(self, features: Sequence[float], rows: list[Row], forecast: Forecast) -> None:
+        """Let the regression learn from a trial before the next one is weighed."""
+        predictor = self._predictor
+        if predictor.is_rugged or predictor.regression is None or predictor.needs_fit(features):
+            return
+        for k, _, outcome, _, cost, _, doubt, _ in rows:
+            if (
+                outcome == FAILED
+                or forecast.own_variance[k] < _INFORMATIVE * predictor.model.noise[k]
+            ):
+                continue
+            mean = predictor.regression.update(k, features, predictor.level(cost, outcome), doubt)
+            best = min(compress(forecast.mean, predictor.known))
+            if mean + _UPSET < best < forecast.mean[k]:
+                predictor.fit_within(0)
+                self._is_surprised = True
+
+    def _row(self, attempt: Attempt, forecast: Forecast | None) -> Row | None:
         predictor, stats = self._predictor, self._schedule[attempt.algorithm]
         k, outcome, cost, doubt = stats.index, attempt.outcome, attempt.cost, 0.0
         if outcome == TIMED_OUT and not (cost >= 0 and predictor.scale.timeout):
@@ -56,10 +79,10 @@ class Learning:
         error, surprise = self._compare(stats, cost, forecast)
         if outcome == TIMED_OUT and self._setting.handover and surprise < _TELLING:
             return None
-        if abs((outcome == FAILED) - (forecast.failure[k] if forecast else 0.0)) > 0.5:
-            predictor.invalidate()  # the failure model learns only when it is fitted
+        if abs((outcome == FAILED) - (forecast.failure[k] if forecast else 0.0)) > _UNFORESEEN:
+            predictor.fit_within(0)  # the failure model learns only when it is fitted
             self._is_surprised = True
-        best = min(forecast.expected[predictor.known].tolist(), default=1.0) if forecast else 1.0
+        best = min(compress(forecast.expected, predictor.known), default=1.0) if forecast else 1.0
         if outcome != FAILED and not predictor.timeouts_are_common:
             is_patient = outcome == OK or stats.cut_off < 2
             if not stats.warm and self._setting.cost_is_time and is_patient:
@@ -72,9 +95,6 @@ class Learning:
         stats.is_suspect = not stats.warm and doubt > 1
         if forecast:
             stats.largest = max(stats.largest, best * predictor.scale.unit)
-            # A trial that does far better than the best is expected to may change the choice.
-            is_trial = outcome == OK and forecast.expected[k] > best
-            self._is_surprised |= is_trial and cost < predictor.scale.cost(math.log(best) - 0.4)
         return k, OWN, outcome, predictor.tick, cost, 1, doubt, stats.uses
 
     def learn_mean(self, name: str, cost: float, count: int, forecast: Forecast | None) -> None:
@@ -91,7 +111,7 @@ class Learning:
             0.0,
             max(stats.uses - count / 2, 0),
         )
-        predictor.add(np.array([row], ROW), np.zeros((1, 0)))
+        predictor.add([row], [()])
         predictor.tick += 1
 
     def note_fit(self) -> None:
@@ -141,9 +161,9 @@ class Learning:
             if not stats.known:
                 stats.known = True
                 self._schedule.postpone(stats)
-                predictor.invalidate()
+                predictor.fit_within(0)
             stats.uses = max(stats.uses, self._shared_uses.get(stats.index, 0))
-        predictor.add(rows[kept], experience.features[chosen[kept]])
+        predictor.add(rows[kept].tolist(), experience.features[chosen[kept]].tolist())
 
     def _compare(
         self, stats: AlgorithmStats, cost: float, forecast: Forecast | None
@@ -152,7 +172,7 @@ class Learning:
         predictor, k = self._predictor, stats.index
         if forecast is None or k >= len(forecast.mean) or not predictor.scale.covers(cost):
             return 0.0, 0.0
-        error = predictor.scale.level(cost) - float(forecast.mean[k])
+        error = predictor.scale.level(cost) - forecast.mean[k]
         return error, error / math.sqrt(abs(forecast.variance[k]) + predictor.model.noise[k])
 
     def _check_for_change(self, stats: AlgorithmStats, surprise: float) -> None:

@@ -132,15 +132,15 @@ class Adaptive(Policy):
             schedule.patience = _G_BOLDNESS if view.g_islands else 1.0
         if experience is not None:
             self._learning.absorb(experience)
-            self._cache.age += len(experience.algorithm)
 
     @_recovering
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
         predictor, forecast = self._predictor, None
         if predictor.evidence.size:
-            if predictor.needs_fit(features):  # on a copy, since fits depend on when they happen
+            # On a copy, since later fits depend on this one.
+            if predictor.unfitted or predictor.needs_fit(features):
                 predictor = copy.copy(predictor)
-                predictor.evidence = copy.copy(predictor.evidence)
+                predictor.evidence = copy.deepcopy(predictor.evidence)
                 self._fit(predictor, features)
             forecast = predictor.forecast(features)
         algorithms: dict[str, dict[str, Any]] = {}
@@ -151,7 +151,7 @@ class Adaptive(Policy):
                 level, variance = forecast.mean[stats.index], forecast.variance[stats.index]
                 for key, side in (("cost", 0), ("low", -2), ("high", 2)):
                     belief[key] = predictor.scale.cost(level + side * math.sqrt(abs(variance)))
-                belief["failure"] = float(forecast.failure[stats.index])
+                belief["failure"] = forecast.failure[stats.index]
             runs = stats.uses + self._cache.runs.get(stats.name, 0)
             algorithms[stats.name] = {**belief, "runs": runs, "benched": stats.benched}
         costs = {s.name: forecast.expected[s.index] for s in candidates if forecast and s.known}
@@ -179,13 +179,13 @@ class Adaptive(Policy):
         self._held = [self._schedule[name] for name in self.held]
         self._importable = [self._schedule[name] for name in self.importable]
         self._schedule.rivals = max(1, len(self.held) - 1)
-        self._predictor.invalidate()
+        self._predictor.fit_within(0)
         self._cache.clear()
         self._forecasts.clear()
 
     def _fit(self, predictor: Predictor, features: Sequence[float]) -> None:
-        predictor.uses = np.array([stats.uses for stats in self._schedule.stats.values()], float)
-        predictor.fit(features, self._cache.can_afford(cache.RUGGED_PRICE, self._seconds))
+        uses = np.array([stats.uses for stats in self._schedule.stats.values()], float)
+        predictor.fit(features, uses, self._cache.can_afford(cache.RUGGED_PRICE, self._seconds))
 
     def _forecast(self, features: Sequence[float], fresh: bool = False) -> Forecast | None:
         """Unless `fresh`, what was predicted when the episode began, if that is still at hand."""
@@ -193,11 +193,12 @@ class Adaptive(Policy):
         if not predictor.evidence.size:
             return None
         if fresh or key not in self._forecasts:
-            if predictor.needs_fit(features):
+            is_free = predictor.unfitted and self._cache.has_saved(cache.FIT_PRICE)
+            if is_free or predictor.needs_fit(features):
                 self._fit(predictor, features)
                 self._learning.note_fit()
                 self._cache.charge(cache.FIT_PRICE)
-                self._cache.age = math.inf
+                self._cache.clear()
                 self._forecasts.clear()
             if len(self._forecasts) >= _OPEN_FORECASTS:
                 self._forecasts.clear()
@@ -209,8 +210,13 @@ class Adaptive(Policy):
         if not self._importable:
             return self._held
         best = min(forecast.mean[stats.index] for stats in self._held)
-        upper = forecast.mean + np.sqrt(np.abs(forecast.variance)) / 2 + 10 * forecast.failure
-        return self._held + [s for s in self._importable if s.known and upper[s.index] < best]
+        return self._held + [
+            stats
+            for stats in self._importable
+            if self._predictor.known[k := stats.index]
+            and forecast.failure[k] < _FORESEEN
+            and forecast.mean[k] + math.sqrt(abs(forecast.variance[k])) / 2 < best
+        ]
 
     def _plan(
         self,
@@ -241,19 +247,20 @@ class Adaptive(Policy):
             scores = [every[stats.index] for stats in candidates]
             stats, reason = self._weigh(candidates, scores, forecast, _CAPACITY)
             return stats.name, None, timeouts.UNDIVIDED if timeout else reason
-        known = [stats for stats in candidates if stats.known]
+        known = [stats for stats in candidates if forecast and predictor.known[stats.index]]
         if not (forecast and known):
             stats = min(self._held, key=lambda stats: stats.trials_begun)
             stats.trials_begun += 1
             return stats.name, self._usual_limit(stats), exploration.UNTRIED
 
-        expected = forecast.expected.tolist()
+        expected = forecast.expected
         scores = [math.log(expected[stats.index]) for stats in known]
         capacity = _CAPACITY if features else _CAPACITY_WITHOUT_FEATURES
         best, reason = self._weigh(known, scores, forecast, capacity)
         self._cache.start_interval(self._schedule.episodes, len(self._held))
         self._renew_cache(features, known, best)
-        unit, trial_limits = predictor.scale.unit, [None] * len(self._held)
+        unit = predictor.scale.unit
+        trial_limits: Sequence[float | None] = [None] * len(self._held)
         if timeout and self.setting.cost_is_time:
             seconds = predictor.scale.cost(forecast.mean[best.index])
             trial_limits = [limits.trial_limit(stats, seconds, timeout) for stats in self._held]
@@ -306,13 +313,13 @@ class Adaptive(Policy):
         self, features: Sequence[float], known: list[AlgorithmStats], best: AlgorithmStats
     ) -> None:
         predictor, cache = self._predictor, self._cache
-        if predictor.is_rugged or any(s.is_suspect or not s.known for s in self._held):
+        if predictor.is_rugged or any(
+            s.is_suspect or not predictor.known[s.index] for s in self._held
+        ):
             cache.clear()
         elif not features:
             cache.keep((best.name, self._usual_limit(best), CACHED))
-        elif cache.left > 0 and (
-            cache.age > predictor.evidence.size / 5 or self.setting.switch_cost
-        ):
+        elif cache.left > 0 and (self.setting.switch_cost or not cache.is_filled):
             decisions = [
                 (stats.name, self._usual_limit(stats), CACHED)
                 if stats.name in self.held and (stats is best or not self.setting.switch_cost)
@@ -329,8 +336,8 @@ class Adaptive(Policy):
             self._schedule[name].uses += count
             self._schedule.postpone(self._schedule[name])
         # Without features their mean cost is evidence. With features, only a sample is.
-        if len(runs) == 1 and not self._predictor.evidence.features.shape[1]:
-            self._learning.learn_mean(name, total / count, count, self._forecasts.get(()))
+        if len(runs) == 1 and () in self._forecasts:
+            self._learning.learn_mean(name, total / count, count, self._forecasts[()])
 
     @_recovering
     def _learn(
@@ -344,7 +351,6 @@ class Adaptive(Policy):
         seconds = sum(attempt.seconds for attempt in attempts if attempt.seconds > 0)
         self._seconds += (seconds - self._seconds) / min(self._schedule.episodes + 1, 16)
         self._cache.left -= seconds + self._cache.allowance
-        self._cache.age += 1
         if ended:
             self._guard.review(attempts[-1])
         # The cache's successes are not learned from, so neither are the failures that it expects.

@@ -6,6 +6,7 @@ has an offset, which is likewise partly shared.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from yielory.protocol.runs import OK
 
 # Prior variances: of the constant, slopes, products, bumps, inexperience and sources' offsets.
 _SHARED = np.array([4.0, 4.0, 0.2, 0.2, 0.3, 1.0])
-_OWN = np.array([1.0, 0.7, 0.06, 0.1, 0.05, 0.15])
+_OWN = np.array([1.0, 1.2, 0.06, 0.1, 0.05, 0.15])
 _NOISE, _LEAST_NOISE = 0.05, 1e-3
 _PRIOR_WEIGHT = 3.0  # how many observations each of those is worth
 _INEXPERIENCE, _SOURCE = len(GROUPS), len(GROUPS) + 1
@@ -28,109 +29,110 @@ class Regression:
         self,
         basis: Basis,
         rows: Rows,
-        scores: Floats,
+        values: Floats,
         levels: Floats,
-        algorithms: int,
+        novelty: Floats,
         previous: "Regression | None",
     ) -> None:
+        """`values` are the basis functions' for each run, and `novelty` is by algorithm."""
         self.basis = basis
         others = [source for source, _ in Counter(rows["source"].tolist()).most_common() if source]
-        self._sources = np.array([OWN, *others][:_MOST_SOURCES] if others else [], np.int64)
-        self._groups = np.append(basis.groups, [_INEXPERIENCE] + [_SOURCE] * len(self._sources))
-        self._shares = np.append(basis.shares, np.ones(1 + len(self._sources)))
-        self.variances: Floats = previous.variances if previous else _OWN
-        self.noise: Floats = np.full(algorithms, _NOISE)
-        if previous:
-            self.noise[: len(previous.noise)] = previous.noise
-        design = self._design(scores, rows)
+        sources = np.array([OWN, *others][:_MOST_SOURCES] if others else [], np.int64)
+        offsets = rows["source"][:, None] == sources
+        design = np.hstack([values, inexperience(rows["uses"])[:, None], offsets])
+        self._groups = np.append(basis.groups, [_INEXPERIENCE] + [_SOURCE] * len(sources))
+        self._shares = np.append(basis.shares, np.ones(1 + len(sources)))
+        self._variances: Floats = previous._variances if previous else _OWN
+        known = previous.noise if previous else []
+        self.noise: list[float] = known + [_NOISE] * (len(novelty) - len(known))
         for _ in range(1 if previous or len(rows) < 8 else 3):
             self._fit(rows, design, levels)
-            self._learn_variances(rows, design, levels)
+        self._make_forms(
+            novelty, reference=int(np.bincount(rows["algorithm"], minlength=1).argmax())
+        )
 
-    def update(self, rows: Rows, scores: Floats, levels: Floats) -> None:
-        """Two Kalman steps: for the shared weights, then for the algorithm's given those."""
-        noises = self._noises(rows).tolist()
-        for k, x, y, noise in zip(
-            rows["algorithm"].tolist(),
-            self._design(scores, rows),
-            levels.tolist(),
-            noises,
-            strict=True,
-        ):
-            spread = self._covariance[k] @ x
-            variance, error = noise + spread @ x, y - self._weights[k] @ x
-            loading = spread * self._precision
-            shared_spread = self._shared_covariance @ loading
-            gain = shared_spread / (variance + shared_spread @ loading)
-            self._shared += gain * (error - loading @ self._shared)
-            self._shared_covariance -= gain[:, None] * shared_spread
-            self._weights[k] += spread * (error / variance)
-            self._covariance[k] -= spread[:, None] * (spread / variance)
+    def predict(self, features: Sequence[float], tick: float) -> Prediction:
+        values = self.basis.at(features)
+        return Prediction(
+            *self._flat.dot(values).reshape(-1, len(values)).dot(values).reshape(3, -1).tolist()
+        )
 
-    def predict(self, scores: Floats, tick: float, novelty: Floats) -> Prediction:
-        width = len(self.basis.groups)
-        x = np.zeros((len(novelty), len(scores), len(self._groups)))
-        x[:, :, :width] = self.basis.expand(scores)
-        x[:, :, width] = novelty[:, None]
-        x[:, :, width + 1 : width + 2] = 1.0  # this island's offset
-        spread = x @ self._covariance
-        loading = spread * self._precision
-        mean = (x @ self._weights[:, :, None])[:, :, 0] + loading @ self._shared
-        own = np.einsum("kij,kij->ki", spread, x)
-        shared = loading @ self._shared_covariance
-        variance = own + np.einsum("kij,kij->ki", shared, loading)
-        # Of the shared part, only what differs from the best-known algorithm's bears on a choice.
-        known = variance.argmin(axis=0), np.arange(len(scores))
-        own += np.einsum("kij,kij->ki", shared - shared[known], loading - loading[known])
-        return Prediction(mean.T, variance.T, own.T)
-
-    def _design(self, scores: Floats, rows: Rows) -> Floats:
-        offsets = rows["source"][:, None] == self._sources
-        return np.hstack([self.basis.expand(scores), inexperience(rows["uses"])[:, None], offsets])
-
-    def _noises(self, rows: Rows) -> Floats:
-        # Even the mean of many runs says only so much about the next.
-        noises: Floats = self.noise[rows["algorithm"]] * (1 / rows["count"] + 0.002) + rows["doubt"]
-        return noises
+    def update(
+        self, algorithm: int, features: Sequence[float], level: float, doubt: float
+    ) -> float:
+        """Until the next fit: a Kalman step for this algorithm alone. Returns the new mean."""
+        values, forms = self.basis.at(features), self.forms[:, algorithm]
+        halves = forms.dot(values)
+        mean, variance, own = halves.dot(values).tolist()
+        total = variance + self.noise[algorithm] + doubt
+        gain = halves[2] / total
+        forms[0, 0] += gain * (level - mean)
+        forms[1:] -= gain[:, None] * halves[2]
+        return float(mean + own * (level - mean) / total)
 
     def _fit(self, rows: Rows, design: Floats, levels: Floats) -> None:
-        """An algorithm's weights are `_weights + _covariance * _precision @ _shared`."""
-        precision = self._precision = 1 / (self.variances[self._groups] * self._shares)
-        weighted = design / self._noises(rows)[:, None]
-        grams = np.tile(np.diag(precision), (len(self.noise), 1, 1))
-        targets = np.zeros((len(self.noise), len(precision), 1))
-        for k in set(rows["algorithm"].tolist()):
-            mine = rows["algorithm"] == k
-            grams[k] += (part := weighted[mine].T) @ design[mine]
-            targets[k, :, 0] = part @ levels[mine]
-        self._covariance = np.linalg.inv(grams)
-        self._weights = (self._covariance @ targets)[:, :, 0]
-        prior = 1 / (_SHARED[self._groups] * self._shares) + len(grams) * precision
-        explained = precision[:, None] * self._covariance.sum(axis=0) * precision
-        self._shared_covariance = np.linalg.inv(np.diag(prior) - explained)
-        self._shared = self._shared_covariance @ (precision * self._weights.sum(axis=0))
+        k, size, noise = rows["algorithm"], len(self.noise), np.array(self.noise)
+        precision = 1 / (self._variances[self._groups] * self._shares)
+        # Even the mean of many runs says only so much about the next.
+        trust = 1 / (noise[k] * (1 / rows["count"] + 0.002) + rows["doubt"])
+        grams, targets = (
+            np.zeros((size, len(precision), len(precision))),
+            np.zeros((size, len(precision), 1)),
+        )
+        for algorithm in set(k.tolist()):
+            x = design[mine := k == algorithm]
+            grams[algorithm] = (weighted := x.T * trust[mine]) @ x
+            targets[algorithm, :, 0] = weighted @ levels[mine]
+        # Given the shared weights, an algorithm's are `alone + loading @ shared`.
+        self._covariance = np.linalg.inv(grams + np.diag(precision))
+        alone, self._loading = (self._covariance @ targets)[:, :, 0], self._covariance * precision
+        prior = np.diag(1 / (_SHARED[self._groups] * self._shares) + size * precision)
+        self._shared_covariance = np.linalg.inv(
+            prior - precision[:, None] * self._loading.sum(axis=0)
+        )
+        shared = self._shared_covariance @ (precision * alone.sum(axis=0))
+        self._weights = alone + self._loading @ shared
 
-    def _learn_variances(self, rows: Rows, design: Floats, levels: Floats) -> None:
-        """One of MacKay's fixed-point steps, for the next fit, and each algorithm's `tails`."""
-        weights = self._weights + self._covariance @ (self._precision * self._shared)
-        determined = 1 - self._covariance.diagonal(axis1=1, axis2=2) * self._precision
-        squares = ((weights - self._shared) ** 2).sum(axis=0) / self._shares
-        self.variances = (np.bincount(self._groups, squares, len(_OWN)) + _PRIOR_WEIGHT * _OWN) / (
+        # One of MacKay's fixed-point steps for the variances and the noise, for the next fit.
+        determined = 1 - self._loading.diagonal(axis1=1, axis2=2)
+        squares = ((self._weights - shared) ** 2).sum(axis=0) / self._shares
+        self._variances = (np.bincount(self._groups, squares, len(_OWN)) + _PRIOR_WEIGHT * _OWN) / (
             np.bincount(self._groups, determined.sum(axis=0), len(_OWN)) + _PRIOR_WEIGHT
         )
-        k, size = rows["algorithm"], len(self.noise)
-        errors = levels - np.einsum("ij,ij->i", design, weights[k])
         finished = rows["outcome"] == OK
+        errors = (levels - (design * self._weights[k]).sum(axis=1)) * finished
         runs = np.bincount(k, finished, size)
-        # The fit has used up some of each algorithm's runs.
-        free = np.maximum(runs - determined.sum(axis=1), 0.2 * runs)
-        squares = np.bincount(k, finished * errors**2 * self.noise[k] / self._noises(rows), size)
+        free = np.maximum(runs - determined.sum(axis=1), 0.2 * runs)  # what the fit has not used up
+        squares = np.bincount(k, errors**2 * trust, size) * noise
         pooled = (squares.sum() + _PRIOR_WEIGHT * _NOISE) / (free.sum() + _PRIOR_WEIGHT)
-        self.noise = (squares + _PRIOR_WEIGHT * pooled) / (free + _PRIOR_WEIGHT) + _LEAST_NOISE
+        self.noise = (
+            (squares + _PRIOR_WEIGHT * pooled) / (free + _PRIOR_WEIGHT) + _LEAST_NOISE
+        ).tolist()
+
         # Duan's smearing estimate: rare slow runs must count as they do in a total. Each
         # algorithm's worst is left out, since it may be a first call or the machine's doing.
-        errors = np.minimum(errors, 5.0) * finished
+        errors = np.minimum(errors, 5.0)
         excess, worst = rows["count"] * (np.exp(errors) - errors - 1), np.zeros(size)
         np.maximum.at(worst, k, excess)
         totals = np.bincount(k, excess, size) - worst
-        self.tails: Floats = np.log1p(totals / (np.bincount(k, rows["count"], size) + 10))
+        self._weights[:, 0] += np.log1p(totals / (np.bincount(k, rows["count"], size) + 10))
+
+    def _make_forms(self, novelty: Floats, reference: int) -> None:
+        """Each part of a prediction, for each algorithm, as a quadratic form in the basis."""
+        width = len(self.basis.groups)
+        # From the basis functions, of which the first is 1, to a whole row of the design.
+        lift = np.zeros((len(novelty), len(self._groups), width))
+        lift[:, :width], lift[:, width, 0], lift[:, width + 1 : width + 2, 0] = (
+            np.eye(width),
+            novelty,
+            1,
+        )
+        loading = self._loading.mT @ lift
+        # Of the shared doubt, only what differs from the reference's bears on a choice.
+        both = np.array([loading, loading - loading[reference]])
+        self.forms = np.zeros((3, len(novelty), width, width))
+        self.forms[0, :, :1] = self._weights[:, None] @ lift
+        self.forms[1:] = (
+            lift.mT @ self._covariance @ lift + both.mT @ self._shared_covariance @ both
+        )
+        self._flat = self.forms.reshape(-1, width)

@@ -1,6 +1,7 @@
 """Puts users' raw costs and features on the scales that the models work in."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from yielory.protocol.runs import OK, PENALTY_FACTOR, TIMED_OUT
 RARE = 0.03  # timeouts below this share of the runs do not shape the policy
 MAX_LEVEL = 40.0  # so that its exponential stays finite
 _MAX_SCORE = 6.0
+_KNEE = 0.15  # of the median, at most: costs are usually powers of sizes
 
 
 class CostScale:
@@ -65,34 +67,45 @@ class FeatureScale:
         self.width = features.shape[1]
         sizes = np.sort(np.where(features == 0, np.nan, np.abs(features)), axis=0)  # NaN last
         count, columns = np.count_nonzero(sizes > 0, axis=0), np.arange(self.width)
-        low, median, high = (
-            np.nan_to_num(sizes[(share * np.maximum(count - 1, 0)).astype(int), columns], nan=1.0)
-            .astype(np.float64)
-            for share in (0.0, 0.5, 1.0)
-        )  # fmt: skip
+        places = np.outer((0, 1, 2), np.maximum(count - 1, 0)) // 2
+        low, median, high = np.where(count > 0, sizes[places, columns], 1.0).astype(np.float64)
         # The shift that puts the median halfway between the extremes, as for a lognormal.
         skew = np.maximum(low + high - 2 * median, 1e-9 * high)
-        knee = np.minimum((median**2 - low * high) / skew, median * count / (count + 30))
+        knee = np.minimum((median**2 - low * high) / skew, _KNEE * median * count / (count + 30))
         self.knee = np.maximum(knee, low / 2)
         # A flag that is missing is off: its category had not been met when the run was made.
         self._missing = np.where(low == high, 0.0, np.nan)
-        values = self.transform(features)
+        values = self._transform(features)
         known = ~np.isnan(values)
         count = np.maximum(known.sum(axis=0), 1)
         self.centre = np.where(known, values, 0.0).sum(axis=0) / count
         spread = np.sqrt((np.where(known, values - self.centre, 0.0) ** 2).sum(axis=0) / count)
+        self.low, self.high = np.fmin.reduce(values), np.fmax.reduce(values)
         self.varies = spread > 1e-6
         # The first few values may differ by a trifle, which must not pass for the whole range.
         self.gain = 1 / np.hypot(spread, 1 / count)
 
     def scores(self, features: NDArray[Any]) -> Floats:
         """A missing value scores 0."""
-        scores = (self.transform(features) - self.centre) * self.gain
+        scores = (self._transform(features) - self.centre) * self.gain
         scores[np.isnan(scores)] = 0.0
         clipped: Floats = np.minimum(np.maximum(scores, -_MAX_SCORE), _MAX_SCORE)
         return clipped
 
-    def transform(self, features: NDArray[Any]) -> Floats:
+    def scorer(self, columns: list[int]) -> Callable[[Sequence[float]], list[float]]:
+        """Gives 1 and then these columns' scores, not clipped, for one instance."""
+        missing = np.where(self._missing == 0, -self.centre * self.gain, 0.0)
+        table = np.array([1 / self.knee, self.gain, self.centre * self.gain, missing]).T[columns]
+        terms, asinh = list(zip(columns, *table.T.tolist(), strict=True)), math.asinh
+        return lambda x: (
+            [1.0]
+            + [
+                asinh(x[j] * shrink) * gain - shift if x[j] == x[j] else missing
+                for j, shrink, gain, shift, missing in terms
+            ]
+        )
+
+    def _transform(self, features: NDArray[Any]) -> Floats:
         given = widened(features, self.width)[:, : self.width]
         values: Floats = np.arcsinh(np.where(given == given, given, self._missing) / self.knee)
         return values

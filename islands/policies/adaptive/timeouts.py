@@ -24,10 +24,11 @@ _UNSOLVED_TO_STOP_SLICING = 3
 def single_run_scores(forecast: Forecast, predictor: Predictor, boldness: float) -> Floats:
     """By algorithm. The lowest should have the whole timeout."""
     assert predictor.scale.timeout is not None
-    limit, noise = predictor.scale.level(predictor.scale.timeout), float(predictor.model.noise[0])
+    limit, noise = predictor.scale.level(predictor.scale.timeout), predictor.model.noise[0]
     failed = limit + 2 * math.log(PENALTY_FACTOR)
-    mean = forecast.mean + forecast.failure * (failed - forecast.mean)
-    best = mean.argmin()
+    mean = np.array(forecast.mean)
+    mean += forecast.failure * (failed - mean)
+    best = int(mean.argmin())
     # Where even the best is likely to time out, there is little to lose by exploring.
     risk = normal_cdf((mean[best] - limit) / math.sqrt(forecast.variance[best] + noise))
     optimism = boldness * _OPTIMISM * (max(risk, 0.01) / 0.1) ** 0.35
@@ -46,8 +47,9 @@ def plan_slices(
 ) -> slices.Schedule:
     """Each candidate's next attempt."""
     indices = [stats.index for stats in candidates]
-    own, noise = forecast.own_variance[indices], predictor.model.noise[indices]
-    mean = forecast.mean[indices] - boldness * _OPTIMISM_IN_SLICES * np.sqrt(own)
+    parts = [forecast.mean, forecast.own_variance, predictor.model.noise, forecast.failure]
+    mean, own, noise, failure = np.array(parts)[:, indices]
+    mean -= boldness * _OPTIMISM_IN_SLICES * np.sqrt(own)
     # How the time is divided matters only if the instance proves harder than it looks.
     mean += _HINDSIGHT * max(predictor.scale.level(remaining / 5) - mean.min(), 0.0)
     outlasted, free = np.zeros(len(mean)), np.ones(len(mean), bool)
@@ -65,7 +67,7 @@ def plan_slices(
             mean[free], np.sqrt(own + noise)[free], outlasted[free], remaining, predictor.scale,
             switch_cost,
         )  # fmt: skip
-    schedule.urgency[:] += np.log(np.maximum(1 - forecast.failure[indices], 1e-9))
+    schedule.urgency[:] += np.log(np.maximum(1 - failure, 1e-9))
     return schedule
 
 

@@ -9,7 +9,7 @@ from yielory.islands.policies.adaptive import regression, slices
 from yielory.islands.policies.adaptive.basis import Basis
 from yielory.islands.policies.adaptive.evidence import ROW, newest
 from yielory.islands.policies.adaptive.posterior import Posterior
-from yielory.islands.policies.adaptive.scales import CostScale
+from yielory.islands.policies.adaptive.scales import CostScale, FeatureScale
 from yielory.islands.policies.adaptive.yielory import SwitchYielory
 
 
@@ -56,27 +56,33 @@ def test_the_division_of_time_is_near_the_best_of_all():
         assert chance(shares) > chance(grid).max() - 0.03
 
 
-def test_a_regression_updated_run_by_run_equals_the_direct_solution():
-    rng, size = np.random.default_rng(0), 40
-    rows, scores = np.zeros(size, ROW), rng.standard_normal((size + 1, 2))
+def test_the_regression_equals_the_direct_solution():
+    rng, size = np.random.default_rng(0), 7  # few enough for one fit, under the prior variances
+    rows, features = np.zeros(size, ROW), rng.uniform(1, 100, (size + 1, 2))
     rows["algorithm"], rows["count"], rows["uses"] = rng.integers(3, size=size), 1, 1e4
-    levels = rng.standard_normal(size)
-    basis = Basis(scores[:size], np.ones(2, bool), rows["algorithm"], levels)
-    model = regression.Regression(basis, rows[:0], scores[:0], levels[:0], 3, None)
-    model.update(rows, scores[:size], levels)
-    predicted = model.predict(scores[size:], 0.0, np.zeros(3))
+    rows["outcome"], levels = 1, rng.standard_normal(size)  # unfinished runs get no smearing
+    scale = FeatureScale(features)
+    scores = scale.scores(features)
+    basis = Basis(scale, scores[:size], rows["algorithm"], levels)
+    model = regression.Regression(
+        basis, rows, basis.expand(scores[:size]), levels, np.zeros(3), None
+    )
+    predicted = model.predict(features[size].tolist(), 0.0)
 
     # The same prior, as a Gaussian process over the runs and then the three queries.
     x = basis.expand(scores[[*range(size), size, size, size]])
     algorithm = np.append(rows["algorithm"], range(3))
     shared, own = (
-        (x * prior[basis.groups] * basis.shares) @ x.T for prior in (regression._SHARED, regression._OWN)
+        (x * prior[basis.groups] * basis.shares) @ x.T
+        for prior in (regression._SHARED, regression._OWN)
     )
     full = shared + own * (algorithm[:, None] == algorithm)
-    noise = np.diag(1.002 * model.noise[rows["algorithm"]])
+    noise = 1.002 * regression._NOISE * np.eye(size)
     gains = np.linalg.solve(full[:size, :size] + noise, full[:size, size:])
-    assert predicted.mean[0] == pytest.approx(levels @ gains)
-    assert predicted.variance[0] == pytest.approx(np.diag(full[size:, size:] - full[size:, :size] @ gains))
+    assert predicted.mean == pytest.approx(levels @ gains)
+    assert predicted.variance == pytest.approx(
+        np.diag(full[size:, size:] - full[size:, :size] @ gains)
+    )
 
 
 def test_the_largest_group_loses_its_oldest_rows_first():

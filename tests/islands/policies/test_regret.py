@@ -164,7 +164,10 @@ def test_regret_on_smooth_costs(costs, most):
 
 def test_regret_on_rugged_costs_of_long_runs():
     def costs(_, instance):
-        return {"a": math.exp(1.5 * math.sin(40 * instance[0])), "b": math.exp(1.5 * math.cos(31 * instance[0]))}
+        return {
+            "a": math.exp(1.5 * math.sin(40 * instance[0])),
+            "b": math.exp(1.5 * math.cos(31 * instance[0])),
+        }
 
     played = play(Selector(["a", "b"], timeout=1e3), costs, 600, lambda rng: [1 + rng.random()])
     assert played.over_oracle(300) < 1.1
@@ -179,7 +182,9 @@ def test_a_ruinous_algorithm_is_found_out_on_small_instances(place):
     names, ratios = ["linear", "n log n"], []
     names.insert(place, "quadratic")
     for seed in range(10):
-        played = play(Selector(names), costs, 1000, lambda rng: [10 ** rng.uniform(1, 6)], seed=seed)
+        played = play(
+            Selector(names), costs, 1000, lambda rng: [10 ** rng.uniform(1, 6)], seed=seed
+        )
         ratios.append(played.over_oracle(1))
     assert np.median(ratios) < 1.05
     assert place == 0 or max(ratios) < 1.3
