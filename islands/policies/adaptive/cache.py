@@ -23,6 +23,7 @@ _SHARE, _SECONDS_PER_E_FOLD = 0.012, 2.5e-3
 # Seconds, on a desktop core with cold caches.
 _DECISION_PRICE, FIT_PRICE, RUGGED_PRICE = 70e-6, 900e-6, 500e-6
 _LOOKUP_PRICE = 5e-6
+_UNTIMED = 80e-6  # seconds that an episode is taken to last, if it is not timed
 _INSTALMENTS = 8
 _MOST_SAVED = 1.0  # seconds of work
 _CELLS, _MOST_INTERVALS = 600, 64
@@ -52,12 +53,13 @@ class DecisionCache(Shortcut):
         self.left += paid / _SHARE
         self._debt += price - paid
 
-    def start_interval(self, episodes: int, algorithms: int) -> None:
+    def start_interval(self, episodes: int, algorithms: int, is_timed: bool) -> None:
         """After a deliberation. A fit is paid off over several, or a change could go unseen."""
         instalment = self._debt / _INSTALMENTS
         self._debt -= instalment
         self.left = max(self.left, -_MOST_SAVED) + (_DECISION_PRICE + instalment) / _SHARE
         self.allowance = _SECONDS_PER_E_FOLD / _SHARE * max(1, algorithms / 4) / (episodes + 4)
+        self.allowance += 0.0 if is_timed else _UNTIMED
 
     def end_interval(self) -> None:
         """For a surprise, which is looked into at once."""

@@ -20,7 +20,7 @@ _MOST_COUNTERS = 1 << 16
 _FIRST_CALL_DOUBT = 4.0  # a variance, where there is nothing to compare the call with
 _OUTLIER = 5.0  # standard deviations that a wild run is taken to lie out, as under Student's t
 _UNFORESEEN = 0.95  # the chance that was given to the other outcome
-_UPSET = 0.1  # levels by which a trial must overturn the choice, for the model to be refitted
+_UPSET = 0.1  # levels by which a run must overturn the choice, for the model to be refitted
 _INFORMATIVE = 0.1  # doubt, as a share of the noise
 _TELLING = -1.9  # standard deviations: a slice shorter than this was bound to expire
 
@@ -57,15 +57,15 @@ class Learning:
         predictor = self._predictor
         if predictor.is_rugged or predictor.regression is None or predictor.needs_fit(features):
             return
-        for k, _, outcome, _, cost, _, doubt, _ in rows:
-            if (
-                outcome == FAILED
-                or forecast.own_variance[k] < _INFORMATIVE * predictor.model.noise[k]
-            ):
+        for row in rows:
+            k, _, outcome, _, cost, count, _, _ = row
+            noise = predictor.model.noise[k] / count
+            if outcome == FAILED or forecast.own_variance[k] < _INFORMATIVE * noise:
                 continue
-            mean = predictor.regression.update(k, features, predictor.level(cost, outcome), doubt)
-            best = min(compress(forecast.mean, predictor.known))
-            if mean + _UPSET < best < forecast.mean[k]:
+            shift = predictor.regression.update(row, features, predictor.level(cost, outcome))
+            others = [*forecast.expected[:k], math.inf, *forecast.expected[k + 1 :]]
+            gap = math.log(forecast.expected[k]) - math.log(min(compress(others, predictor.known)))
+            if gap + shift < -_UPSET < 0 < gap or gap < 0 < _UPSET < gap + shift:
                 predictor.fit_within(0)
                 self._is_surprised = True
 
@@ -97,21 +97,14 @@ class Learning:
             stats.largest = max(stats.largest, best * predictor.scale.unit)
         return k, OWN, outcome, predictor.tick, cost, 1, doubt, stats.uses
 
-    def learn_mean(self, name: str, cost: float, count: int, forecast: Forecast | None) -> None:
+    def learn_mean(self, name: str, cost: float, count: int, forecast: Forecast) -> None:
         """Take in the mean of several runs without features."""
         stats, predictor = self._schedule[name], self._predictor
         self._check_for_change(stats, self._compare(stats, cost, forecast)[1])
-        row = (
-            stats.index,
-            OWN,
-            OK,
-            predictor.tick,
-            cost,
-            count,
-            0.0,
-            max(stats.uses - count / 2, 0),
-        )
+        uses = max(stats.uses - count / 2, 0)
+        row = stats.index, OWN, OK, predictor.tick, cost, count, 0.0, uses
         predictor.add([row], [()])
+        self._update((), [row], forecast)
         predictor.tick += 1
 
     def note_fit(self) -> None:

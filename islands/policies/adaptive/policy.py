@@ -257,7 +257,7 @@ class Adaptive(Policy):
         scores = [math.log(expected[stats.index]) for stats in known]
         capacity = _CAPACITY if features else _CAPACITY_WITHOUT_FEATURES
         best, reason = self._weigh(known, scores, forecast, capacity)
-        self._cache.start_interval(self._schedule.episodes, len(self._held))
+        self._cache.start_interval(self._schedule.episodes, len(self._held), self._seconds > 0)
         self._renew_cache(features, known, best)
         unit = predictor.scale.unit
         trial_limits: Sequence[float | None] = [None] * len(self._held)

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from yielory.islands.policies.adaptive.basis import GROUPS, Basis
-from yielory.islands.policies.adaptive.evidence import OWN, Floats, Rows
+from yielory.islands.policies.adaptive.evidence import OWN, Floats, Row, Rows
 from yielory.islands.policies.adaptive.model import Prediction, inexperience
 from yielory.protocol.runs import OK
 
 # Prior variances: of the constant, slopes, products, bumps, inexperience and sources' offsets.
 _SHARED = np.array([4.0, 4.0, 0.2, 0.2, 0.3, 1.0])
-_OWN = np.array([1.0, 1.2, 0.06, 0.1, 0.05, 0.15])
+_OWN = np.array([1.0, 1.2, 0.06, 0.1, 0.02, 0.15])
 _NOISE, _LEAST_NOISE = 0.05, 1e-3
+_UNREPEATABLE = 0.002  # of the noise: even the mean of many runs says only so much about the next
 _PRIOR_WEIGHT = 3.0  # how many observations each of those is worth
 _INEXPERIENCE, _SOURCE = len(GROUPS), len(GROUPS) + 1
 _MOST_SOURCES = 5
@@ -35,7 +36,7 @@ class Regression:
         previous: "Regression | None",
     ) -> None:
         """`values` are the basis functions' for each run, and `novelty` is by algorithm."""
-        self.basis = basis
+        self.basis, self._novelty = basis, novelty
         others = [source for source, _ in Counter(rows["source"].tolist()).most_common() if source]
         sources = np.array([OWN, *others][:_MOST_SOURCES] if others else [], np.int64)
         offsets = rows["source"][:, None] == sources
@@ -57,24 +58,28 @@ class Regression:
             *self._flat.dot(values).reshape(-1, len(values)).dot(values).reshape(3, -1).tolist()
         )
 
-    def update(
-        self, algorithm: int, features: Sequence[float], level: float, doubt: float
-    ) -> float:
-        """Until the next fit: a Kalman step for this algorithm alone. Returns the new mean."""
-        values, forms = self.basis.at(features), self.forms[:, algorithm]
+    def update(self, row: Row, features: Sequence[float], level: float) -> float:
+        """Until the next fit: a Kalman step for this algorithm alone.
+
+        Returns the change in the log of its expected cost on this instance.
+        """
+        k, _, _, _, _, count, doubt, uses = row
+        values, forms = self.basis.at(features), self.forms[:, k]
         halves = forms.dot(values)
-        mean, variance, own = halves.dot(values).tolist()
-        total = variance + self.noise[algorithm] + doubt
-        gain = halves[2] / total
-        forms[0, 0] += gain * (level - mean)
-        forms[1:] -= gain[:, None] * halves[2]
-        return float(mean + own * (level - mean) / total)
+        mean, *variances = halves.dot(values).tolist()
+        practice = float(inexperience(np.array(uses)) - self._novelty[k])
+        mean += self._weights[k, len(values)] * practice - self._smearing[k] / count
+        doubt += self._variances[_INEXPERIENCE] * practice**2
+        variance = max(variances)
+        total = variance + self.noise[k] * (1 / count + _UNREPEATABLE) + doubt
+        forms[0, 0] += halves[2] * ((level - mean) / total)
+        forms[1:] -= halves[1:, :, None] * halves[1:, None] / total
+        return float((level - mean - variance / 2) * variance / total)
 
     def _fit(self, rows: Rows, design: Floats, levels: Floats) -> None:
         k, size, noise = rows["algorithm"], len(self.noise), np.array(self.noise)
         precision = 1 / (self._variances[self._groups] * self._shares)
-        # Even the mean of many runs says only so much about the next.
-        trust = 1 / (noise[k] * (1 / rows["count"] + 0.002) + rows["doubt"])
+        trust = 1 / (noise[k] * (1 / rows["count"] + _UNREPEATABLE) + rows["doubt"])
         grams, targets = (
             np.zeros((size, len(precision), len(precision))),
             np.zeros((size, len(precision), 1)),
@@ -99,6 +104,9 @@ class Regression:
         self._variances = (np.bincount(self._groups, squares, len(_OWN)) + _PRIOR_WEIGHT * _OWN) / (
             np.bincount(self._groups, determined.sum(axis=0), len(_OWN)) + _PRIOR_WEIGHT
         )
+        # Where algorithms improve with use at all, some may improve twice as much, or not at all.
+        practice = shared[len(self.basis.groups)] ** 2
+        self._variances[_INEXPERIENCE] = max(self._variances[_INEXPERIENCE], practice)
         finished = rows["outcome"] == OK
         errors = (levels - (design * self._weights[k]).sum(axis=1)) * finished
         runs = np.bincount(k, finished, size)
@@ -115,7 +123,8 @@ class Regression:
         excess, worst = rows["count"] * (np.exp(errors) - errors - 1), np.zeros(size)
         np.maximum.at(worst, k, excess)
         totals = np.bincount(k, excess, size) - worst
-        self._weights[:, 0] += np.log1p(totals / (np.bincount(k, rows["count"], size) + 10))
+        self._smearing = np.log1p(totals / (np.bincount(k, rows["count"], size) + 10))
+        self._weights[:, 0] += self._smearing
 
     def _make_forms(self, novelty: Floats, reference: int) -> None:
         """Each part of a prediction, for each algorithm, as a quadratic form in the basis."""

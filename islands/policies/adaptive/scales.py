@@ -63,12 +63,14 @@ class FeatureScale:
     Each goes through asinh(x / knee), which is a logarithm above the knee and linear below it.
     """
 
-    def __init__(self, features: NDArray[Any]) -> None:
+    def __init__(self, features: NDArray[Any], typical: int | None = None) -> None:
+        """Only the first `typical` instances are known to be a fair sample."""
         self.width = features.shape[1]
-        sizes = np.sort(np.where(features == 0, np.nan, np.abs(features)), axis=0)  # NaN last
-        count, columns = np.count_nonzero(sizes > 0, axis=0), np.arange(self.width)
-        places = np.outer((0, 1, 2), np.maximum(count - 1, 0)) // 2
-        low, median, high = np.where(count > 0, sizes[places, columns], 1.0).astype(np.float64)
+        sizes = np.where(features == 0, np.nan, np.abs(features)).astype(np.float64)
+        low, high = np.nan_to_num([np.fmin.reduce(sizes), np.fmax.reduce(sizes)], nan=1.0)
+        sizes = np.sort(sizes[:typical], axis=0)  # NaN last
+        count = np.count_nonzero(sizes > 0, axis=0)
+        median = np.fmax(sizes[np.maximum(count - 1, 0) // 2, np.arange(self.width)], low)
         # The shift that puts the median halfway between the extremes, as for a lognormal.
         skew = np.maximum(low + high - 2 * median, 1e-9 * high)
         knee = np.minimum((median**2 - low * high) / skew, _KNEE * median * count / (count + 30))
