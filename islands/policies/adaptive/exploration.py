@@ -19,6 +19,7 @@ _LOCALITY = 0.5  # the share of instances on which a trial's lesson bears
 _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
+_TRIFLE = 0.05  # of the total cost so far
 _STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on
 
 
@@ -62,8 +63,9 @@ def choose_trial(
             continue
         gap = mean[k] - level
         closest = min(closest, abs(gap))
-        # Step by step to harder instances, until one is a trifle beside the total so far.
-        if cost > max(_STEP * stats.largest / predictor.scale.unit, mean_cost * episodes / 100):
+        # Step by step to harder instances, unless even a quadratic rise would be a trifle.
+        step = cost * predictor.scale.unit / (stats.largest or 1e-300)
+        if step > _STEP and cost * step > _TRIFLE * mean_cost * episodes:
             continue
         waste = cost * _excess(gap, min(own[k] + own[b], _MOST_FEARED))
         waste = (1 - failure[k]) * min(waste, limit) + 2 * switch_cost

@@ -23,9 +23,9 @@ _RELEVANT = 0.5  # of the distance between points, at most, goes to features tha
 # How far the weights may stray from their prior, as the variance of their logarithms. Lower
 # bounds say little about them.
 _STRAY_IF_CENSORED, _STRAY = 0.1, 3.0
-# A timeout's bound is raised. Given one run only, it must weigh like its penalty. In slices, a
+# A timeout's bound is raised. Given one run only, it must weigh like its penalty. Otherwise a
 # standard deviation or so makes up for run times' tails being heavier than a Gaussian's.
-_RAISE_IN_SLICES, _RAISE = 1.7, 2 * math.log(PENALTY_FACTOR)
+_RAISE_WITH_HANDOVER, _RAISE = 1.7, 2 * math.log(PENALTY_FACTOR)
 
 
 class GaussianProcess:
@@ -37,10 +37,12 @@ class GaussianProcess:
         scale: FeatureScale,
         novelty: Floats,
         capacity: int,
+        handover: bool,
         in_slices: bool,
         previous: "GaussianProcess | None",
     ) -> None:
         self._scale, self._novelty, self._in_slices = scale, novelty, in_slices
+        self._handover = handover
         on_one_thread(self._fit, rows, scores, levels, capacity, previous)
 
     def update(self, rows: Rows, scores: Floats, levels: Floats) -> None:
@@ -89,7 +91,7 @@ class GaussianProcess:
         self._inputs.points[new], self._inputs.context[:, new] = added
         self._algorithm[new] = rows["algorithm"]
         is_bound = rows["outcome"] != OK
-        levels = levels + is_bound * (_RAISE_IN_SLICES * noise**0.5 if self._in_slices else _RAISE)
+        levels = levels + is_bound * (_RAISE_WITH_HANDOVER * noise**0.5 if self._handover else _RAISE)
         noises = noise * (1 / rows["count"] + 1e-3) + rows["doubt"]
         for start in range(0, len(rows), _BLOCK):
             block = slice(start, start + _BLOCK)

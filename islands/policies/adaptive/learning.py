@@ -17,7 +17,7 @@ from yielory.protocol.runs import FAILED, FIRST, OK, TIMED_OUT
 _MOST_SHARED = 2048
 _FEW_SHARED, _PLENTY = 8, 200  # runs of each algorithm taken from a view, once it has plenty
 _MOST_COUNTERS = 1 << 16
-_FIRST_CALL_DOUBT = 4.0  # a variance, where there is nothing to compare the call with
+_FIRST_CALL_DOUBT = 25.0  # a variance, where there is nothing to compare the call with
 _OUTLIER = 5.0  # standard deviations that a wild run is taken to lie out, as under Student's t
 _UNFORESEEN = 0.95  # the chance that was given to the other outcome
 _UPSET = 0.1  # levels by which a run must overturn the choice, for the model to be refitted
@@ -89,7 +89,7 @@ class Learning:
                 # A first call may compile or load something.
                 excess = max(predictor.scale.level(cost) - math.log(best), 0.0)
                 doubt = excess**2 if forecast else _FIRST_CALL_DOUBT
-            elif outcome == OK:
+            elif outcome == OK and stats.warm:
                 self._check_for_change(stats, surprise)
                 doubt = (error / _OUTLIER) ** 2 if abs(surprise) > 3 else 0.0
         stats.is_suspect = not stats.warm and doubt > 1

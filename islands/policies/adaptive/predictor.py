@@ -28,7 +28,7 @@ _WINDOW, _WINDOW_WITH_TIMEOUTS, _LARGEST_WINDOW = 400, 1000, 1600
 _ROWS_PER_ALGORITHM = 4
 _GROWTH, _GROWTH_IF_RUGGED = 0.6, 0.3  # of the evidence, between two fits
 _RUGGED_NOISE = 0.2  # what the regression leaves unexplained, as a variance of levels
-_SAMPLE, _TYPICAL = 96, 24
+_SAMPLE = 96
 # Differences in cost below this share of the mean are ignored. Slices need the finer view.
 _DETAIL_IN_SLICES, _DETAIL = 0.0007, 0.005
 
@@ -151,9 +151,7 @@ class Predictor:
         self.scale = CostScale(
             every, self._timeout, _DETAIL_IN_SLICES if self._handover else _DETAIL
         )
-        # Once the cache answers, the evidence leans towards expensive instances.
-        typical = None if self.is_rugged else _TYPICAL
-        self.feature_scale = scale = FeatureScale(features, typical)
+        self.feature_scale = scale = FeatureScale(features)
         constant = np.flatnonzero(~scale.varies).tolist()
         self._constants = [
             (j, v) for j, v in zip(constant, features[-1, constant].tolist(), strict=True) if v == v
@@ -181,7 +179,8 @@ class Predictor:
         if is_rugged:
             self.model = self._process = GaussianProcess(
                 rows, scores[timed], self.scale.levels(rows["cost"]), scale, novelty,
-                len(rows) + growth, self._handover and self.timeouts_are_common, previous,
+                len(rows) + growth, self._handover, self._handover and self.timeouts_are_common,
+                previous,
             )  # fmt: skip
         self.unfitted, self._rows_until_fit = 0, growth
 

@@ -13,7 +13,7 @@ from yielory.protocol.runs import OK, PENALTY_FACTOR, TIMED_OUT
 RARE = 0.03  # timeouts below this share of the runs do not shape the policy
 MAX_LEVEL = 40.0  # so that its exponential stays finite
 _MAX_SCORE = 6.0
-_KNEE = 0.15  # of the median, at most: costs are usually powers of sizes
+_FEW, _KNEE = 16, 0.5
 
 
 class CostScale:
@@ -63,18 +63,12 @@ class FeatureScale:
     Each goes through asinh(x / knee), which is a logarithm above the knee and linear below it.
     """
 
-    def __init__(self, features: NDArray[Any], typical: int | None = None) -> None:
-        """Only the first `typical` instances are known to be a fair sample."""
+    def __init__(self, features: NDArray[Any]) -> None:
         self.width = features.shape[1]
         sizes = np.where(features == 0, np.nan, np.abs(features)).astype(np.float64)
         low, high = np.nan_to_num([np.fmin.reduce(sizes), np.fmax.reduce(sizes)], nan=1.0)
-        sizes = np.sort(sizes[:typical], axis=0)  # NaN last
-        count = np.count_nonzero(sizes > 0, axis=0)
-        median = np.fmax(sizes[np.maximum(count - 1, 0) // 2, np.arange(self.width)], low)
-        # The shift that puts the median halfway between the extremes, as for a lognormal.
-        skew = np.maximum(low + high - 2 * median, 1e-9 * high)
-        knee = np.minimum((median**2 - low * high) / skew, _KNEE * median * count / (count + 30))
-        self.knee = np.maximum(knee, low / 2)
+        # The least of a few is near the least of all for a size, but not for a share or a level.
+        self.knee = np.fmax(np.fmin.reduce(sizes[:_FEW]), low) * _KNEE
         # A flag that is missing is off: its category had not been met when the run was made.
         self._missing = np.where(low == high, 0.0, np.nan)
         values = self._transform(features)
