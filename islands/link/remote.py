@@ -81,6 +81,10 @@ class RemoteLink(Link):
     def has_reached_cia(self) -> bool:
         return self._sender.has_had_reply
 
+    @property
+    def gains_from_others(self) -> bool:
+        return self._pools and self._islands > 1
+
     def flush_soon(self) -> None:
         self._stored_at = 0.0
         self._sender.connection.wake()

@@ -34,6 +34,7 @@ _BATCH_SECONDS = 0.01
 _LARGEST_BATCH = 256
 # A replayed instance stands for minutes of work, in which a real island would hear from the CIA.
 _REPLAY_BATCH = 4
+_EARLY_SYNCS = range(1, 13)  # episodes
 # When a whole job is told to stop, a solver may hear it first, and end as if it had finished. So a
 # result is held for as long as it took, up to this, and is dropped if the stop comes meanwhile.
 _LONGEST_HOLD_SECONDS = 0.25
@@ -95,7 +96,9 @@ class Agent:
             if replay or self.waits_for_results:
                 self._link.flush()
             sizer.update(len(batch), time.monotonic() - started)
-            if replay:
+            # At the start each island has the most to learn from the others.
+            is_early = self.episodes in _EARLY_SYNCS and self._link.gains_from_others
+            if replay or is_early:
                 self._sync()
         self._link.flush()
 

@@ -24,6 +24,7 @@ _SHARE, _SECONDS_PER_E_FOLD = 0.012, 2.5e-3
 _DECISION_PRICE, FIT_PRICE, RUGGED_PRICE = 70e-6, 900e-6, 500e-6
 _LOOKUP_PRICE = 5e-6
 _UNTIMED = 80e-6  # seconds that an episode is taken to last, if it is not timed
+_FADING, _LEAST_INTEREST = 0.95, 0.25
 _INSTALMENTS = 8
 _MOST_SAVED = 1.0  # seconds of work
 _CELLS, _MOST_INTERVALS = 600, 64
@@ -37,6 +38,8 @@ class DecisionCache(Shortcut):
         self.runs: defaultdict[str, int] = defaultdict(int)
         self.left = self.total = self.allowance = self._debt = 0.0
         self._predictor = predictor
+        self._priority = 0  # whether this interval may end early for an expensive instance
+        self._interest = 1.0  # fades while no trial is promising
         self.clear()
 
     def clear(self) -> None:
@@ -58,8 +61,15 @@ class DecisionCache(Shortcut):
         instalment = self._debt / _INSTALMENTS
         self._debt -= instalment
         self.left = max(self.left, -_MOST_SAVED) + (_DECISION_PRICE + instalment) / _SHARE
-        self.allowance = _SECONDS_PER_E_FOLD / _SHARE * max(1, algorithms / 4) / (episodes + 4)
-        self.allowance += 0.0 if is_timed else _UNTIMED
+        self._priority = 1 - self._priority
+        self._interest = max(self._interest * _FADING, _LEAST_INTEREST)
+        seconds = _SECONDS_PER_E_FOLD * self._interest * max(1, algorithms / 4) / (episodes + 4)
+        self.allowance = seconds / _SHARE + (0.0 if is_timed else _UNTIMED)
+
+    def note_promising_trial(self) -> None:
+        """It is expected to pay for the deliberation that found it, and there may be more."""
+        self.left -= _DECISION_PRICE / _SHARE
+        self._interest = 1.0
 
     def end_interval(self) -> None:
         """For a surprise, which is looked into at once."""
@@ -78,7 +88,7 @@ class DecisionCache(Shortcut):
             return None
         key = tuple(map(bisect, self._edges, features))
         decision, least = self._cells.get(key) or self._add_cell(key, features)
-        return decision if self.left > least else None
+        return decision if self.left > least * self._priority else None
 
     def count(self, algorithm: str, cost: float, seconds: float) -> None:
         self.runs[algorithm] += 1

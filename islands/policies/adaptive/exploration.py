@@ -39,13 +39,12 @@ def choose_trial(
     level = math.log(expected[b]) - min(variance[b] / 2, 20)  # with failures counted, but not doubt
     cost = math.exp(level)
 
+    has_sizes = predictor.feature_scale.varies.any()
     # First runs wait for a cheap instance, though ever less cheap.
     waiting = [
         s for s in candidates if s.is_suspect or not (s.known or schedule.is_left_to_others(s))
     ]
-    if waiting and (
-        predictor.evidence.size >= _WARM_UP or not predictor.feature_scale.varies.any()
-    ):
+    if waiting and (predictor.evidence.size >= _WARM_UP or not has_sizes):
         first = min(waiting, key=lambda stats: (stats.trials_begun, stats.known))
         waited = episodes - first.due + len(waiting) - 1
         is_cheap = (
@@ -65,7 +64,7 @@ def choose_trial(
         closest = min(closest, abs(gap))
         # Step by step to harder instances, unless even a quadratic rise would be a trifle.
         step = cost * predictor.scale.unit / (stats.largest or 1e-300)
-        if step > _STEP and cost * step > _TRIFLE * mean_cost * episodes:
+        if has_sizes and step > _STEP and cost * step > _TRIFLE * mean_cost * episodes:
             continue
         waste = cost * _excess(gap, min(own[k] + own[b], _MOST_FEARED))
         waste = (1 - failure[k]) * min(waste, limit) + 2 * switch_cost

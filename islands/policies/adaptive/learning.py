@@ -82,19 +82,19 @@ class Learning:
         if abs((outcome == FAILED) - (forecast.failure[k] if forecast else 0.0)) > _UNFORESEEN:
             predictor.fit_within(0)  # the failure model learns only when it is fitted
             self._is_surprised = True
-        best = min(compress(forecast.expected, predictor.known), default=1.0) if forecast else 1.0
+        best = min(compress(forecast.mean, predictor.known), default=0.0) if forecast else 0.0
         if outcome != FAILED and not predictor.timeouts_are_common:
             is_patient = outcome == OK or stats.cut_off < 2
             if not stats.warm and self._setting.cost_is_time and is_patient:
                 # A first call may compile or load something.
-                excess = max(predictor.scale.level(cost) - math.log(best), 0.0)
+                excess = max(predictor.scale.level(cost) - best, 0.0)
                 doubt = excess**2 if forecast else _FIRST_CALL_DOUBT
             elif outcome == OK and stats.warm:
                 self._check_for_change(stats, surprise)
                 doubt = (error / _OUTLIER) ** 2 if abs(surprise) > 3 else 0.0
         stats.is_suspect = not stats.warm and doubt > 1
         if forecast:
-            stats.largest = max(stats.largest, best * predictor.scale.unit)
+            stats.largest = max(stats.largest, predictor.scale.cost(best) - predictor.scale.origin)
         return k, OWN, outcome, predictor.tick, cost, 1, doubt, stats.uses
 
     def learn_mean(self, name: str, cost: float, count: int, forecast: Forecast) -> None:
@@ -113,10 +113,10 @@ class Learning:
         rows = predictor.evidence.rows
         for stats in self._schedule.stats.values():
             if not stats.largest and predictor.known[stats.index]:
-                costs = rows["cost"][rows["algorithm"] == stats.index]
-                stats.largest = (
-                    float(np.fmax.reduce(costs, initial=predictor.scale.origin))
-                    - predictor.scale.origin
+                mine = (rows["algorithm"] == stats.index) & (rows["outcome"] != FAILED)
+                stats.largest = max(
+                    rows["cost"][mine].max(initial=-math.inf) - predictor.scale.origin,
+                    0.0 if mine.any() else predictor.low_cost * predictor.scale.unit,
                 )
 
     def absorb(self, experience: Experience) -> None:

@@ -271,6 +271,8 @@ class Adaptive(Policy):
         ):  # fmt: skip
             stats, reason = trial
             stats.trials_begun += 1
+            if reason == exploration.PROMISING:
+                self._cache.note_promising_trial()
             if stats.known:
                 self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
             return (

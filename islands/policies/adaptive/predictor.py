@@ -51,7 +51,7 @@ class Predictor:
     # These are as of the last fit at which timeouts were not common.
     sample_costs: Floats  # expected, by instance and algorithm, on some of the evidence
     mean_cost: float  # of the best algorithm for each of those
-    low_cost: float  # the same, of a cheap one
+    low_cost = 0.0  # the same, of a cheap one
 
     def __init__(self, setting: Setting) -> None:
         self.evidence = Evidence()
