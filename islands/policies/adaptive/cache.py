@@ -38,6 +38,7 @@ class DecisionCache(Shortcut):
         self.runs: defaultdict[str, int] = defaultdict(int)
         self.left = self.total = self.allowance = self._debt = 0.0
         self._predictor = predictor
+        self._is_timed = False  # whether the cost is time, and episodes are timed
         self._priority = 0  # whether this interval may end early for an expensive instance
         self._interest = 1.0  # fades while no trial is promising
         self.clear()
@@ -113,6 +114,7 @@ class DecisionCache(Shortcut):
         """A candidate whose decision is None is left to deliberation."""
         predictor, indices = self._predictor, [stats.index for stats in candidates]
         self.clear()
+        self._is_timed = is_timed
         costs = predictor.sample_costs[:, indices]
         usual = int(costs.mean(axis=0).argmin())
         handicaps = np.where(np.arange(len(indices)) == usual, 0.0, _TIE)
@@ -161,6 +163,8 @@ class DecisionCache(Shortcut):
                 self._decisions[levels.index(best)],
                 _PRIORITY * stakes * _DECISION_PRICE / _SHARE,
             )
+            if self._is_timed and self.can_afford(_DECISION_PRICE, self._predictor.scale.cost(best)):
+                cell = None, 0.0
         if len(self._cells) < 4 * _CELLS:
             self._cells[key] = cell
         return cell

@@ -20,6 +20,9 @@ _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
 _TRIFLE = 0.05  # of the total cost so far
+_LEAST_STEP = 2.0
+_FADING = 0.8
+_WANT = 1.0
 _STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on
 
 
@@ -62,18 +65,21 @@ def choose_trial(
             continue
         gap = mean[k] - level
         closest = min(closest, abs(gap))
+        step = cost * predictor.scale.unit / (stats.largest or 1e-300) if has_sizes else 1.0
         # Step by step to harder instances, unless even a quadratic rise would be a trifle.
-        step = cost * predictor.scale.unit / (stats.largest or 1e-300)
-        if has_sizes and step > _STEP and cost * step > _TRIFLE * mean_cost * episodes:
-            continue
+        is_too_hard = step > _STEP and cost * step > _TRIFLE * mean_cost * episodes
         waste = cost * _excess(gap, min(own[k] + own[b], _MOST_FEARED))
         waste = (1 - failure[k]) * min(waste, limit) + 2 * switch_cost
         waste += failure[k] * max(failure_cost[k] - cost, 0.0)
-        if schedule.is_due(stats, waste / mean_cost):
+        if not is_too_hard and schedule.is_due(stats, waste / mean_cost):
             return stats, RETRIAL
         gain = (1 - least_failure[k]) * _gain(gap, own[k], noise[k], bool(failure[k]))
         gain -= least_failure[k] * max(failure_cost[k] / cost - 1, 0.0)
-        if (score := worth * gain - waste) > highest:
+        score = worth * gain - waste
+        stats.promise *= _FADING
+        if is_too_hard:
+            stats.promise = max(stats.promise, score)
+        elif (score := score + stats.promise * (step > _LEAST_STEP)) > highest:
             trial, highest = stats, score
     # Running the best also teaches something, and wastes nothing.
     if trial and highest > worth * _gain(closest, own[b], noise[b], False):

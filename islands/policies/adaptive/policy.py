@@ -280,6 +280,8 @@ class Adaptive(Policy):
                 trial_limits[self._held.index(stats)] or self._usual_limit(stats),
                 reason,
             )
+        if any(stats.promise > exploration._WANT * predictor.mean_cost for stats in self._held):
+            self._cache.note_promising_trial()
         return best.name, None if self._guard.is_undivided else self._usual_limit(best), reason
 
     def _weigh(

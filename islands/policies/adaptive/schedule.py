@@ -39,6 +39,7 @@ class AlgorithmStats:
     alarm_since: float = 0.0
     longest: float = 0.0  # seconds of its recent successes
     largest: float = 0.0  # the best algorithm's cost on the hardest instance that it has run on
+    promise: float = 0.0  # the worth of a trial on a harder one, which the step has ruled out
     cut_off: int = 0  # attempts stopped before any has finished
     warm: bool = False  # one has finished
     is_suspect: bool = False  # it has been slow, but perhaps only because it was a first call
@@ -58,7 +59,7 @@ class AlgorithmStats:
 
     def note(self, attempt: Attempt) -> None:
         self.uses += 1
-        self.known, self.trials_begun = True, 0
+        self.known, self.trials_begun, self.promise = True, 0, 0.0
         if attempt.outcome == OK:
             self.warm, self.cut_off = True, 0
             if attempt.seconds > 0:
