@@ -163,7 +163,9 @@ class DecisionCache(Shortcut):
                 self._decisions[levels.index(best)],
                 _PRIORITY * stakes * _DECISION_PRICE / _SHARE,
             )
-            if self._is_timed and self.can_afford(_DECISION_PRICE, self._predictor.scale.cost(best)):
+            if self._is_timed and self.can_afford(
+                _DECISION_PRICE, self._predictor.scale.cost(best)
+            ):
                 cell = None, 0.0
         if len(self._cells) < 4 * _CELLS:
             self._cells[key] = cell

@@ -20,10 +20,9 @@ _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
 _TRIFLE = 0.05  # of the total cost so far
-_LEAST_STEP = 2.0
-_FADING = 0.8
-_WANT = 1.0
 _STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on
+_LEAST_STEP = 2.0  # for a trial to lead towards one that is too hard as yet
+_FADING = 0.8  # of such a trial's promise, at each deliberation
 
 
 def choose_trial(

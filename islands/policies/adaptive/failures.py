@@ -57,13 +57,14 @@ class FailureModel:
         chance[:, self._failing] = _logistic(odds / np.sqrt(1 + np.pi / 8 * variance))
         least[:, self._failing] = _logistic(odds - _OPTIMISM * np.sqrt(np.abs(variance)))
         known = np.where(self._known, cost, np.nan)
-        fallback = penalty = PENALTY_FACTOR * np.fmax.reduce(known, axis=1, keepdims=True)
+        penalty: Floats = PENALTY_FACTOR * np.fmax.reduce(known, axis=1, keepdims=True)
+        fallback = penalty
         if self._scale.timeout is not None:
             penalty[:] = PENALTY_FACTOR * self._scale.timeout / self._scale.unit
         if self._handover and len(self._known) > 1:  # to the best of the others, if there is one
             alone = np.fmin(known + chance * (penalty - known), penalty)
             first, second = np.sort(alone, axis=1)[:, :2].T[:, :, None]
-            fallback = np.where(alone > first, first, second)
+            fallback = np.where(np.greater(alone, first), first, second)
         price = np.minimum(self._time_lost, cost) + fallback
         return cost + chance * (price - cost), chance, least, price
 

@@ -91,7 +91,9 @@ class GaussianProcess:
         self._inputs.points[new], self._inputs.context[:, new] = added
         self._algorithm[new] = rows["algorithm"]
         is_bound = rows["outcome"] != OK
-        levels = levels + is_bound * (_RAISE_WITH_HANDOVER * noise**0.5 if self._handover else _RAISE)
+        levels = levels + is_bound * (
+            _RAISE_WITH_HANDOVER * noise**0.5 if self._handover else _RAISE
+        )
         noises = noise * (1 / rows["count"] + 1e-3) + rows["doubt"]
         for start in range(0, len(rows), _BLOCK):
             block = slice(start, start + _BLOCK)

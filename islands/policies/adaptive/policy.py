@@ -72,6 +72,7 @@ class Adaptive(Policy):
         self._timeout = setting.timeout if setting.handover else None  # if it can be divided
         self._guard = timeouts.SlicingGuard(setting.timeout or math.inf)
         self._incumbent: AlgorithmStats | None = None
+        self._weighed_at = 0  # the episode
         self._forecasts: dict[tuple[float, ...], Forecast] = {}  # of the episodes under way
         self._seconds = 0.0  # that a recent episode took, if that is known
         self._is_changing = False
@@ -280,8 +281,8 @@ class Adaptive(Policy):
                 trial_limits[self._held.index(stats)] or self._usual_limit(stats),
                 reason,
             )
-        if any(stats.promise > exploration._WANT * predictor.mean_cost for stats in self._held):
-            self._cache.note_promising_trial()
+        if any(stats.promise > predictor.mean_cost for stats in self._held):
+            self._cache.note_promising_trial()  # to find an instance for its next step
         return best.name, None if self._guard.is_undivided else self._usual_limit(best), reason
 
     def _weigh(
@@ -302,10 +303,12 @@ class Adaptive(Policy):
                 capacity /= max(1.0, cost / predictor.mean_cost)
             capacity += 2 * self.setting.switch_cost / predictor.scale.unit / cost  # there and back
             shortfall = scores[place] - min(scores[:place] + scores[place + 1 :])
+            if not predictor.feature_scale.width:  # it was the same in the episodes between
+                shortfall *= max(self._schedule.episodes - self._weighed_at, 1)
             if self._yielory.holds(shortfall, capacity) and best is not incumbent:
                 best, reason = incumbent, HOLDING
             self.yielons = self._yielory.yielons
-        self._incumbent = best
+        self._incumbent, self._weighed_at = best, self._schedule.episodes
         if reason == BEST:
             self._schedule.won(best)
         return best, reason

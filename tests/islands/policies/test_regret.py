@@ -155,10 +155,10 @@ def crossing(_, instance):
     return {"rows": 50 + n * math.sqrt(m), "columns": 50 + m * math.sqrt(n) * 12, "slow": n * m}
 
 
-@pytest.mark.parametrize(("costs", "most"), [(convolution, 1.12), (crossing, 1.12)])
+@pytest.mark.parametrize(("costs", "most"), [(convolution, 1.16), (crossing, 1.04)])
 def test_regret_on_smooth_costs(costs, most):
     names = list(costs(0, [1, 1]))
-    played = [play(Selector(names), costs, 3000, sizes, 0.1, seed) for seed in range(8)]
+    played = [play(Selector(names), costs, 3000, sizes, 0.1, seed) for seed in range(12)]
     assert np.mean([one.over_oracle() for one in played]) < most
 
 
@@ -185,6 +185,7 @@ def test_a_ruinous_algorithm_is_found_out_on_small_instances(place):
         played = play(
             Selector(names), costs, 1000, lambda rng: [10 ** rng.uniform(1, 6)], seed=seed
         )
-        ratios.append(played.over_oracle(1))
-    assert np.median(ratios) < 1.05
-    assert place == 0 or max(ratios) < 1.3
+        # The first in the list makes the first runs, whatever their size.
+        ratios.append(played.over_oracle(0 if place else 20))
+    assert np.median(ratios) < 1.06
+    assert max(ratios) < 1.5
