@@ -34,7 +34,8 @@ _BATCH_SECONDS = 0.01
 _LARGEST_BATCH = 256
 # A replayed instance stands for minutes of work, in which a real island would hear from the CIA.
 _REPLAY_BATCH = 4
-_EARLY_SYNCS = range(1, 13)  # episodes
+# At the start an island has the most to learn from the others, so it asks after each of these.
+_EARLY_EPISODES = 12
 # When a whole job is told to stop, a solver may hear it first, and end as if it had finished. So a
 # result is held for as long as it took, up to this, and is dropped if the stop comes meanwhile.
 _LONGEST_HOLD_SECONDS = 0.25
@@ -86,7 +87,9 @@ class Agent:
         replay = self._task.hindsight is not None
         sizer = BatchSizer(_BATCH_SECONDS, _REPLAY_BATCH if replay else _LARGEST_BATCH)
         while not self.stopping and self.episodes != limit:
-            most = sizer.size if limit is None else min(sizer.size, limit - self.episodes)
+            is_early = self.episodes < _EARLY_EPISODES and self._link.gains_from_others
+            most = 1 if is_early else sizer.size
+            most = most if limit is None else min(most, limit - self.episodes)
             if not (batch := ledger.claim(self._selector.name, most)):
                 break
             started = time.monotonic()
@@ -96,8 +99,6 @@ class Agent:
             if replay or self.waits_for_results:
                 self._link.flush()
             sizer.update(len(batch), time.monotonic() - started)
-            # At the start each island has the most to learn from the others.
-            is_early = self.episodes in _EARLY_SYNCS and self._link.gains_from_others
             if replay or is_early:
                 self._sync()
         self._link.flush()

@@ -18,6 +18,7 @@ _HORIZON = 100  # episodes that are expected to come, beyond as many as have bee
 _LOCALITY = 0.5  # the share of instances on which a trial's lesson bears
 _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
+_CHEAP = 1.5  # times the cost of an instance that a fifth are cheaper than
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
 _TRIFLE = 0.05  # of the total cost so far
 _STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on
@@ -49,13 +50,12 @@ def choose_trial(
     if waiting and (predictor.evidence.size >= _WARM_UP or not has_sizes):
         first = min(waiting, key=lambda stats: (stats.trials_begun, stats.known))
         waited = episodes - first.due + len(waiting) - 1
-        is_cheap = (
-            expected[b] <= max(1.5 * predictor.low_cost, mean_cost / 20) * (1 + waited / 16) ** 2
-        )
+        cheap = predictor.low_cost * (_CHEAP if schedule.islands == 1 else _STEP)  # others wait too
+        is_cheap = expected[b] <= max(cheap, mean_cost / 20) * (1 + waited / 16) ** 2
         if is_cheap and first.trials_begun <= max(waited, 0) and first is not best:
             return first, RETRIAL if first.known else UNTRIED
 
-    worth = _LOCALITY * (_HORIZON + episodes) / schedule.patience
+    worth = _LOCALITY * (_HORIZON + episodes) * math.sqrt(schedule.islands) / schedule.patience
     worth *= math.sqrt(mean_cost * min(cost, mean_cost))
     trial, highest, closest = None, 0.0, math.inf
     for stats, limit in zip(candidates, most_waste, strict=True):

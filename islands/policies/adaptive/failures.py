@@ -63,8 +63,9 @@ class FailureModel:
             penalty[:] = PENALTY_FACTOR * self._scale.timeout / self._scale.unit
         if self._handover and len(self._known) > 1:  # to the best of the others, if there is one
             alone = np.fmin(known + chance * (penalty - known), penalty)
-            first, second = np.sort(alone, axis=1)[:, :2].T[:, :, None]
-            fallback = np.where(np.greater(alone, first), first, second)
+            ranked: Floats = np.sort(alone, axis=1)
+            first, second = ranked[:, :1], ranked[:, 1:2]
+            fallback = np.where(alone > first, first, second)
         price = np.minimum(self._time_lost, cost) + fallback
         return cost + chance * (price - cost), chance, least, price
 

@@ -157,6 +157,8 @@ class Learning:
                 predictor.fit_within(0)
             stats.uses = max(stats.uses, self._shared_uses.get(stats.index, 0))
         predictor.add(rows[kept].tolist(), experience.features[chosen[kept]].tolist())
+        if not predictor.is_rugged:  # the regression takes in others' runs only when it is fitted
+            predictor.fit_within(predictor.evidence.size // 4 - predictor.unfitted)
 
     def _compare(
         self, stats: AlgorithmStats, cost: float, forecast: Forecast | None

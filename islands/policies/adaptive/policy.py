@@ -133,6 +133,8 @@ class Adaptive(Policy):
             schedule.patience = _G_BOLDNESS if view.g_islands else 1.0
         if experience is not None:
             self._learning.absorb(experience)
+            if self._predictor.needs_fit(()):
+                self._cache.end_interval()
 
     @_recovering
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:

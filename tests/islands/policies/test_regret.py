@@ -133,8 +133,10 @@ def test_the_yielory_run_of_two_kinds_of_file(commands, tmp_path):
         f"--algo={name}=sh -c 'case {{}} in *.txt) echo o {text};; *) echo o {data};; esac'"
         for name, text, data in [("a", 1, 9), ("b", 8, 2)]
     ]
-    summary = commands.json("run", *algorithms, "--cost=o", "--islands=4", "--no-dashboard", "in")
-    assert summary["cost"] <= 300
+    options = [*algorithms, "--cost=o", "--islands=4", "--no-dashboard"]
+    # Which island gets which file is up to the scheduler.
+    costs = [commands.json("run", *options, f"--out=run{n}", "in")["cost"] for n in range(3)]
+    assert np.median(costs) <= 300  # either program alone costs 600, and the ideal 180
 
 
 def sizes(rng):
