@@ -70,10 +70,10 @@ def main() -> None:
     print("| 4 algorithms | Episodes | Yielory, µs | river, µs | Speed-up |")
     print("|---|---:|---:|---:|---:|")
     for title, kind, peer, counts in (
-        ("No features, against `UCB`", "none", ucb_loop, (20_000, 200_000)),
-        ("8 features, one winner, against `LinUCBDisjoint`", "idle", linucb_loop, (5000, 50_000)),
-        ("8 features, smooth costs", "linear", linucb_loop, (5000, 50_000)),
-        ("8 features, rugged costs", "rugged", linucb_loop, (5000, 50_000)),
+        ("No features, against `UCB`", "none", ucb_loop, (3000, 200_000)),
+        ("8 features, one winner, against `LinUCBDisjoint`", "idle", linucb_loop, (3000, 50_000)),
+        ("8 features, smooth costs", "linear", linucb_loop, (3000, 50_000)),
+        ("8 features, rugged costs", "rugged", linucb_loop, (3000, 50_000)),
     ):
         for count in counts:
             stream = episodes(count, kind)

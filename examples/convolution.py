@@ -13,8 +13,7 @@ from yielory import Selector
 
 def learning_convolve() -> Selector:
     return Selector(
-        {"direct": np.convolve, "fft": signal.fftconvolve, "overlap_add": signal.oaconvolve},
-        features=lambda a, b: (len(a), len(b)),
+        {"direct": np.convolve, "fft": signal.fftconvolve, "overlap_add": signal.oaconvolve}
     )
 
 
@@ -34,5 +33,6 @@ if __name__ == "__main__":
         for a, b in work:
             function(a, b)
         print(f"{name}: {time.perf_counter() - started:.2f} s")
-    for sizes in ((1000, 16), (100_000, 1000), (8000, 6000)):
-        print(f"{sizes[0]:,} by {sizes[1]:,}: {convolve.explain(sizes)['best']}")
+    for n, m in ((1000, 16), (100_000, 1000), (8000, 6000)):
+        beliefs = convolve.explain({"a.shape[0]": n, "v.shape[0]": m})
+        print(f"{n:,} by {m:,}: {beliefs['best']}")

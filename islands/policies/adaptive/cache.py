@@ -13,7 +13,7 @@ from operator import eq, lt
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.predictor import Predictor
+from yielory.islands.policies.adaptive.models.predictor import Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats
 from yielory.islands.policies.base import Decision, Shortcut
 

@@ -7,7 +7,7 @@ to waste now. Waste is in proportion to the instance's cost, so trials go to che
 import math
 from collections.abc import Sequence
 
-from yielory.islands.policies.adaptive.predictor import Forecast, Predictor
+from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
 
 UNTRIED = "not tried yet"

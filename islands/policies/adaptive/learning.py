@@ -7,9 +7,9 @@ from zlib import crc32
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.evidence import OWN, ROW, Row, ages, newest
 from yielory.islands.policies.adaptive.exploration import RETRIAL
-from yielory.islands.policies.adaptive.predictor import Forecast, Predictor
+from yielory.islands.policies.adaptive.models.evidence import OWN, ROW, Row, ages, newest
+from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
 from yielory.islands.policies.base import Attempt, Experience, Setting
 from yielory.protocol.runs import FAILED, FIRST, OK, TIMED_OUT

@@ -11,7 +11,7 @@ import numpy as np
 from yielory.islands.policies.adaptive import cache, exploration, limits, timeouts
 from yielory.islands.policies.adaptive.cache import CACHED, DecisionCache
 from yielory.islands.policies.adaptive.learning import Learning
-from yielory.islands.policies.adaptive.predictor import Forecast, Predictor
+from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
 from yielory.islands.policies.adaptive.yielory import FULL, SwitchYielory
 from yielory.islands.policies.base import Attempt, Decision, Experience, Policy, Setting

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.evidence import Floats
-from yielory.islands.policies.adaptive.scales import CostScale
+from yielory.islands.policies.adaptive.models.evidence import Floats
+from yielory.islands.policies.adaptive.models.scales import CostScale
 
 _SHORTEST = 1e-3  # of the time left
 _GRID = np.append(0.0, _SHORTEST ** (np.linspace(1, 0, 16) ** 1.4))

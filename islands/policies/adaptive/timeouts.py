@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from yielory.islands.policies.adaptive import slices
-from yielory.islands.policies.adaptive.evidence import Floats
-from yielory.islands.policies.adaptive.posterior import normal_cdf
-from yielory.islands.policies.adaptive.predictor import Forecast, Predictor
+from yielory.islands.policies.adaptive.models.evidence import Floats
+from yielory.islands.policies.adaptive.models.posterior import normal_cdf
+from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats
 from yielory.islands.policies.base import Attempt
 from yielory.protocol.runs import OK, PENALTY_FACTOR, TIMED_OUT

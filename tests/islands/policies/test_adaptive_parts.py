@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from yielory.islands.policies.adaptive import regression, slices
-from yielory.islands.policies.adaptive.basis import Basis
-from yielory.islands.policies.adaptive.evidence import ROW, newest
-from yielory.islands.policies.adaptive.posterior import Posterior
-from yielory.islands.policies.adaptive.scales import CostScale, FeatureScale
+from yielory.islands.policies.adaptive import slices
+from yielory.islands.policies.adaptive.models import regression
+from yielory.islands.policies.adaptive.models.basis import Basis
+from yielory.islands.policies.adaptive.models.evidence import ROW, newest
+from yielory.islands.policies.adaptive.models.posterior import Posterior
+from yielory.islands.policies.adaptive.models.scales import CostScale, FeatureScale
 from yielory.islands.policies.adaptive.yielory import SwitchYielory
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.islands.policies.adaptive.evidence import Floats, Rows, widened
+from yielory.islands.policies.adaptive.models.evidence import Floats, Rows, widened
 from yielory.protocol.runs import OK, PENALTY_FACTOR, TIMED_OUT
 
 RARE = 0.03  # timeouts below this share of the runs do not shape the policy

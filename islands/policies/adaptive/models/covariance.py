@@ -8,8 +8,8 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.evidence import Floats, Rows
-from yielory.islands.policies.adaptive.model import inexperience
+from yielory.islands.policies.adaptive.models.base import inexperience
+from yielory.islands.policies.adaptive.models.evidence import Floats, Rows
 
 _DECAYS = np.array([0.0, -1.0, -1 / 0.3])[:, None, None]  # per distance between points
 _RECENT = 30.0  # ticks

@@ -6,9 +6,9 @@ the algorithm that takes over, or a penalty if none does.
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.basis import Basis
-from yielory.islands.policies.adaptive.evidence import Floats, Rows
-from yielory.islands.policies.adaptive.scales import CostScale, FeatureScale
+from yielory.islands.policies.adaptive.models.basis import Basis
+from yielory.islands.policies.adaptive.models.evidence import Floats, Rows
+from yielory.islands.policies.adaptive.models.scales import CostScale, FeatureScale
 from yielory.protocol.runs import FAILED, PENALTY_FACTOR
 
 # Prior variances of the log odds: of the constant, slopes, products and bumps.

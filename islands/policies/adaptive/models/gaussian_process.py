@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yielory.islands.policies.adaptive import covariance
-from yielory.islands.policies.adaptive.blas import on_one_thread
-from yielory.islands.policies.adaptive.evidence import OWN, Floats, Rows, representative
-from yielory.islands.policies.adaptive.model import Prediction
-from yielory.islands.policies.adaptive.posterior import Posterior
-from yielory.islands.policies.adaptive.scales import FeatureScale, relevance
+from yielory.islands.policies.adaptive.models import covariance
+from yielory.islands.policies.adaptive.models.base import Prediction
+from yielory.islands.policies.adaptive.models.blas import on_one_thread
+from yielory.islands.policies.adaptive.models.evidence import OWN, Floats, Rows, representative
+from yielory.islands.policies.adaptive.models.posterior import Posterior
+from yielory.islands.policies.adaptive.models.scales import FeatureScale, relevance
 from yielory.protocol.runs import OK, PENALTY_FACTOR
 
 _BLOCK = 64

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.evidence import Floats
+from yielory.islands.policies.adaptive.models.evidence import Floats
 
 _PRACTICE = 20.0  # uses over which an algorithm may still be improving
 

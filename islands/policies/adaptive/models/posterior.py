@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.evidence import Floats, Rows
+from yielory.islands.policies.adaptive.models.evidence import Floats, Rows
 
 _ROOT_2 = math.sqrt(2)
 

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.basis import GROUPS, Basis
-from yielory.islands.policies.adaptive.evidence import OWN, Floats, Row, Rows
-from yielory.islands.policies.adaptive.model import Prediction, inexperience
+from yielory.islands.policies.adaptive.models.base import Prediction, inexperience
+from yielory.islands.policies.adaptive.models.basis import GROUPS, Basis
+from yielory.islands.policies.adaptive.models.evidence import OWN, Floats, Row, Rows
 from yielory.protocol.runs import OK
 
 # Prior variances: of the constant, slopes, products, bumps, inexperience and sources' offsets.

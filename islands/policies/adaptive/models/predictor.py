@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.basis import Basis
-from yielory.islands.policies.adaptive.evidence import (
+from yielory.islands.policies.adaptive.models.base import CostModel, inexperience
+from yielory.islands.policies.adaptive.models.basis import Basis
+from yielory.islands.policies.adaptive.models.evidence import (
     OWN,
     ROW,
     Evidence,
@@ -16,11 +17,10 @@ from yielory.islands.policies.adaptive.evidence import (
     Rows,
     widened,
 )
-from yielory.islands.policies.adaptive.failures import FailureModel
-from yielory.islands.policies.adaptive.gaussian_process import GaussianProcess
-from yielory.islands.policies.adaptive.model import CostModel, inexperience
-from yielory.islands.policies.adaptive.regression import Regression
-from yielory.islands.policies.adaptive.scales import MAX_LEVEL, RARE, CostScale, FeatureScale
+from yielory.islands.policies.adaptive.models.failures import FailureModel
+from yielory.islands.policies.adaptive.models.gaussian_process import GaussianProcess
+from yielory.islands.policies.adaptive.models.regression import Regression
+from yielory.islands.policies.adaptive.models.scales import MAX_LEVEL, RARE, CostScale, FeatureScale
 from yielory.islands.policies.base import Setting
 from yielory.protocol.runs import FAILED, OK, PENALTY_FACTOR, TIMED_OUT
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.evidence import Floats, Rows
-from yielory.islands.policies.adaptive.scales import FeatureScale, relevance
+from yielory.islands.policies.adaptive.models.evidence import Floats, Rows
+from yielory.islands.policies.adaptive.models.scales import FeatureScale, relevance
 
 _LINEAR, _CURVED = 16, 8  # how many features get a slope, and how many of those get the rest
 _BUMPS, _SHARPNESS = 10, 1.5

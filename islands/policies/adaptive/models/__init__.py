@@ -1,0 +1,1 @@
+"""What predicts: the evidence, the two cost models, and the chance of failure."""
