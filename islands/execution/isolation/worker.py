@@ -197,8 +197,8 @@ class IsolatedRunner(Runner):
         reply = worker.exchange(request, limit)
         worker.has_answered = True
         _with_reply(run, reply, state, tracked)
-        if run.seconds > worker.paused:  # otherwise the worker ran on while we were suspended
-            run.seconds -= worker.paused
+        if run.seconds and worker.stopwatch.paused:
+            run.seconds = worker.stopwatch.without_pauses(*worker.progress())
         return run
 
     def close(self) -> None:
@@ -210,7 +210,7 @@ class Worker:
         self.state = state
         self.modules = 0  # how many we had when it was last told of their files
         self.has_answered, self.is_reusable = False, True
-        self.paused = 0.0  # seconds of the last call for which this process was suspended
+        self.stopwatch = Stopwatch()  # of the last exchange
         self._socket, theirs = socket.socketpair()
         weakref.finalize(self, self._socket.close)
         buffers_file = anonymous_file()
@@ -233,17 +233,19 @@ class Worker:
     def exchange(self, request: Frames, limit: float | None) -> Frames:
         """Raises TimeoutError once the function itself has run for `limit` seconds."""
         PROGRESS.pack_into(self._progress, 0, 0.0, 0.0)
+        # First, since the function may begin, and the job be suspended, before `send` returns.
+        self.stopwatch = stopwatch = Stopwatch()
         send(self._socket, request)
-        sent, stopwatch = time.monotonic(), Stopwatch()
+        sent = stopwatch.tick()
         wait = limit = math.inf if limit is None else limit
         while not stopwatch.wait([self._socket.fileno()], wait):
             began, ended = self.progress()
             is_running = began and not ended
-            deadline = began + limit if is_running else (ended or sent) + LOADING_SECONDS
-            if (wait := deadline + stopwatch.paused - time.monotonic()) <= 0:
+            since, allowed = (began, limit) if is_running else (ended or sent, LOADING_SECONDS)
+            now = stopwatch.tick()
+            if (wait := since + allowed + stopwatch.paused_between(since, now) - now) <= 0:
                 raise TimeoutError
             wait = min(wait, limit)
-        self.paused = stopwatch.paused
         return receive(self._socket)
 
     def end(self, search: bool = True) -> int:
