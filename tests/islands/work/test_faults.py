@@ -53,7 +53,9 @@ def test_an_attempt_that_ends_as_the_job_is_stopped_is_done_again(commands, tmp_
 
 @pytest.mark.parametrize("kind", ["programs", "functions"])
 def test_ctrl_z_stops_the_job_and_counts_against_no_limit(commands, tmp_path, kind):
-    waits = "echo $$ > pid; until test -e go; do sleep 0.01; done"
+    # Only built-ins: a shell that is stopped during a vfork shows as asleep, and never as stopped.
+    waits = "exec 3<> go; echo $$ > pid; read line <&3"
+    os.mkfifo(tmp_path / "go")
     task = f"""Task({{"a": lambda x: os.system({waits!r})}}, [1])"""
     write(tmp_path / "job.py", f"import os\nfrom yielory import Task\ntask = {task}")
     job = ["run", f"--algo=a=sh -c '{waits}'"] if kind == "programs" else ["up"]
@@ -69,7 +71,7 @@ def test_ctrl_z_stops_the_job_and_counts_against_no_limit(commands, tmp_path, ki
     launcher.process.send_signal(signal.SIGTSTP)
     wait_until(lambda: {psutil.Process(pid).status() for pid in pids} == {psutil.STATUS_STOPPED})
     time.sleep(2.5)  # the pause itself, which is longer than the timeout
-    (tmp_path / "go").touch()
+    (tmp_path / "go").write_text("\n")
     launcher.process.send_signal(signal.SIGCONT)
     assert launcher.wait() == 0
     (row,) = results(tmp_path).values()
