@@ -204,10 +204,14 @@ def test_a_workers_own_list_or_file_is_not_taken_for_the_launchers(commands, net
     shuffled = write_task(tmp_path, instances="__import__('random').sample(range(99), 99)")
     with Cluster(commands, head, head.ipv4) as cluster:
         registered(cluster.worker("node", node))
-        for job, cause in [
-            (("run", "--algo", "cat=cat", "files"), "its copy of 'files/a' is not the same"),
-            (("up", shuffled), "a different list of instances in each process"),
+        cat = ("run", "--algo", "cat=cat", "files")
+        node.run("touch", "--date=@1000", tmp_path / "files" / "a")
+        for job, date, cause in [
+            (cat, 2000, "its copy of 'files/a' is not the same"),
+            (cat, 1000, "its copy of 'files/a' is not the same"),  # alike in size and date
+            (("up", shuffled), 1000, "a different list of instances in each process"),
         ]:
+            os.utime(tmp_path / "files" / "a", (date, date))
             refused = cluster.launch(*job, "--bind", "0.0.0.0:0")
             assert refused.wait() == 1
             assert cause in refused.stderr

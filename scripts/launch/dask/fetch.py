@@ -6,7 +6,7 @@ from pathlib import Path
 
 from distributed import Client
 
-from yielory.islands.work.fingerprints import content_digest, fingerprint
+from yielory.islands.work.fingerprints import confirm, content_digest, fingerprint
 from yielory.islands.work.instances import FixedSet
 from yielory.islands.work.result import Result
 from yielory.protocol.errors import YieloryError
@@ -44,12 +44,15 @@ def fetch_files(
 
 
 def for_our_copy(result: Result, ref: InstanceRef, instances: FixedSet) -> Result:
-    """A worker's copy of a file has another date, and must have the same content."""
-    if result.version == ref.version:
-        return result
-    path = instances[ref.position].path
-    if result.solved and result.fingerprint and path and (ours := fingerprint(path)):
-        if content_digest(ours) != content_digest(result.fingerprint):
-            raise YieloryError(f"{result.island}: its copy of {ref.name!r} is not the same as ours")
-        result = result._replace(fingerprint=ours)
+    """A worker's copy of a file may have any date, and must have the same content."""
+    if result.solved and result.fingerprint and (own := instances[ref.position]).path:
+        if result.version == ref.version and own.version != ref.version:
+            return result  # ours has changed since, and a resume will solve it again
+        # A file on a shared disk is confirmed without being read again.
+        if ours := confirm(own.path, result.fingerprint) or fingerprint(own.path):
+            if content_digest(ours) != content_digest(result.fingerprint):
+                raise YieloryError(
+                    f"{result.island}: its copy of {ref.name!r} is not the same as ours"
+                )
+            result = result._replace(fingerprint=ours)
     return result._replace(version=ref.version)
