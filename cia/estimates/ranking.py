@@ -85,7 +85,8 @@ def rank(
     logarithmic = bool((rows["cost"][solved] >= 0).all() and (rows["cost"][solved] > 0).any())
     level = np.where(solved, rows["cost"], 0.0)
     if logarithmic:
-        level = np.log(np.maximum(level, level[level > 0].min() / 2))
+        floor = max(level[level > 0].min() / 2, np.finfo(float).tiny)  # half of it may be zero
+        level = np.log(np.maximum(level, floor))
     scale = 1.0 if logarithmic else float(np.abs(level).max()) or 1.0
     level /= scale
     islands = np.concatenate([tags["island"], sample_islands])
