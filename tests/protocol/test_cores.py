@@ -76,4 +76,4 @@ def test_a_system_without_cgroups_has_all_its_cores(machine):
 
 def test_timed_work_gets_no_more_islands_than_the_quota_pays_for(machine):
     machine("0::/", V2, v2(".", 300_000))
-    assert _default_islands(Task({"abs": abs}, [1, 2], timeout=1)) == 3
+    assert _default_islands(Task({"abs": abs}, [1, 2], timeout=1), is_demonstration=False) == 3
