@@ -48,7 +48,7 @@ services:
   island:
     <<: *service
     command: >-
-      island ${YIELORY_TASK:-sorting} --cia cia:7460 --kernels kernels:7461 ${YIELORY_OPTIONS:-}
+      island ${YIELORY_TASK:-convolution} --cia cia:7460 --kernels kernels:7461 ${YIELORY_OPTIONS:-}
     # Replicas share this name and one folder, where each takes the first free seat: island,
     # island-2 and so on. So a container that is made anew finds the spool of the one it replaces.
     hostname: island
