@@ -84,7 +84,7 @@ function showSaving({ advice, summary }) {
         ? "The trace records every algorithm on every instance."
         : ["The fixed algorithm's is estimated from its runs on similar instances: plausibly ",
           `${amount(saving.low, summary.unit)} to ${amount(saving.high, summary.unit)}.`],
-      hasFailures && " Each of its failures counts as ten of the dearest runs."));
+      hasFailures && " Each of its failures counts as ten of the most expensive runs."));
 }
 
 function showTotals({ summary, began, ended }, live) {
