@@ -4,4 +4,6 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/venv.sh"
 prepare test
 cd "$root"
+# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile anew.
+"$venv/bin/python" -m compileall -q cia islands kernels protocol scripts src
 exec "$venv/bin/pytest" --numprocesses auto --maxprocesses 4 --dist worksteal "$@"

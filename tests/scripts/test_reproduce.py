@@ -11,10 +11,11 @@ from yielory.scripts.cli import main
 from yielory.scripts.reproduce.results import Claim, ResultTable, SampleMean
 
 
-def without(package, *arguments, cwd):
+def without(package, *arguments, cwd, setup="pass"):
     """Run the command where a package cannot be imported."""
     program = (
-        f"import sys; sys.modules[{package!r}] = None; import yielory.scripts.cli as c; c.main()"
+        f"import sys; sys.modules[{package!r}] = None; {setup}; "
+        "import yielory.scripts.cli as c; c.main()"
     )
     command = [sys.executable, "-c", program, "reproduce", *arguments]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
@@ -89,7 +90,8 @@ def test_robot(tmp_path):
 
 
 def test_without_matplotlib_it_still_gives_tables(tmp_path):
-    result = without("matplotlib", "sorting", "--seeds", "2", cwd=tmp_path)
+    shorter = "from yielory.scripts.reproduce import sorting; sorting.EPISODES = 20"
+    result = without("matplotlib", "sorting", "--seeds", "2", cwd=tmp_path, setup=shorter)
     assert result.returncode == 0
     assert "pip install 'yielory[plots]'" in result.stderr
     assert "| paper, G-Island" in result.stdout
