@@ -271,6 +271,8 @@ class Adaptive(Policy):
         ):  # fmt: skip
             stats, reason = trial
             stats.trials_begun += 1
+            if reason == exploration.PROMISING:
+                self._cache.note_promising_trial()
             if stats.known:
                 self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
             return (
@@ -278,6 +280,8 @@ class Adaptive(Policy):
                 trial_limits[self._held.index(stats)] or self._usual_limit(stats),
                 reason,
             )
+        if any(stats.promise > exploration._WANT * predictor.mean_cost for stats in self._held):
+            self._cache.note_promising_trial()
         return best.name, None if self._guard.is_undivided else self._usual_limit(best), reason
 
     def _weigh(
