@@ -22,6 +22,7 @@ _CHEAP = 1.5  # times the cost of an instance that a fifth are cheaper than
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
 _TRIFLE = 0.05  # of the total cost so far
 _STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on
+_REFUSALS = 6
 _LEAST_STEP = 2.0  # for a trial to lead towards one that is too hard as yet
 _FADING = 0.8  # of such a trial's promise, at each deliberation
 
@@ -66,7 +67,9 @@ def choose_trial(
         closest = min(closest, abs(gap))
         step = cost * predictor.scale.unit / (stats.largest or 1e-300) if has_sizes else 1.0
         # Step by step to harder instances, unless even a quadratic rise would be a trifle.
-        is_too_hard = step > _STEP and cost * step > _TRIFLE * mean_cost * episodes
+        # There may be no instances in between, so the step grows while it keeps a trial waiting.
+        longest_step = _STEP * 2.0 ** min(max(stats.refusals - _REFUSALS, 0), 64)
+        is_too_hard = step > longest_step and cost * step > _TRIFLE * mean_cost * episodes
         waste = cost * _excess(gap, min(own[k] + own[b], _MOST_FEARED))
         waste = (1 - failure[k]) * min(waste, limit) + 2 * switch_cost
         waste += failure[k] * max(failure_cost[k] - cost, 0.0)
@@ -78,6 +81,7 @@ def choose_trial(
         stats.promise *= _FADING
         if is_too_hard:
             stats.promise = max(stats.promise, score)
+            stats.refusals += score > 0
         elif (score := score + stats.promise * (step > _LEAST_STEP)) > highest:
             trial, highest = stats, score
     # Running the best also teaches something, and wastes nothing.

@@ -94,7 +94,9 @@ class Learning:
                 doubt = (error / _OUTLIER) ** 2 if abs(surprise) > 3 else 0.0
         stats.is_suspect = not stats.warm and doubt > 1
         if forecast:
-            stats.largest = max(stats.largest, predictor.scale.cost(best) - predictor.scale.origin)
+            hardness = predictor.scale.cost(best) - predictor.scale.origin
+            stats.refusals *= hardness < 2 * stats.largest
+            stats.largest = max(stats.largest, hardness)
         return k, OWN, outcome, predictor.tick, cost, 1, doubt, stats.uses
 
     def learn_mean(self, name: str, cost: float, count: int, forecast: Forecast) -> None:

@@ -140,6 +140,7 @@ class Adaptive(Policy):
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
         predictor, forecast = self._predictor, None
         if predictor.evidence.size:
+            features = predictor.completed(features)
             # On a copy, since later fits depend on this one.
             if predictor.unfitted or predictor.needs_fit(features):
                 predictor = copy.copy(predictor)

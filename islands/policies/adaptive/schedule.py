@@ -40,6 +40,7 @@ class AlgorithmStats:
     longest: float = 0.0  # seconds of its recent successes
     largest: float = 0.0  # the best algorithm's cost on the hardest instance that it has run on
     promise: float = 0.0  # the worth of a trial on a harder one, which the step has ruled out
+    refusals: int = 0  # how often it has done so since `largest` grew
     cut_off: int = 0  # attempts stopped before any has finished
     warm: bool = False  # one has finished
     is_suspect: bool = False  # it has been slow, but perhaps only because it was a first call

@@ -81,6 +81,12 @@ class Predictor:
             return True
         return any(j < size and abs(features[j] - v) > 1e-5 * abs(v) for j, v in self._constants)
 
+    def completed(self, features: Sequence[float]) -> list[float]:
+        """With the missing values of features that have never varied filled in."""
+        seen = self.evidence.features
+        usual = dict(enumerate(np.where((seen == seen[0]).all(axis=0), seen[0], np.nan).tolist()))
+        return [x if x == x else usual.get(j, x) for j, x in enumerate(features)]
+
     def add(self, rows: Sequence[Row], features: Sequence[Sequence[float]]) -> None:
         self.evidence.append(rows, features)
         self._rows_until_fit -= len(rows)
