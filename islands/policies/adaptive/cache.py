@@ -53,7 +53,7 @@ class DecisionCache(Shortcut):
         self._decisions: Sequence[Decision | None] = ()
 
     def charge(self, price: float) -> None:
-        paid = min(price, max(-self.left * _SHARE, 0.0))
+        paid = min(price, max(-self.left * _SHARE, 0.0))  # from what earlier work has saved up
         self.left += paid / _SHARE
         self._debt += price - paid
 
@@ -76,9 +76,6 @@ class DecisionCache(Shortcut):
         """For a surprise, which is looked into at once."""
         self._debt += max(self.left, 0.0) * _SHARE
         self.left = min(self.left, 0.0)
-
-    def has_saved(self, price: float) -> bool:
-        return self._debt + price <= -self.left * _SHARE
 
     def can_afford(self, price: float, seconds: float) -> bool:
         """On every episode, if each takes so many seconds."""

@@ -7,10 +7,16 @@ from zlib import crc32
 
 import numpy as np
 
+from yielory.islands.policies.adaptive.cache import CACHED
 from yielory.islands.policies.adaptive.exploration import RETRIAL
 from yielory.islands.policies.adaptive.models.evidence import OWN, ROW, Row, ages, newest
 from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
-from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
+from yielory.islands.policies.adaptive.schedule import (
+    ALARM,
+    ALLOWANCE,
+    AlgorithmStats,
+    RetrialSchedule,
+)
 from yielory.islands.policies.base import Attempt, Experience, Setting
 from yielory.protocol.runs import FAILED, FIRST, OK, TIMED_OUT
 
@@ -19,9 +25,11 @@ _FEW_SHARED, _PLENTY = 8, 200  # runs of each algorithm taken from a view, once 
 _MOST_COUNTERS = 1 << 16
 _FIRST_CALL_DOUBT = 25.0  # a variance, where there is nothing to compare the call with
 _OUTLIER = 5.0  # standard deviations that a wild run is taken to lie out, as under Student's t
-_UNFORESEEN = 0.95  # the chance that was given to the other outcome
+_UNFORESEEN = 0.03  # a chance
 _UPSET = 0.1  # levels by which a run must overturn the choice, for the model to be refitted
 _INFORMATIVE = 0.1  # doubt, as a share of the noise
+_UNLIKELY_STREAK = 1e-4  # the chance of failures in a row, or successes, that shows a change
+_DOUBTED = 0.7  # the chance of a success that counts towards such a streak
 _TELLING = -1.9  # standard deviations: a slice shorter than this was bound to expire
 
 
@@ -79,9 +87,18 @@ class Learning:
         error, surprise = self._compare(stats, cost, forecast)
         if outcome == TIMED_OUT and self._setting.handover and surprise < _TELLING:
             return None
-        if abs((outcome == FAILED) - (forecast.failure[k] if forecast else 0.0)) > _UNFORESEEN:
+        failure = forecast.failure[k] if forecast else 0.0
+        chance = max(failure if outcome == FAILED else 1 - failure, 1e-6)  # of this outcome
+        if chance < _UNFORESEEN:
             predictor.fit_within(0)  # the failure model learns only when it is fitted
-            self._is_surprised = True
+        rarity = ALLOWANCE + ALARM * math.log(chance) / math.log(_UNLIKELY_STREAK)
+        if outcome == FAILED:
+            self._check_for_change(stats, rarity)
+            # The cache's successes are not learned from, so neither are the failures it expects.
+            if attempt.reason is CACHED and chance >= _UNFORESEEN and predictor.feature_scale.width:
+                return None
+        elif chance < _DOUBTED:
+            surprise = -rarity
         best = min(compress(forecast.mean, predictor.known), default=0.0) if forecast else 0.0
         if outcome != FAILED and not predictor.timeouts_are_common:
             is_patient = outcome == OK or stats.cut_off < 2

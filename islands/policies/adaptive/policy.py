@@ -17,7 +17,7 @@ from yielory.islands.policies.adaptive.yielory import FULL, SwitchYielory
 from yielory.islands.policies.base import Attempt, Decision, Experience, Policy, Setting
 from yielory.protocol.errors import StoreError
 from yielory.protocol.messages import View
-from yielory.protocol.runs import FAILED, OK
+from yielory.protocol.runs import OK
 
 FORMAT = 2
 
@@ -30,7 +30,7 @@ NEXT = "next best"
 _CAPACITY, _CAPACITY_WITHOUT_FEATURES, _CAPACITY_IN_SLICES = 0.5, 2.0, 0.05
 _OPEN_FORECASTS = 64
 _G_BOLDNESS = 1.5
-_FORESEEN = 0.03  # a chance of failure
+_MOST_IMPORTED_FAILURE = 0.03  # a chance
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -197,8 +197,7 @@ class Adaptive(Policy):
         if not predictor.evidence.size:
             return None
         if fresh or key not in self._forecasts:
-            is_free = predictor.unfitted and self._cache.has_saved(cache.FIT_PRICE)
-            if is_free or predictor.needs_fit(features):
+            if predictor.needs_fit(features):
                 self._fit(predictor, features)
                 self._learning.note_fit()
                 self._cache.charge(cache.FIT_PRICE)
@@ -218,7 +217,7 @@ class Adaptive(Policy):
             stats
             for stats in self._importable
             if self._predictor.known[k := stats.index]
-            and forecast.failure[k] < _FORESEEN
+            and forecast.failure[k] < _MOST_IMPORTED_FAILURE
             and forecast.mean[k] + math.sqrt(abs(forecast.variance[k])) / 2 < best
         ]
 
@@ -354,7 +353,7 @@ class Adaptive(Policy):
         self, features: Sequence[float], attempts: Sequence[Attempt], began: bool, ended: bool
     ) -> None:
         self._collect()
-        forecast, first = self._forecast(features), attempts[0]
+        forecast = self._forecast(features)
         if features:
             self._forecasts.pop(tuple(features), None)
         self._schedule.episodes += began
@@ -363,10 +362,5 @@ class Adaptive(Policy):
         self._cache.left -= seconds + self._cache.allowance
         if ended:
             self._guard.review(attempts[-1])
-        # The cache's successes are not learned from, so neither are the failures that it expects.
-        if forecast and first.reason is CACHED and first.outcome == FAILED and features:
-            stats = self._schedule[first.algorithm]
-            if forecast.failure[stats.index] > _FORESEEN:
-                return stats.note(first)
         if self._learning.learn(features, attempts, forecast):
             self._cache.end_interval()

@@ -19,8 +19,8 @@ _LOSSES_TO_BENCH = 3
 _WAIT, _LONGEST_WAIT = 16, 20_000  # episodes
 _RETRIAL_SHARE = 0.01  # of the total cost, at most, is wasted on retrials
 _FOLLOW_UP_WASTE = 3.0  # mean episodes
-_ALARM = 3.0  # standard deviations beyond the allowance, added up over successive runs
-_ALLOWANCE, _MOST_SURPRISE = 2.0, 4.0
+ALARM = 3.0  # standard deviations beyond the allowance, added up over successive runs
+ALLOWANCE, _MOST_SURPRISE = 2.0, 4.0
 _TURN = 10  # episodes for which another island is left to try a new algorithm
 _SAVED = ("name", "index", "uses", "known", "due", "losses", "benched")
 
@@ -52,8 +52,8 @@ class AlgorithmStats:
         carried = max(0.0, self.alarm * sign)
         if not carried:
             self.alarm_since = tick
-        self.alarm = sign * max(0.0, carried + min(abs(surprise), _MOST_SURPRISE) - _ALLOWANCE)
-        if abs(self.alarm) < _ALARM:
+        self.alarm = sign * max(0.0, carried + min(abs(surprise), _MOST_SURPRISE) - ALLOWANCE)
+        if abs(self.alarm) < ALARM:
             return False
         self.alarm = 0.0
         return True

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from yielory.islands.policies.adaptive.models.evidence import Floats
+from yielory.islands.policies.adaptive.models.marginal import LOGISTIC
 from yielory.islands.policies.adaptive.models.scales import CostScale
 
 _SHORTEST = 1e-3  # of the time left
 _GRID = np.append(0.0, _SHORTEST ** (np.linspace(1, 0, 16) ** 1.4))
 _STEPS = np.diff(_GRID)
 _PRICES = np.append(1e12, 1e4 * 0.6 ** np.arange(1, 30))
-_LOGISTIC = 1.9  # a logistic curve this steep is close to the normal's, with heavier tails
 _PROBE = 0.02  # of a slice
 _OVERHEAD = 3e-3  # of the timeout: what starting an attempt is taken to cost
 
@@ -39,7 +39,7 @@ def plan(
     """`outlasted` is how long each algorithm has already run on this instance in vain."""
     assert scale.timeout is not None
     levels = scale.levels(np.append(_GRID * remaining, outlasted))
-    steepness = _LOGISTIC / spread
+    steepness = LOGISTIC / spread
     hazard = np.logaddexp(0.0, (levels[: len(_GRID)] - mean[:, None]) * steepness[:, None])
     past = np.logaddexp(0.0, (levels[len(_GRID) :] - mean) * steepness)
     # A second attempt starts from nothing, so it can only succeed after the first one's time.

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from streams import play, play_together
+from streams import no_features, one_feature, play, play_together
 
 from yielory import LocalCIA, Selector
 
@@ -55,6 +55,31 @@ def test_a_failure_costs_its_time_and_the_fallback(timeout, features):
         assert total_with_failures(selector, 2000, seed, features, run) / 2000 < 0.013
 
 
+def test_failures_do_not_seem_commoner_for_being_noticed_more():
+    def run(name, _, rng):
+        return (0.01, rng.random() < 0.1) if name == "b" else (0.015, False)
+
+    for seed in range(4):
+        selector = Selector(["b", "c"], handover=True)
+        total = total_with_failures(selector, 2000, seed, lambda rng: [rng.random()], run)
+        assert total / 2000 < 0.0125  # always b costs 0.0115
+
+
+@pytest.mark.parametrize("features", [no_features, one_feature])
+@pytest.mark.parametrize("handover", [False, True])
+@pytest.mark.parametrize("history", [30, 5000])
+def test_an_incumbent_that_breaks_is_left_soon_and_taken_back(features, handover, history):
+    selector, rng, failures = Selector(["a", "b"], handover=handover), np.random.default_rng(0), 0
+    play(selector, costs := {"a": 1.0, "b": 2.0}, history, features)
+    for _ in range(1000):
+        choice = selector.ask(features(rng))
+        while choice:
+            failures += (failed := choice.algorithm == "a")
+            choice = selector.tell(choice, costs[choice.algorithm], failed=failed)
+    assert failures < 60
+    assert play(selector, costs, 5000, features).share("a", 4000) > 0.8
+
+
 def test_costs_of_zero_or_one():
     means = {"a": 0.2, "b": 0.1, "c": 0.3}
     for seed in range(20):
@@ -96,7 +121,7 @@ def test_the_best_solver_is_found_though_it_never_finishes_early():
         erratic = 100 * np.exp(rng.normal(-1.0, 3.5, 3))
         return {"steady": rng.uniform(6, 14), **dict(zip("pqr", erratic, strict=True))}
 
-    for seed in range(4):
+    for seed in range(10):
         selector, winners = Selector(np.roll(names, seed).tolist(), timeout=100), []
         for episode in range(200):
             needed, choice = costs(episode, None), selector.ask([episode % 7])

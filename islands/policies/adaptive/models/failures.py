@@ -7,13 +7,14 @@ the algorithm that takes over, or a penalty if none does.
 import numpy as np
 
 from yielory.islands.policies.adaptive.models.basis import Basis
-from yielory.islands.policies.adaptive.models.evidence import Floats, Rows
+from yielory.islands.policies.adaptive.models.evidence import OWN, Floats, Rows
 from yielory.islands.policies.adaptive.models.scales import CostScale, FeatureScale
 from yielory.protocol.runs import FAILED, PENALTY_FACTOR
 
 # Prior variances of the log odds: of the constant, slopes, products and bumps.
-_PRIOR = np.array([9.0, 9.0, 1.0, 2.0])
-_NEWTON_STEPS = 6
+_PRIOR = np.array([5.0, 9.0, 1.0, 2.0])
+_PRIOR_HERE = 4.0
+_NEWTON_STEPS = 10
 _OPTIMISM = 1.5  # standard deviations
 
 
@@ -36,7 +37,9 @@ class FailureModel:
         lost = np.bincount(rows["algorithm"], failed * np.fmax(rows["cost"], 0.0), len(known))
         self._time_lost = lost / np.maximum(failures, 1) / cost_scale.unit
         self._failing = np.flatnonzero(failures)
-        design, prior = basis.expand(scores), np.diag(1 / (_PRIOR[basis.groups] * basis.shares))
+        # The last weight is for this island as it is now, where things may have broken.
+        design = np.column_stack([basis.expand(scores), rows["source"] == OWN])
+        prior = np.diag(1 / np.append(_PRIOR[basis.groups] * basis.shares, _PRIOR_HERE))
         self._weights = np.zeros((len(self._failing), len(prior)))
         self._covariance = np.zeros((len(self._failing), *prior.shape))
         for k, weights, covariance in zip(
@@ -51,7 +54,7 @@ class FailureModel:
 
     def price(self, scores: Floats, cost: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """From the cost of a success, by instance and algorithm: the last four of a `Forecast`."""
-        x = self._basis.expand(scores)
+        x = np.column_stack([self._basis.expand(scores), np.ones(len(scores))])
         odds, variance = x @ self._weights.T, np.einsum("kij,ij->ik", x @ self._covariance, x)
         chance, least = np.zeros((2, *cost.shape))
         chance[:, self._failing] = _logistic(odds / np.sqrt(1 + np.pi / 8 * variance))
