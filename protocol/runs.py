@@ -7,7 +7,15 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from yielory.protocol.codec import Record
-from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES, MAX_GROUPS, Name, Text
+from yielory.protocol.limits import (
+    MAX_ALGORITHMS,
+    MAX_FEATURES,
+    MAX_GROUPS,
+    MAX_NAME_LENGTH,
+    Name,
+    Text,
+    clip,
+)
 
 # A run's outcome. Plain integers, because an enum's attribute access shows in the hot loop.
 OK: Final = 0
@@ -45,6 +53,11 @@ Features = NDArray[np.float32]
 def positional_names(width: int) -> tuple[str, ...]:
     """The names of features that were given as a sequence."""
     return tuple(f"#{index}" for index in range(width))
+
+
+def condition_name(algorithm: str) -> str:
+    """The feature that is 0 on the instances to which this algorithm does not apply."""
+    return clip(f"{algorithm} applies", MAX_NAME_LENGTH)
 
 
 def positional_width(names: tuple[str, ...]) -> int:

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from yielory.islands.execution.isolation.worker import Workers
 
 
+_DECLINED = "it returned NotImplemented"
+
+
 class UnsolvedError(YieloryError):
     """No algorithm solved the instance. `runs` holds every attempt, each with its cause."""
 
@@ -43,7 +46,8 @@ class Solution:
 
     def error(self) -> UnsolvedError:
         kind = TimedOutError if self.runs[-1].outcome == TIMED_OUT else UnsolvedError
-        error = kind(f"no algorithm solved the instance ({self.failures})")
+        verb = "applies to" if all(run.cause == _DECLINED for run in self.runs) else "solved"
+        error = kind(f"no algorithm {verb} the instance ({self.failures})")
         error.runs = tuple(self.runs)
         error.__cause__ = next((run.error for run in reversed(self.runs) if run.error), None)
         return error
@@ -101,19 +105,22 @@ class Executor:
         kwargs: Mapping[str, Any],
         limit: float | None,
         is_call: bool = False,
-    ) -> tuple[Run, float]:
-        """The run, and its cost: NaN if it did not succeed and the cost is not time."""
+    ) -> Run:
         if name in self._runners:
             runner = self._runners[name]
-            run = (runner.call if is_call else runner.run)(name, args, kwargs, limit)
-        else:
-            function: Any = self.algorithms[name]
-            started = perf_counter()
-            try:
-                value = function(*args, **kwargs)
-                run = Run(name, args, value, perf_counter() - started)
-            except Exception as error:
-                run = failed_run(name, args, perf_counter() - started, error)
+            return (runner.call if is_call else runner.run)(name, args, kwargs, limit)
+        function: Any = self.algorithms[name]
+        started = perf_counter()
+        try:
+            value = function(*args, **kwargs)
+        except Exception as error:
+            return failed_run(name, args, perf_counter() - started, error)
+        return Run(name, args, value, perf_counter() - started)
+
+    def judge(self, run: Run) -> float:
+        """Verifies it, and gives its cost: NaN if it did not succeed and the cost is not time."""
+        if run.value is NotImplemented:
+            _reject(run, _DECLINED)
         if self._verify is not None and run.outcome == OK:
             try:
                 if not self._verify(run):
@@ -121,8 +128,8 @@ class Executor:
             except Exception as error:
                 _reject(run, f"its answer made verify raise {describe(error)}")
         if self._cost is None:
-            return run, run.seconds
-        return run, self._measure_cost(run, self._cost) if run.outcome == OK else math.nan
+            return run.seconds
+        return self._measure_cost(run, self._cost) if run.outcome == OK else math.nan
 
     def close(self) -> None:
         for runner in self._runners.values():

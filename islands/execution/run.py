@@ -1,9 +1,11 @@
 """One run of one algorithm, and the interface of algorithms that can be stopped at a limit."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -23,6 +25,7 @@ class Run:
     outcome: int = OK
     cause: str = ""  # why it did not succeed
     error: BaseException | None = None  # what it raised, if that is at hand
+    kwargs: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     # Makes the writes of a run in another process, and gives its value with the caller's objects.
     commit: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
 
@@ -53,6 +56,23 @@ class Runner(ABC):
 
 
 Algorithm: TypeAlias = Callable[..., Any] | Runner
+
+
+class Kind(Enum):
+    """How an algorithm is called. A selector's are all of one kind."""
+
+    PLAIN = "a plain function"
+    COROUTINE = "a coroutine function"
+    ASYNC_GENERATOR = "an async generator"
+
+    @classmethod
+    def of(cls, algorithm: object) -> "Kind":
+        for function in (algorithm, type(algorithm).__call__):
+            if inspect.iscoroutinefunction(function):
+                return cls.COROUTINE
+            if inspect.isasyncgenfunction(function):
+                return cls.ASYNC_GENERATOR
+        return cls.PLAIN
 
 
 def check_algorithms(algorithms: Mapping[str, Algorithm | None], runnable: bool = True) -> None:

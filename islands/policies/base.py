@@ -4,15 +4,20 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yielory.protocol.messages import NoticeKind, View
 
+# An outcome beside those of yielory.protocol.runs. It never leaves its island.
+DECLINED: Final = 3
+
 # The algorithm, the seconds that it may take (None: all that is left), and why it was chosen.
 Decision = tuple[str, float | None, str]
+# The repertoire, best first: for any instance, or as a function of the features alone.
+Ranking = Sequence[str] | Callable[[Sequence[float]], Sequence[str]]
 
 
 class Attempt(NamedTuple):
@@ -95,6 +100,8 @@ class Policy(ABC):
     setting: Setting
     held: Sequence[str] = ()
     importable: Sequence[str] = ()
+    # For each algorithm that applies only to some instances, the feature that is 0 on the others.
+    conditions: Mapping[str, int] = {}
 
     def start(self, setting: Setting) -> None:
         """Called once, before anything else."""
@@ -103,6 +110,14 @@ class Policy(ABC):
     def set_repertoire(self, held: Sequence[str], importable: Sequence[str]) -> None:
         """Called after `start` and on every change. Choosing an importable name imports it."""
         self.held, self.importable = held, importable
+
+    def set_conditions(self, conditions: Mapping[str, int]) -> None:
+        self.conditions = conditions
+
+    def applies(self, name: str, features: Sequence[float]) -> bool:
+        """If a policy chooses an algorithm that does not, the first one that does is run."""
+        column = self.conditions.get(name)
+        return column is None or column >= len(features) or features[column] != 0
 
     @abstractmethod
     def choose(self, features: Sequence[float]) -> Decision:
@@ -129,12 +144,18 @@ class Policy(ABC):
         """
         self.observe(features, attempts[start:], credit)
 
+    def observe_decline(self, features: Sequence[float], attempt: Attempt) -> None:  # noqa: B027
+        """The algorithm returned NotImplemented. Another choice follows, in the same episode."""
+
+    def observe_cancel(self, features: Sequence[float], attempt: Attempt) -> None:  # noqa: B027
+        """The caller stopped waiting for this attempt, whose cost is a lower bound or NaN."""
+
     def hand_over(
         self, features: Sequence[float], attempts: Sequence[Attempt], remaining: float | None
     ) -> Decision | None:
         """The next attempt after these did not succeed, or None to give up."""
         tried = {attempt.algorithm for attempt in attempts}
-        untried = [name for name in self.held if name not in tried]
+        untried = [name for name in self.held if name not in tried and self.applies(name, features)]
         if not untried:
             return None
         return untried[self.setting.rng.integers(len(untried))], None, "handed over"
@@ -145,6 +166,16 @@ class Policy(ABC):
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
         """What it believes about such an instance, as plain values. Changes nothing."""
         return {}
+
+    def freeze(self) -> Ranking:
+        """Its preferences as they stand, without exploration, for `learn=False`."""
+
+        def ranking(features: Sequence[float]) -> Sequence[str]:
+            beliefs = self.explain(features)
+            best = beliefs.get("best") or beliefs.get("algorithm")
+            return sorted(self.held, key=lambda name: name != best)
+
+        return ranking
 
     def save(self) -> Mapping[str, Any]:
         """What was learned, as values that msgpack takes."""

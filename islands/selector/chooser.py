@@ -3,21 +3,25 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 import numpy as np
 
-from yielory.islands.execution.executor import Executor
-from yielory.islands.execution.run import Algorithm
+from yielory.islands.execution.executor import Executor, UnsolvedError
+from yielory.islands.execution.run import Algorithm, Kind
 from yielory.islands.link.base import INBOX_LENGTH
 from yielory.islands.link.recorder import Recorder
-from yielory.islands.policies import Policy, Setting
-from yielory.islands.selector.features import FeatureColumns
+from yielory.islands.policies import Decision, Policy, Setting
+from yielory.islands.policies.base import Shortcut
+from yielory.islands.policies.frozen import Frozen
+from yielory.islands.selector import pin
+from yielory.islands.selector.features.columns import FeatureColumns
+from yielory.islands.selector.features.conditions import Conditions
 from yielory.islands.selector.options import Options
-from yielory.islands.selector.repertoire import Repertoire
+from yielory.islands.selector.repertoire import Predicate, Repertoire
 from yielory.protocol.errors import InputError
-from yielory.protocol.messages import NoticeKind, View
+from yielory.protocol.messages import NoticeKind, TaskInfo, View
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +29,15 @@ log = logging.getLogger(__name__)
 AlgorithmFinder = Callable[[str], Algorithm | None]
 
 
+class NotApplicableError(UnsolvedError, InputError):
+    """No algorithm applies to the instance."""
+
+
 class Chooser:
     """Whoever uses it holds `lock`."""
+
+    decider: Policy  # `policy`, or its frozen form if it is not to learn
+    shortcut: Shortcut | None  # the decider's, if a call needs nothing but to be timed
 
     def __init__(
         self,
@@ -37,10 +48,13 @@ class Chooser:
         executor: Executor,
         lock: threading.RLock,
     ) -> None:
-        self.policy, self.repertoire, self.lock = policy, repertoire, lock
+        self.policy = self.decider = policy
+        self.repertoire, self.lock = repertoire, lock
         self.timeout = None if options.timeout is None else float(options.timeout)
-        self.handover = not executor.in_process if options.handover is None else options.handover
-        self.columns = columns = FeatureColumns(repertoire.functions.values(), lock)
+        by_default = not executor.in_process or self.timeout is not None
+        self.handover = by_default if options.handover is None else options.handover
+        self.columns = columns = FeatureColumns(repertoire.catalogue.values(), lock)
+        self.conditions = Conditions(columns)
         self.recorder = Recorder(lambda: columns.names) if options.cia else None
         self.inbox: deque[View] = deque(maxlen=INBOX_LENGTH)
         # Steps to take before the next choice. Each can be repeated, and is removed only once it
@@ -49,7 +63,7 @@ class Chooser:
         self.incumbent: str | None = None
         self.switches = 0
         self.find_algorithm: AlgorithmFinder = lambda _: None
-        self._executor = executor
+        self._executor, self._options = executor, options
         self._added_on_request: set[str] = set()
         policy.start(
             Setting(
@@ -71,12 +85,9 @@ class Chooser:
         else:
             self.recorder.notify(kind, algorithm, text)
 
-    def switch_to(self, algorithm: str) -> bool:
-        """Whether it counts as a switch, which the very first choice does not."""
-        switched = self.incumbent is not None
-        self.switches += switched
+    def switch_to(self, algorithm: str) -> None:
+        self.switches += self.incumbent is not None  # the very first choice is none
         self.incumbent = algorithm
-        return switched
 
     def run_deferred(self) -> None:
         while self.deferred:
@@ -92,12 +103,77 @@ class Chooser:
             except IndexError:  # the link is replacing a stale one
                 return
             self._follow_amendments(view.added, view.retired)
-            self.policy.share(view, self.columns.experience(view.shared))
+            names, experience = self.columns.names, self.columns.experience(view.shared)
+            if self.columns.names is not names:
+                self.apply_conditions()
+            self.policy.share(view, experience)
 
-    def add(self, name: str, function: Algorithm | None, kind: NoticeKind, why: str) -> None:
+    def pinned(self) -> Policy | None:
+        """What decides while YIELORY_PIN names one of its algorithms."""
+        task, catalogue = self._options.task, self.repertoire.catalogue
+        task = task.name if isinstance(task, TaskInfo) else task
+        if task is None and self.repertoire.runnable and not self.repertoire.is_mapping:
+            task = next(iter(catalogue))
+        if (name := pin.pinned(task, catalogue)) is None:
+            return None
+        return Frozen(self.policy, [name, *self.repertoire.held], "pinned", hands_over=False)
+
+    def restrict(self, row: Sequence[float], excluded: Collection[str]) -> list[float]:
+        """The row, with these marked as not applying. One of those that it holds then does."""
+        for name in excluded:
+            if name not in self.conditions.places and name in self.repertoire.catalogue:
+                self.apply_conditions(excluded)
+        row = self.conditions.mark(row, excluded)
+        for name in self.held:
+            if self.policy.applies(name, row):
+                return row
+        for name in self.repertoire.importable:
+            if self.policy.applies(name, row):
+                self.import_algorithm(name, "no other applies")
+                return row
+        names = ", ".join(self.repertoire.held)
+        raise NotApplicableError(f"no algorithm applies to this instance (there are: {names})")
+
+    def admit(self, decision: Decision, row: Sequence[float]) -> Decision:
+        """A policy's decision, with its algorithm imported, or replaced if it does not apply."""
+        if not self.policy.applies(name := decision[0], row):
+            first = next(n for n in self.repertoire.held if self.policy.applies(n, row))
+            return first, None, "the policy's choice does not apply"
+        if name not in self.held:
+            self.import_algorithm(name, decision[2])
+        return decision
+
+    def apply_conditions(self, conditional: Iterable[str] = ()) -> None:
+        """After a change to the columns or the repertoire."""
+        repertoire, options = self.repertoire, self._options
+        self.conditions.update(repertoire.catalogue, conditional)
+        if self.conditions.places != self.policy.conditions:
+            self.policy.set_conditions(self.conditions.places)
+        hooks = options.features or options.cost or options.verify or options.credit
+        needs_episodes = hooks or options.cia or repertoire.when or self.conditions.places
+        is_plain = repertoire.kind is Kind.PLAIN and self._executor.in_process
+        is_plain &= all(map(callable, repertoire.catalogue.values()))
+        self.shortcut = self.decider.shortcut if is_plain and not needs_episodes else None
+
+    def apply_knowledge(self) -> None:
+        """After the policy has been restored, or given another repertoire."""
+        if not self._options.learn:
+            self.apply_conditions()
+            self.decider = Frozen(self.policy, self.policy.freeze(), "as learned", hands_over=True)
+        self.apply_conditions()
+
+    def add(
+        self,
+        name: str,
+        function: Algorithm | None,
+        kind: NoticeKind,
+        why: str,
+        when: Predicate | None = None,
+    ) -> None:
         if function is not None:
+            self._options.check(name, function)
             self._executor.check(function)
-        self._change_repertoire(partial(self.repertoire.add, name, function))
+        self._change_repertoire(partial(self.repertoire.add, name, function, when))
         self.notify(kind, name, why)
 
     def remove(self, name: str) -> None:
@@ -145,3 +221,4 @@ class Chooser:
         held = self.repertoire.held
         self.held = frozenset(held)
         self.policy.set_repertoire(held, self.repertoire.importable)
+        self.apply_knowledge()

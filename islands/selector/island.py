@@ -33,13 +33,14 @@ class Blueprint(NamedTuple):
 
     repertoire: Repertoire
     options: Options
-    learned: bytes | None = None  # by the original, if this is a copy
+    learned: bytes | None = None  # by the original, if it had started
+    is_copy: bool = False
 
 
 class Island:
-    """One that `is_dormant` has been copied or inherited, and is replaced when it is first used.
+    """One that `is_dormant` is a copy, inherited or a decorator's. Its first use replaces it.
 
-    So a copy that is never used joins no CIA. Dask's scheduler, for one, unpickles selectors.
+    So one that is never used joins no CIA. Dask's scheduler, for one, unpickles selectors.
     """
 
     def __init__(
@@ -49,9 +50,9 @@ class Island:
         spool: Spool | None = None,
         is_dormant: bool = False,
     ) -> None:
-        repertoire, options, learned = blueprint
+        repertoire, options, learned, is_copy = blueprint
         self.options, self.lock, self.is_dormant = options, lock, is_dormant
-        self.name = _name(options, is_copy=learned is not None)
+        self.name = _name(options, is_copy)
         self.token = secrets.token_hex(8)  # tells its copies from other selectors'
         if isinstance(policy := options.policy, str):
             policy = make_policy(policy)
@@ -60,24 +61,24 @@ class Island:
         else:  # copies start from the object as it is now, before it is tied to this island
             self.options = replace(options, policy=copy.deepcopy(policy))
 
-        functions = repertoire.functions.values()
-        isolate = options.isolate or options.timeout is not None
-        self.executor = Executor(options.cost, options.verify, isolate, functions)
-        if learned is None:
-            for function in functions:
+        functions, isolate = repertoire.functions, options.isolates(repertoire.kind)
+        self.executor = Executor(options.cost, options.verify, isolate, functions.values())
+        if not is_copy:
+            for name, function in functions.items():
+                options.check(name, function)
                 self.executor.check(function)
         self.chooser = chooser = Chooser(
             self.name, policy, repertoire, options, self.executor, lock
         )
-        has_hooks = options.features or options.cost or options.verify or options.credit
-        is_plain = functions and all(map(callable, functions)) and not (isolate or has_hooks)
-        # Only where a run needs nothing but to be timed: no hook, no worker, no CIA to tell.
-        self.shortcut = policy.shortcut if is_plain and not (options.cia or is_dormant) else None
+        self.has_returned = False  # a value that was no coroutine
+        self.is_unstarted = is_dormant and learned is None
+        self._original_pid = None if is_copy else os.getpid()
         self.follow_ups = FollowUps(chooser.deferred)
         self.resources = Resources(chooser, self.follow_ups, self.executor)
         try:
             keeps_state = options.state is not None and not is_dormant
-            self.resources.restore(options.state if keeps_state else None, learned)
+            self.resources.restore(options if keeps_state else None, learned)
+            chooser.apply_knowledge()
             if options.cia and not is_dormant:
                 self.resources.connect(self.name, options, spool)
         except BaseException:
@@ -85,6 +86,11 @@ class Island:
             raise
         self.resources.close_with(self)
         _islands[self.token] = self
+
+    def awakened(self) -> "Island":
+        if self.is_unstarted and self._original_pid == os.getpid():  # it is still the original
+            return Island(Blueprint(self.chooser.repertoire, self.options), self.lock)
+        return Island(self.blueprint(), self.lock)
 
     def blueprint(self) -> Blueprint:
         """For a copy: the same settings, but a new seed, and never the G-Island."""
@@ -95,7 +101,8 @@ class Island:
             if self.is_dormant and not isinstance(cia, str):
                 cia = None  # a LocalCIA's memory is not shared with a forked process
             options = replace(self.options, seed=seed, g_island=False, cia=cia)
-            return Blueprint(self.chooser.repertoire, options, state_file.pack(self.chooser))
+            learned = None if self.is_unstarted else state_file.pack(self.chooser)
+            return Blueprint(self.chooser.repertoire, options, learned, is_copy=True)
 
 
 def _name(options: Options, is_copy: bool) -> str:
@@ -122,7 +129,7 @@ def _before_fork() -> Iterator[threading.RLock]:
 
 def _after_fork_in_child() -> None:
     for island in _all_islands():
-        island.is_dormant, island.shortcut = True, None
+        island.is_dormant = True
         island.resources.disown()
 
 

@@ -1,16 +1,18 @@
 """A selector's keywords, checked."""
 
+import inspect
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from yielory.islands.execution.run import Run, check_timeout
+from yielory.islands.execution.run import Algorithm, Kind, Run, check_timeout
 from yielory.islands.link.base import InMemoryCIA
+from yielory.islands.link.spool import Spool
 from yielory.islands.policies import Policy
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import check_name
@@ -19,26 +21,53 @@ from yielory.protocol.messages import TaskInfo
 FilePath = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Options:
-    """They hold no secret, so they can go with a copy."""
+class Keywords(TypedDict, total=False):
+    """As type checkers see them. `Selector` documents them, and `Options` has the defaults."""
 
     features: Callable[..., Any] | Literal[False] | None
     cost: Callable[[Run], float] | None
     verify: Callable[[Run], bool] | None
-    credit: Callable[[Run], float] | None
     timeout: float | None
     handover: bool | None
-    isolate: bool
     policy: str | Policy
     switch_cost: float
-    g_island: bool
     cia: str | InMemoryCIA | None
     task: str | TaskInfo | None
-    name: str | None
-    secret_file: FilePath | None
     state: FilePath | None
+    learn: bool
     seed: int | np.random.SeedSequence | None
+    name: str | None
+    repertoire: Iterable[str] | None
+    g_island: bool
+    credit: Callable[[Run], float] | None
+    isolate: bool
+    secret_file: FilePath | None
+    spool: Spool | None
+    find_algorithm: Callable[[str], Algorithm | None] | None
+    start_on_first_use: bool
+
+
+@dataclass(frozen=True)
+class Options:
+    """They hold no secret, so they can go with a copy."""
+
+    features: Callable[..., Any] | Literal[False] | None = None
+    cost: Callable[[Run], float] | None = None
+    verify: Callable[[Run], bool] | None = None
+    credit: Callable[[Run], float] | None = None
+    timeout: float | None = None
+    handover: bool | None = None
+    isolate: bool = False
+    policy: str | Policy = "adaptive"
+    switch_cost: float = 0.0
+    g_island: bool = False
+    cia: str | InMemoryCIA | None = None
+    task: str | TaskInfo | None = None
+    name: str | None = None
+    secret_file: FilePath | None = None
+    state: FilePath | None = None
+    seed: int | np.random.SeedSequence | None = None
+    learn: bool = True
 
     def __post_init__(self) -> None:
         check_timeout(self.timeout)
@@ -47,6 +76,11 @@ class Options:
         for keyword in ("cost", "verify", "credit"):
             if (function := getattr(self, keyword)) is not None and not callable(function):
                 raise InputError(f"{keyword} must be a function, not {function!r}")
+        for keyword in ("features", "cost", "verify", "credit"):
+            if Kind.of(getattr(self, keyword)) is not Kind.PLAIN:
+                raise InputError(f"{keyword} must be a plain function, not an async one")
+        if not self.learn and (self.state is None or self.cia is not None):
+            raise InputError("learn=False chooses from a state file alone: give state, and no cia")
         if not (isinstance(self.switch_cost, Real) and 0 <= self.switch_cost < math.inf):
             raise InputError(f"switch_cost must be zero or more, not {self.switch_cost!r}")
         if not isinstance(self.policy, str | Policy):
@@ -63,3 +97,16 @@ class Options:
             isinstance(self.seed, Integral) and self.seed >= 0
         ):
             raise InputError(f"seed must be a whole number, zero or more, not {self.seed!r}")
+
+    def isolates(self, kind: Kind) -> bool:
+        """Whether algorithms of this kind run in a worker. A timeout cancels async ones instead."""
+        if kind is not Kind.PLAIN and self.isolate:
+            raise InputError(f"{kind.value} runs in the caller's event loop, and is not isolated")
+        return kind is Kind.PLAIN and (self.isolate or self.timeout is not None)
+
+    def check(self, name: str, algorithm: object) -> None:
+        """Refuses a generator that these options cannot serve."""
+        if inspect.isgeneratorfunction(algorithm) and self.isolates(Kind.PLAIN):
+            raise InputError(f"{name!r} is a generator, which cannot have a timeout or be isolated")
+        if inspect.isasyncgenfunction(algorithm) and self.verify:
+            raise InputError(f"{name!r} is an async generator, whose items verify cannot hold back")

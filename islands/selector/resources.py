@@ -16,9 +16,10 @@ from yielory.islands.link.recorder import PendingBatch
 from yielory.islands.link.spool import Spool
 from yielory.islands.selector.chooser import Chooser
 from yielory.islands.selector.follow_ups import FollowUps
-from yielory.islands.selector.options import FilePath, Options
-from yielory.islands.selector.state_file import StateFile, restore
+from yielory.islands.selector.options import Options
+from yielory.islands.selector.state_file import StateFile, locate, read, restore
 from yielory.islands.tasks.task import task_info
+from yielory.protocol.errors import StoreError
 from yielory.protocol.limits import clip
 from yielory.protocol.messages import Hello, TaskInfo
 from yielory.protocol.security import find_secret
@@ -45,12 +46,19 @@ class Resources:
         self._closed_last = ExitStack()
         self._closed_last.callback(executor.close)
 
-    def restore(self, path: FilePath | None, learned: bytes | None) -> None:
+    def restore(self, options: Options | None, learned: bytes | None) -> None:
         """From the state file, or else from what the original of a copy had `learned`."""
-        if path is not None:
-            self._state_file = StateFile(path, self._chooser)
+        was_stored = False
+        if options is None or options.state is None:
+            pass
+        elif options.learn and not self._chooser.pinned():
+            self._state_file = StateFile(options.state, self._chooser)
             self._closed_last.callback(self._state_file.release)
-        was_stored = self._state_file and self._state_file.load(inherit=learned is None)
+            was_stored = self._state_file.load(inherit=learned is None)
+        elif learned is None:
+            was_stored = read(self._chooser, locate(options.state))
+            if not (was_stored or self._chooser.pinned()):
+                raise StoreError(f"learn=False needs a state, but there is none at {options.state}")
         if learned is not None and not was_stored:
             restore(self._chooser, learned, "a copied selector")
         if self._state_file:

@@ -3,42 +3,58 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import partial, update_wrapper
 from time import perf_counter
-from typing import Any, Literal, Self
-
-import numpy as np
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Self, Unpack, overload
 
 from yielory.islands.execution.executor import Solution, failed_run
-from yielory.islands.execution.run import Algorithm, Run
-from yielory.islands.link.base import InMemoryCIA, Link
+from yielory.islands.execution.run import Algorithm, Kind, Run
+from yielory.islands.link.base import Link
 from yielory.islands.link.recorder import Note
-from yielory.islands.link.spool import Spool
 from yielory.islands.link.uninterrupted import uninterrupted
-from yielory.islands.policies import Attempt, Decision, Policy
+from yielory.islands.policies import Attempt, Policy
 from yielory.islands.selector import copies
-from yielory.islands.selector.chooser import AlgorithmFinder
-from yielory.islands.selector.episode import Choice, Episode
+from yielory.islands.selector.calls import functions
+from yielory.islands.selector.calls.call import Call
+from yielory.islands.selector.calls.coroutines import call_coroutine
+from yielory.islands.selector.calls.functions import UNFINISHED, call_function
+from yielory.islands.selector.episode import Choice
+from yielory.islands.selector.features.columns import UnknownFeatureError
 from yielory.islands.selector.island import Blueprint, Island
-from yielory.islands.selector.options import FilePath, Options
-from yielory.islands.selector.repertoire import Repertoire
+from yielory.islands.selector.options import Keywords, Options
+from yielory.islands.selector.pin import ENVIRONMENT, KEY
+from yielory.islands.selector.repertoire import Predicate, Repertoire, When, name_of
 from yielory.islands.selector.resources import CLOSE_PATIENCE_SECONDS
 from yielory.islands.tasks.task import Task
 from yielory.protocol.errors import InputError
-from yielory.protocol.messages import TaskInfo
 from yielory.protocol.runs import FAILED, MAX_COST, OK, TIMED_OUT
+
+if TYPE_CHECKING:  # with defaults, so that a bare `Selector` is still a whole annotation
+    from typing_extensions import ParamSpec, TypeVar
+
+    P = ParamSpec("P", default=...)
+    R = TypeVar("R", default=Any)
+else:
+    from typing import ParamSpec, TypeVar
+
+    P, R = ParamSpec("P"), TypeVar("R")
+Q = ParamSpec("Q")
 
 SYNC_SECONDS = 10.0
 _MAX_SECONDS = 1e30
+# With the last three, `inspect` tells whether it is a coroutine function or a generator.
+_COPIED = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
+_COPIED_FOR_INSPECT = ("__code__", "__defaults__", "__kwdefaults__")
 _new_tuple = tuple.__new__  # a named tuple's own constructor is a quarter of a settled decision
 
 
-class Selector:
+class Selector(Generic[P, R]):
     """Picks one of several algorithms for each instance, and learns from how it went.
 
     Given functions, call it as you would call any of them:
 
-    >>> total = Selector({"builtin": sum, "fsum": math.fsum}, features=lambda xs: [len(xs)])
+    >>> total = Selector([sum, math.fsum])
     >>> total([1.0, 2.0])
     3.0
 
@@ -48,16 +64,18 @@ class Selector:
     Args:
         features: The call's arguments -> numbers or categories, as a sequence or a mapping.
             By default they are read from the arguments; False turns that off.
-        cost: Finished run (`.seconds`, `.value`, `.args`) -> number, lower is better.
+        cost: Finished run (`.seconds`, `.value`, `.args`, `.kwargs`) -> number, lower is better.
         verify: Finished run -> bool. A rejected value is a failed run and is never returned.
-        timeout: Seconds for one instance over all attempts. Functions then run in a worker.
+        when: Name -> a function of the call's arguments, true if that algorithm applies.
+        timeout: Seconds for one instance over all attempts. Plain functions then run in a worker.
         handover: Whether an instance goes to another algorithm after a failure or time slice.
-            On by default, except for functions run in this process.
+            On by default, except for functions run in this process with no timeout.
         policy: "adaptive", "paper", "greedy", or a `Policy` object.
         switch_cost: What a change of algorithm costs, in the cost's unit.
         cia: An address or a `LocalCIA`, through which to share experience.
         task: The name under which the CIA pools experience.
         state: A file in which what was learned is kept across runs.
+        learn: False only reads `state`, and always gives the same features the same choice.
         seed: Makes choices repeatable, given the same costs.
         name: This island's name in the CIA's log.
         repertoire: The algorithms to start with. The others are imported when they look better.
@@ -67,38 +85,33 @@ class Selector:
         secret_file: The file that holds the CIA's secret. Default: the variable YIELORY_SECRET.
         spool: Where batches wait for the CIA. Default: beside `state`, or a temporary file.
         find_algorithm: Name -> the code of an algorithm that `yielory repertoire add` asks for.
+        start_on_first_use: Open `state` and join the CIA only then, as a decorated function does.
     """
 
+    @overload
     def __init__(
         self,
-        algorithms: Mapping[str, Algorithm] | Iterable[str],
+        algorithms: Sequence[Callable[P, R]],
         *,
-        features: Callable[..., Any] | Literal[False] | None = None,
-        cost: Callable[[Run], float] | None = None,
-        verify: Callable[[Run], bool] | None = None,
-        timeout: float | None = None,
-        handover: bool | None = None,
-        policy: str | Policy = "adaptive",
-        switch_cost: float = 0.0,
-        cia: str | InMemoryCIA | None = None,
-        task: str | TaskInfo | None = None,
-        state: FilePath | None = None,
-        seed: int | np.random.SeedSequence | None = None,
-        name: str | None = None,
-        repertoire: Iterable[str] | None = None,
-        g_island: bool = False,
-        credit: Callable[[Run], float] | None = None,
-        isolate: bool = False,
-        secret_file: FilePath | None = None,
-        spool: Spool | None = None,
-        find_algorithm: AlgorithmFinder | None = None,
+        when: When = None,
+        **keywords: Unpack[Keywords],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, algorithms: Iterable[Any], *, when: When = None, **keywords: Unpack[Keywords]
+    ) -> None: ...
+    def __init__(
+        self, algorithms: Iterable[Any], *, when: When = None, **keywords: Unpack[Keywords]
     ) -> None:
-        options = Options(
-            features, cost, verify, credit, timeout, handover, isolate, policy, switch_cost,
-            g_island, cia, task, name, secret_file, state, seed,
-        )  # fmt: skip
-        blueprint = Blueprint(Repertoire(algorithms, repertoire), options)
-        self._island = Island(blueprint, threading.RLock(), spool)
+        given: dict[str, Any] = dict(keywords)
+        if unknown := given.keys() - Keywords.__annotations__:
+            raise TypeError(f"Selector has no keyword {min(unknown)!r}")
+        repertoire = Repertoire(algorithms, given.pop("repertoire", None), when)
+        spool, find_algorithm = given.pop("spool", None), given.pop("find_algorithm", None)
+        is_dormant = given.pop("start_on_first_use", False)
+        blueprint = Blueprint(repertoire, Options(**given))
+        self._island = Island(blueprint, threading.RLock(), spool, is_dormant)
+        self._look_like_first_function()
         if find_algorithm:
             self._island.chooser.find_algorithm = find_algorithm
 
@@ -110,12 +123,12 @@ class Selector:
         settings["task"] = task.info
         return cls(task.algorithms, **(settings | keywords))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Pick, run, time, learn, and return the algorithm's value."""
-        island, first = self._island, None
-        # A decision that the policy has made in advance needs no episode, unless its run fails.
-        if (shortcut := island.shortcut) is not None and shortcut.left > 0:
-            chooser = island.chooser
+        island = self._awake() if self._island.is_dormant else self._island
+        chooser, decision, run = island.chooser, None, None
+        # A decision that the policy has made in advance needs no episode, if its run succeeds.
+        if (shortcut := chooser.shortcut) and shortcut.left > 0 and KEY not in ENVIRONMENT:
             if (decision := shortcut.fixed) is None:
                 row = chooser.columns.read_call(args, kwargs)
                 with island.lock:
@@ -125,23 +138,35 @@ class Selector:
                 function: Any = island.executor.algorithms[name]
                 started = perf_counter()
                 try:
-                    value = function(*args, **kwargs)
+                    value: R = function(*args, **kwargs)
                 except Exception as error:
-                    first = decision, failed_run(name, args, perf_counter() - started, error)
+                    run = failed_run(name, args, perf_counter() - started, error)
                 else:
                     seconds = perf_counter() - started
-                    with island.lock:
-                        shortcut.count(name, seconds, seconds)
-                        if name != chooser.incumbent:
-                            chooser.switch_to(name)
-                    return value
-        solution = self.solve(args, kwargs, None, None, True, first)
-        run = solution.runs[-1]
-        if run.outcome == OK:
-            return run.value
-        if self.runs_in_process and not self._island.chooser.handover and run.error is not None:
-            raise run.error
-        raise solution.error()
+                    if type(value) not in UNFINISHED:
+                        with island.lock:
+                            shortcut.count(name, seconds, seconds)
+                            if name != chooser.incumbent:
+                                chooser.switch_to(name)
+                        return value
+                    run = Run(name, args, value, seconds)
+        elif chooser.repertoire.kind is Kind.COROUTINE:
+            return call_coroutine(island, args, kwargs)  # type: ignore[return-value]
+        value = call_function(Call(island, args, kwargs, decision), run)
+        return value
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Selector[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> "Selector[Q, R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """In a class it is a method, unless it was made from a mapping or from names."""
+        repertoire = self._island.chooser.repertoire
+        if instance is None or repertoire.is_mapping or not repertoire.runnable:
+            return self
+        return MethodType(self, instance)
 
     def solve(
         self,
@@ -149,63 +174,20 @@ class Selector:
         kwargs: Mapping[str, Any] = {},
         annotate: Callable[[Solution], Note] | None = None,
         may_hand_over: Callable[[Run], bool] | None = None,
-        is_call: bool = False,
-        first: tuple[Decision, Run] | None = None,
     ) -> Solution:
-        """One whole episode. An algorithm's failure is in the result, not raised.
+        """One whole episode of a task. An algorithm's failure is in the result, not raised."""
+        call = Call(self._awake(), args, kwargs, None, annotate)
+        functions.solve(call, may_hand_over)
+        return call.solution
 
-        Only if it `is_call` do isolated functions write into the arguments, and is an episode
-        that another exception cuts short still learned from and reported. `first` is an attempt
-        that has been made already.
-        """
-        island = self._awake() if self._island.is_dormant else self._island
-        if not island.chooser.repertoire.runnable:
-            raise InputError("this selector was given names, not functions; use ask and tell")
-        options = island.options
-        features = options.features(*args, **kwargs) if options.features else None
-        row = island.chooser.columns.read_call(args, kwargs) if options.features is None else ()
-        with island.lock:
-            episode = Episode(island.chooser, features, row, first and first[0])
-        solution = Solution([], 0.0)
-        try:
-            while True:
-                name = episode.algorithm
-                if first and not solution.runs:
-                    run, cost = first[1], first[1].seconds
-                else:
-                    run, cost = island.executor.run(name, args, kwargs, episode.limit, is_call)
-                solution.runs.append(run)
-                if cost == cost:
-                    solution.cost += cost
-                attempt = _new_tuple(
-                    Attempt, (name, run.outcome, cost, run.seconds, episode.reason)
-                )
-                if run.outcome == OK:
-                    break
-                may_go_on = may_hand_over is None or may_hand_over(run)
-                with island.lock:
-                    following = episode.hand_over(attempt, run.cause, may_go_on)
-                if following is None:
-                    break
-                episode = following
-            credit = float(options.credit(run)) if options.credit and run.outcome == OK else None
-        except BaseException:
-            if is_call and episode.earlier:
-                with island.lock:
-                    episode.finish(None)
-            raise
-        note = annotate(solution) if annotate else None
-        with island.lock:
-            episode.finish(attempt, credit, note)
-        if run.commit and run.outcome == OK:  # only now, since `verify` needs the original input
-            run.value, run.commit = run.commit(run.value), None
-        return solution
-
-    def ask(self, features: Any = None) -> Choice:
-        """The first attempt on an instance with these features."""
+    def ask(self, features: Any = None, among: Iterable[str] | None = None) -> Choice:
+        """The first attempt on an instance with these features, to which only `among` apply."""
         island = self._awake() if self._island.is_dormant else self._island
         with island.lock:
-            return Choice(island.chooser, features)
+            if among is None:
+                return Choice(island.chooser, features)
+            excluded = island.chooser.repertoire.others(among)
+            return Choice(island.chooser, features, excluded=excluded)
 
     def tell(
         self,
@@ -236,7 +218,7 @@ class Selector:
         attempt = _new_tuple(Attempt, (choice.algorithm, outcome, cost, seconds, choice.reason))
         with island.lock:
             if choice.is_told or choice.chooser.lock is not island.lock:
-                problem = "was told already" if choice.is_told else "is from elsewhere"
+                problem = "was told already or cancelled" if choice.is_told else "is from elsewhere"
                 raise InputError(f"{choice} {problem}")
             if choice.earlier:
                 island.follow_ups.remove(choice)
@@ -248,10 +230,42 @@ class Selector:
             choice.is_told = True
         return following
 
-    def add(self, name: str, function: Algorithm | None = None) -> None:
+    def cancel(self, choice: Choice) -> bool:
+        """Give up an open choice, and keep what was told of its instance. False if not open."""
+        island = self._island
+        with island.lock:
+            if type(choice) is not Choice or choice.chooser.lock is not island.lock:
+                raise InputError(f"cancel takes a Choice of this selector, not {choice!r}")
+            if choice.is_told:
+                return False
+            choice.is_told = True
+            island.follow_ups.remove(choice)
+            choice.cancel(math.nan)
+        return True
+
+    @overload
+    def register(
+        self, function: Callable[P, R], /, *, when: Predicate | None = None, name: str | None = None
+    ) -> Callable[P, R]: ...
+    @overload
+    def register(
+        self, /, *, when: Predicate | None = None, name: str | None = None
+    ) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+    def register(
+        self, function: Any = None, /, *, when: Predicate | None = None, name: str | None = None
+    ) -> Any:
+        """A decorator that adds an algorithm, and returns it as it was."""
+        if function is None:
+            return partial(self.register, when=when, name=name)
+        self.add(name or name_of(function), function, when)
+        return function
+
+    def add(
+        self, name: str, function: Algorithm | None = None, when: Predicate | None = None
+    ) -> None:
         """Put an algorithm in the repertoire."""
         with self._island.lock:
-            self._island.chooser.add(name, function, "added", "")
+            self._island.chooser.add(name, function, "added", "", when)
 
     def remove(self, name: str) -> None:
         """Never choose it again. Open choices of it can still be told."""
@@ -260,11 +274,22 @@ class Selector:
 
     def explain(self, features: Any = None) -> dict[str, Any]:
         """What the policy believes about an instance with these features. Changes nothing."""
-        with self._island.lock:
-            chooser = self._island.chooser
+        island = self._started()
+        with island.lock:
+            chooser = island.chooser
             chooser.run_deferred()
-            values = () if features is None else chooser.columns.read(features, learns=False)
-            return dict(chooser.policy.explain(values))
+            try:
+                row = [] if features is None else chooser.columns.read(features, learns=False)
+            except UnknownFeatureError:
+                if chooser.columns.names or chooser.incumbent:
+                    raise
+                row = []  # nothing has shown yet what the features are
+            if chooser.conditions.places:
+                row = chooser.conditions.mark(row, ())
+            beliefs = dict(chooser.policy.explain(row))
+            if beliefs.get("best") and chooser.decider is not chooser.policy:
+                beliefs["best"] = chooser.decider.choose(row)[0]
+            return beliefs
 
     def sync(self, timeout: float = SYNC_SECONDS) -> bool:
         """Send what is pending and take in the CIA's current view. False if it did not answer."""
@@ -292,7 +317,7 @@ class Selector:
 
     @property
     def policy(self) -> Policy:
-        return self._island.chooser.policy
+        return self._started().chooser.policy
 
     @property
     def switches(self) -> int:
@@ -325,19 +350,30 @@ class Selector:
 
     def __setstate__(self, blueprint: Blueprint) -> None:
         self._island = Island(blueprint, threading.RLock(), is_dormant=True)
+        self._look_like_first_function()
 
     def __yielory_nested__(self) -> tuple[list[Any], object]:
         """For an isolated function that refers to this selector: what it calls, and its workers."""
         island, options = self._island, self._island.options
         hooks = filter(None, (options.features, options.cost, options.verify, options.credit))
-        functions = filter(callable, island.chooser.repertoire.functions.values())
-        return [*functions, *hooks], island.executor.workers
+        repertoire = island.chooser.repertoire
+        algorithms = filter(callable, repertoire.functions.values())
+        return [*algorithms, *hooks, *repertoire.when.values()], island.executor.workers
 
     def _awake(self) -> Island:
         with self._island.lock:
             if self._island.is_dormant:
-                self._island = Island(self._island.blueprint(), self._island.lock)
+                self._island = self._island.awakened()
             return self._island
+
+    def _started(self) -> Island:
+        """One that knows what has been learned, which a dormant copy does already."""
+        return self._awake() if self._island.is_unstarted else self._island
+
+    def _look_like_first_function(self) -> None:
+        first = next(iter(self._island.chooser.repertoire.catalogue.values()))
+        if callable(first):
+            update_wrapper(self, first, _COPIED + _COPIED_FOR_INSPECT, updated=())
 
     def _uninterrupted(self, step: Callable[[], bool]) -> bool:
         # A signal handler may call while its own thread holds the lock, which no other could get.

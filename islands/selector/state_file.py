@@ -83,6 +83,23 @@ def damaged(origin: object) -> StoreError:
     )
 
 
+def locate(given: str | os.PathLike[str]) -> Path:
+    path = Path(given).expanduser().resolve()
+    return path / "state" if path.is_dir() else path
+
+
+def read(chooser: Chooser, path: Path) -> bool:
+    """False if nothing is stored."""
+    try:
+        packed = path.read_bytes()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise StoreError(f"cannot read state from {path}: {error.strerror}") from None
+    restore(chooser, packed, path)
+    return True
+
+
 class StateFile:
     """One selector's own file. While `state` is in use, copies take `state.1` and so on."""
 
@@ -90,9 +107,7 @@ class StateFile:
         self._chooser = chooser
         self._saved: bytes | None = None  # what was last written; None while saving is off
         self._saving, self._stopping = threading.Lock(), threading.Event()
-        self._first = Path(path).expanduser().resolve()
-        if self._first.is_dir():
-            self._first /= "state"
+        self._first = locate(path)
         try:
             self._first.parent.mkdir(parents=True, exist_ok=True)
             for slot in itertools.count():
@@ -105,16 +120,7 @@ class StateFile:
 
     def load(self, inherit: bool) -> bool:
         """False if nothing is stored. A new slot may inherit the first one's state."""
-        for path in (self.path, self._first)[: 1 + inherit]:
-            try:
-                packed = path.read_bytes()
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                raise StoreError(f"cannot read state from {path}: {error.strerror}") from None
-            restore(self._chooser, packed, path)
-            return True
-        return False
+        return any(read(self._chooser, path) for path in (self.path, self._first)[: 1 + inherit])
 
     def start_saving(self) -> None:
         """Only once the file has been read: one that was refused must not be overwritten."""

@@ -17,7 +17,7 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from yielory.islands.execution.executor import Executor, describe
 from yielory.islands.execution.run import Run, Runner
-from yielory.islands.selector.features import FeatureColumns
+from yielory.islands.selector.features.columns import FeatureColumns
 from yielory.islands.tasks.task import Task
 from yielory.islands.tasks.traces.trace import Trace, trace_behind
 from yielory.protocol.errors import InputError, YieloryError
@@ -119,7 +119,8 @@ class TraceRecorder:
             # An algorithm that works in place would hand the next one a solved instance.
             with contextlib.suppress(Exception):
                 instance = copy.deepcopy(instance)
-        return self._executor.run(name, (instance,), {}, self._task.timeout)
+        run = self._executor.run(name, (instance,), {}, self._task.timeout)
+        return run, self._executor.judge(run)
 
 
 class SampleLimits(NamedTuple):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from yielory.cia.storage.episodes import load as load
     from yielory.cia.serving.local import LocalCIA as LocalCIA
+    from yielory.islands.selector.decorator import choose as choose
     from yielory.islands.selector.episode import Choice as Choice
     from yielory.islands.execution.executor import UnsolvedError as UnsolvedError
     from yielory.islands.policies import Policy as Policy
@@ -26,6 +27,7 @@ _HOMES = {
     "UnsolvedError": "islands.execution.executor",
     "YieloryError": "protocol.errors",
     "check_policy": "islands.policies.conformance",
+    "choose": "islands.selector.decorator",
     "load": "cia.storage.episodes",
 }
 __all__ = list(_HOMES)

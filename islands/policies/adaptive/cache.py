@@ -30,7 +30,22 @@ _MOST_SAVED = 1.0  # seconds of work
 _CELLS, _MOST_INTERVALS = 600, 64
 _PRIORITY, _MOST_STAKES = 1.3, 0.1
 _MARGIN = 0.3  # standard deviations by which an instance may lie outside what has been seen
+_UNTRIED = -100.0  # levels: lower than any other
 _TIE = 0.02  # levels by which a rival must be better than the best fixed algorithm
+
+
+def is_untried(stats: AlgorithmStats, predictor: Predictor) -> bool:
+    return stats.is_suspect or not predictor.known[stats.index]
+
+
+def usual_choice(predictor: Predictor, indices: list[int], is_timed: bool) -> tuple[int, bool]:
+    """The place of the best fixed algorithm, and whether it pays to look at each instance."""
+    costs = predictor.sample_costs[:, indices]
+    usual = int(costs.mean(axis=0).argmin())
+    if predictor.conditions:
+        return usual, True
+    gain = (costs[:, usual] - costs.min(axis=1) * math.exp(_TIE)).clip(0).mean()
+    return usual, bool(gain > is_timed * _LOOKUP_PRICE / predictor.scale.unit)
 
 
 class DecisionCache(Shortcut):
@@ -112,13 +127,11 @@ class DecisionCache(Shortcut):
         predictor, indices = self._predictor, [stats.index for stats in candidates]
         self.clear()
         self._is_timed = is_timed
-        costs = predictor.sample_costs[:, indices]
-        usual = int(costs.mean(axis=0).argmin())
-        handicaps = np.where(np.arange(len(indices)) == usual, 0.0, _TIE)
-        gain = (costs[:, usual] - (costs * np.exp(handicaps)).min(axis=1)).mean()
-        # Where the cost is time, looking at the instance must pay for itself.
-        if gain > is_timed * _LOOKUP_PRICE / predictor.scale.unit:
+        usual, features_pay = usual_choice(predictor, indices, is_timed)
+        if features_pay:
             assert predictor.regression is not None
+            handicaps = np.where(np.arange(len(indices)) == usual, 0.0, _TIE)
+            handicaps[[is_untried(stats, predictor) for stats in candidates]] = _UNTRIED
             self._draw_edges(predictor.regression.basis.columns)
             self._log_costs = predictor.compile(indices, handicaps)
         else:
@@ -135,6 +148,9 @@ class DecisionCache(Shortcut):
         grid = np.sinh(scale.low - margin + shares * (scale.high - scale.low + 2 * margin))
         edges = (grid * scale.knee).T.tolist()
         self._edges = [all if j in columns else all[::count] for j, all in enumerate(edges)]
+        for column in self._predictor.conditions.values():
+            if column < len(edges):
+                self._edges[column] = [-0.5, 0.5, 1.5]
         self._beyond = [len(edges) for edges in self._edges]
 
     def _add_cell(

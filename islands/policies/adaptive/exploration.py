@@ -77,7 +77,8 @@ def choose_trial(
             return stats, RETRIAL
         gain = (1 - least_failure[k]) * _gain(gap, own[k], noise[k], bool(failure[k]))
         gain -= least_failure[k] * max(failure_cost[k] / cost - 1, 0.0)
-        score = worth * gain - waste
+        # The trials that are still under way will teach most of that.
+        score = worth * gain / (1 + stats.trials_begun) ** 2 - waste
         stats.promise *= _FADING
         if is_too_hard:
             stats.promise = max(stats.promise, score)

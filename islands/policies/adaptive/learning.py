@@ -68,7 +68,7 @@ class Learning:
         for row in rows:
             k, _, outcome, _, cost, count, _, _ = row
             noise = predictor.model.noise[k] / count
-            if outcome == FAILED or forecast.own_variance[k] < _INFORMATIVE * noise:
+            if outcome >= FAILED or forecast.own_variance[k] < _INFORMATIVE * noise:
                 continue
             shift = predictor.regression.update(row, features, predictor.level(cost, outcome))
             others = [*forecast.expected[:k], math.inf, *forecast.expected[k + 1 :]]
@@ -88,11 +88,11 @@ class Learning:
         if outcome == TIMED_OUT and self._setting.handover and surprise < _TELLING:
             return None
         failure = forecast.failure[k] if forecast else 0.0
-        chance = max(failure if outcome == FAILED else 1 - failure, 1e-6)  # of this outcome
+        chance = max(failure if outcome >= FAILED else 1 - failure, 1e-6)  # of this outcome
         if chance < _UNFORESEEN:
             predictor.fit_within(0)  # the failure model learns only when it is fitted
         rarity = ALLOWANCE + ALARM * math.log(chance) / math.log(_UNLIKELY_STREAK)
-        if outcome == FAILED:
+        if outcome >= FAILED:
             self._check_for_change(stats, rarity)
             # The cache's successes are not learned from, so neither are the failures it expects.
             if attempt.reason is CACHED and chance >= _UNFORESEEN and predictor.feature_scale.width:
@@ -100,7 +100,7 @@ class Learning:
         elif chance < _DOUBTED:
             surprise = -rarity
         best = min(compress(forecast.mean, predictor.known), default=0.0) if forecast else 0.0
-        if outcome != FAILED and not predictor.timeouts_are_common:
+        if outcome < FAILED and not predictor.timeouts_are_common:
             is_patient = outcome == OK or stats.cut_off < 2
             if not stats.warm and self._setting.cost_is_time and is_patient:
                 # A first call may compile or load something.
@@ -132,7 +132,7 @@ class Learning:
         rows = predictor.evidence.rows
         for stats in self._schedule.stats.values():
             if not stats.largest and predictor.known[stats.index]:
-                mine = (rows["algorithm"] == stats.index) & (rows["outcome"] != FAILED)
+                mine = (rows["algorithm"] == stats.index) & (rows["outcome"] < FAILED)
                 stats.largest = max(
                     rows["cost"][mine].max(initial=-math.inf) - predictor.scale.origin,
                     0.0 if mine.any() else predictor.low_cost * predictor.scale.unit,

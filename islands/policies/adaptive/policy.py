@@ -9,12 +9,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from yielory.islands.policies.adaptive import cache, exploration, limits, timeouts
-from yielory.islands.policies.adaptive.cache import CACHED, DecisionCache
+from yielory.islands.policies.adaptive.cache import CACHED, DecisionCache, is_untried
 from yielory.islands.policies.adaptive.learning import Learning
 from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
 from yielory.islands.policies.adaptive.yielory import FULL, SwitchYielory
-from yielory.islands.policies.base import Attempt, Decision, Experience, Policy, Setting
+from yielory.islands.policies.base import Attempt, Decision, Experience, Policy, Ranking, Setting
 from yielory.protocol.errors import StoreError
 from yielory.protocol.messages import View
 from yielory.protocol.runs import OK
@@ -30,6 +30,7 @@ NEXT = "next best"
 _CAPACITY, _CAPACITY_WITHOUT_FEATURES, _CAPACITY_IN_SLICES = 0.5, 2.0, 0.05
 _OPEN_FORECASTS = 64
 _G_BOLDNESS = 1.5
+_OVERDUE = 0.7  # levels: twice the expected cost
 _MOST_IMPORTED_FAILURE = 0.03  # a chance
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -75,12 +76,19 @@ class Adaptive(Policy):
         self._weighed_at = 0  # the episode
         self._forecasts: dict[tuple[float, ...], Forecast] = {}  # of the episodes under way
         self._seconds = 0.0  # that a recent episode took, if that is known
+        self._runs_are_timed = False  # whether costs are seconds by the clock
+        self._fitted_copy: tuple[float, Predictor] | None = None  # with its tick
         self._is_changing = False
 
     @_recovering
     def set_repertoire(self, held: Sequence[str], importable: Sequence[str]) -> None:
         super().set_repertoire(held, importable)
         self._collect()
+        self._forget_fit()
+
+    @_recovering
+    def set_conditions(self, conditions: Mapping[str, int]) -> None:
+        super().set_conditions(conditions)
         self._forget_fit()
 
     def choose(self, features: Sequence[float]) -> Decision:
@@ -106,13 +114,28 @@ class Adaptive(Policy):
     ) -> None:
         self._learn(features, attempts[start:], not start, ended)
 
+    def observe_decline(self, features: Sequence[float], attempt: Attempt) -> None:
+        # The cache's successes are not learned from either. Deliberations sample both.
+        if attempt.reason is not CACHED:
+            self._learn(features, [attempt], False, False)
+
+    def observe_cancel(self, features: Sequence[float], attempt: Attempt) -> None:
+        """If it had already cost too much, that counts, or one that hangs would never be left."""
+        predictor = self._predictor
+        if attempt.cost > 0 and (forecast := self._recovered_forecast(features)):
+            stats = self._schedule[attempt.algorithm]
+            peers = [s.index for s in ([stats] if stats.known else self._held)]
+            least = min((forecast.mean[k] for k in peers if predictor.known[k]), default=math.inf)
+            if predictor.scale.level(attempt.cost) > least + _OVERDUE:
+                self._learn(features, [attempt._replace(outcome=OK)], True, False)
+
     @_recovering
     def hand_over(
         self, features: Sequence[float], attempts: Sequence[Attempt], remaining: float | None
     ) -> Decision | None:
-        ranked = self._held
+        ranked = self._applicable(features)
         if forecast := self._forecast(features):
-            ranked = self._eligible(forecast)
+            ranked = self._eligible(ranked, forecast)
             if self._predictor.timeouts_are_common and remaining is not None:
                 plan = self._plan(ranked, forecast, attempts, remaining)
                 place = int(plan.urgency.argmax())
@@ -138,14 +161,9 @@ class Adaptive(Policy):
 
     @_recovering
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
-        predictor, forecast = self._predictor, None
+        predictor, forecast = self._fitted(), None
         if predictor.evidence.size:
-            features = predictor.completed(features)
-            # On a copy, since later fits depend on this one.
-            if predictor.unfitted or predictor.needs_fit(features):
-                predictor = copy.copy(predictor)
-                predictor.evidence = copy.deepcopy(predictor.evidence)
-                self._fit(predictor, features)
+            features = predictor.completed(features)[: predictor.feature_scale.width]
             forecast = predictor.forecast(features)
         algorithms: dict[str, dict[str, Any]] = {}
         candidates = [*self._held, *(stats for stats in self._importable if stats.known)]
@@ -155,12 +173,38 @@ class Adaptive(Policy):
                 level, variance = forecast.mean[stats.index], forecast.variance[stats.index]
                 for key, side in (("cost", 0), ("low", -2), ("high", 2)):
                     belief[key] = predictor.scale.cost(level + side * math.sqrt(abs(variance)))
-                belief["failure"] = forecast.failure[stats.index]
+                declined = predictor.share_declined(stats.index)
+                belief["failure"] = forecast.failure[stats.index] * (1 - declined)
             runs = stats.uses + self._cache.runs.get(stats.name, 0)
             algorithms[stats.name] = {**belief, "runs": runs, "benched": stats.benched}
         costs = {s.name: forecast.expected[s.index] for s in candidates if forecast and s.known}
-        best = min(costs, key=costs.__getitem__, default=None)
+        applicable = (name for name, cost in costs.items() if cost < math.inf)
+        best = min(applicable, key=costs.__getitem__, default=None)
         return {"best": best, "algorithms": algorithms, "yielons": self.yielons}
+
+    @_recovering
+    def freeze(self) -> Ranking:
+        predictor = self._fitted()
+        known = [s for s in self._held if predictor.evidence.size and predictor.known[s.index]]
+        names, indices = [stats.name for stats in known], [stats.index for stats in known]
+        rest = [name for name in self.held if name not in names]
+        if not known:
+            return rest
+        width = predictor.feature_scale.width
+
+        def costs(features: Sequence[float]) -> list[float]:
+            expected = predictor.forecast(features[:width]).expected
+            return [expected[index] for index in indices]
+
+        def ordered(costs: Sequence[float]) -> list[str]:
+            return [name for _, name in sorted(zip(costs, names, strict=True))] + rest
+
+        if predictor.is_rugged:
+            return lambda features: ordered(costs(features))
+        if not cache.usual_choice(predictor, indices, self._runs_are_timed)[1]:
+            return ordered(predictor.sample_costs[:, indices].mean(axis=0).tolist())
+        log_costs = predictor.compile(indices, np.zeros(len(indices)))
+        return lambda features: ordered(log_costs(features))
 
     def save(self) -> Mapping[str, Any]:
         return {
@@ -168,6 +212,7 @@ class Adaptive(Policy):
             "model": {**self._predictor.evidence.save(), "tick": self._predictor.tick},
             "roster": self._schedule.save(),
             "episodes": self._schedule.episodes,
+            "timed": self._runs_are_timed,
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -177,15 +222,32 @@ class Adaptive(Policy):
         self._predictor.evidence.restore(state["model"], len(self._schedule.stats))
         self._predictor.tick = float(state["model"]["tick"])
         self._schedule.episodes = int(state["episodes"])
+        self._runs_are_timed = bool(state.get("timed"))
         self._forget_fit()
 
     def _forget_fit(self) -> None:
         self._held = [self._schedule[name] for name in self.held]
         self._importable = [self._schedule[name] for name in self.importable]
+        self._predictor.conditions = {
+            self._schedule[name].index: column for name, column in self.conditions.items()
+        }
         self._schedule.rivals = max(1, len(self.held) - 1)
         self._predictor.fit_within(0)
         self._cache.clear()
         self._forecasts.clear()
+        self._fitted_copy = None
+
+    def _fitted(self) -> Predictor:
+        """If a fit is due, it is made on a copy, since later fits depend on this one."""
+        predictor = self._predictor
+        if not (predictor.evidence.size and predictor.needs_fit(())):
+            return predictor
+        if self._fitted_copy is None or self._fitted_copy[0] != predictor.tick:
+            predictor = copy.copy(predictor)
+            predictor.evidence = copy.deepcopy(predictor.evidence)
+            self._fit(predictor, ())
+            self._fitted_copy = predictor.tick, predictor
+        return self._fitted_copy[1]
 
     def _fit(self, predictor: Predictor, features: Sequence[float]) -> None:
         uses = np.array([stats.uses for stats in self._schedule.stats.values()], float)
@@ -208,15 +270,23 @@ class Adaptive(Policy):
             self._forecasts[key] = predictor.forecast(features)
         return self._forecasts[key]
 
-    def _eligible(self, forecast: Forecast) -> list[AlgorithmStats]:
-        """The repertoire, and the algorithms that are clearly worth importing."""
-        if not self._importable:
+    _recovered_forecast = _recovering(_forecast)
+
+    def _applicable(self, features: Sequence[float]) -> list[AlgorithmStats]:
+        if not self.conditions:
             return self._held
-        best = min(forecast.mean[stats.index] for stats in self._held)
-        return self._held + [
+        return [stats for stats in self._held if self.applies(stats.name, features)]
+
+    def _eligible(self, held: list[AlgorithmStats], forecast: Forecast) -> list[AlgorithmStats]:
+        """These, and the algorithms that are clearly worth importing."""
+        if not self._importable:
+            return held
+        best = min(forecast.mean[stats.index] for stats in held)
+        return held + [
             stats
             for stats in self._importable
             if self._predictor.known[k := stats.index]
+            and forecast.expected[k] < math.inf
             and forecast.failure[k] < _MOST_IMPORTED_FAILURE
             and forecast.mean[k] + math.sqrt(abs(forecast.variance[k])) / 2 < best
         ]
@@ -238,7 +308,8 @@ class Adaptive(Policy):
         self._collect()
         forecast = self._forecast(features, fresh=True)
         predictor, timeout = self._predictor, self._timeout
-        candidates = self._eligible(forecast) if forecast else self._held
+        held = self._applicable(features)
+        candidates = self._eligible(held, forecast) if forecast else held
         if forecast and predictor.timeouts_are_common:
             self._cache.clear()
             if timeout and not self._guard.is_undivided:
@@ -252,7 +323,7 @@ class Adaptive(Policy):
             return stats.name, None, timeouts.UNDIVIDED if timeout else reason
         known = [stats for stats in candidates if forecast and predictor.known[stats.index]]
         if not (forecast and known):
-            stats = min(self._held, key=lambda stats: stats.trials_begun)
+            stats = min(held, key=lambda stats: stats.trials_begun)
             stats.trials_begun += 1
             return stats.name, self._usual_limit(stats), exploration.UNTRIED
 
@@ -263,13 +334,13 @@ class Adaptive(Policy):
         self._cache.start_interval(self._schedule.episodes, len(self._held), self._seconds > 0)
         self._renew_cache(features, known, best)
         unit = predictor.scale.unit
-        trial_limits: Sequence[float | None] = [None] * len(self._held)
+        trial_limits: Sequence[float | None] = [None] * len(held)
         if timeout and self.setting.cost_is_time:
             seconds = predictor.scale.cost(forecast.mean[best.index])
-            trial_limits = [limits.trial_limit(stats, seconds, timeout) for stats in self._held]
+            trial_limits = [limits.trial_limit(stats, seconds, timeout) for stats in held]
         most_waste = [(limit or math.inf) / unit for limit in trial_limits]
         if trial := exploration.choose_trial(
-            self._held, best, forecast, predictor, self._schedule, most_waste,
+            held, best, forecast, predictor, self._schedule, most_waste,
             self.setting.switch_cost / unit,
         ):  # fmt: skip
             stats, reason = trial
@@ -280,10 +351,10 @@ class Adaptive(Policy):
                 self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
             return (
                 stats.name,
-                trial_limits[self._held.index(stats)] or self._usual_limit(stats),
+                trial_limits[held.index(stats)] or self._usual_limit(stats),
                 reason,
             )
-        if any(stats.promise > predictor.mean_cost for stats in self._held):
+        if any(stats.promise > predictor.mean_cost for stats in held):
             self._cache.note_promising_trial()  # to find an instance for its next step
         return best.name, None if self._guard.is_undivided else self._usual_limit(best), reason
 
@@ -322,20 +393,23 @@ class Adaptive(Policy):
         self, features: Sequence[float], known: list[AlgorithmStats], best: AlgorithmStats
     ) -> None:
         predictor, cache = self._predictor, self._cache
-        if predictor.is_rugged or any(
-            s.is_suspect or not predictor.known[s.index] for s in self._held
-        ):
+        # One that applies only to some instances holds up only those until it has been tried.
+        untried = [stats for stats in self._held if is_untried(stats, predictor)]
+        if predictor.is_rugged or any(stats.name not in self.conditions for stats in untried):
             cache.clear()
         elif not features:
             cache.keep((best.name, self._usual_limit(best), CACHED))
         elif cache.left > 0 and (self.setting.switch_cost or not cache.is_filled):
+            candidates = self._held + [stats for stats in known if stats.name not in self.held]
             decisions = [
                 (stats.name, self._usual_limit(stats), CACHED)
-                if stats.name in self.held and (stats is best or not self.setting.switch_cost)
+                if stats.name in self.held
+                and not is_untried(stats, predictor)
+                and (stats is best or not self.setting.switch_cost)
                 else None
-                for stats in known
+                for stats in candidates
             ]
-            cache.fill(known, decisions, self.setting.cost_is_time and self._seconds > 0)
+            cache.fill(candidates, decisions, self._runs_are_timed)
 
     def _collect(self) -> None:
         """Take account of the runs that the cache chose."""
@@ -359,6 +433,7 @@ class Adaptive(Policy):
         self._schedule.episodes += began
         seconds = sum(attempt.seconds for attempt in attempts if attempt.seconds > 0)
         self._seconds += (seconds - self._seconds) / min(self._schedule.episodes + 1, 16)
+        self._runs_are_timed = self.setting.cost_is_time and self._seconds > 0
         self._cache.left -= seconds + self._cache.allowance
         if ended:
             self._guard.review(attempts[-1])

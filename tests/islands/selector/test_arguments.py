@@ -13,8 +13,8 @@ import pytest
 from scipy import sparse
 
 from yielory import LocalCIA, Selector
-from yielory.islands.selector.categories import digest
-from yielory.islands.selector.features import FeatureColumns
+from yielory.islands.selector.features.categories import digest
+from yielory.islands.selector.features.columns import FeatureColumns
 
 Order = enum.IntEnum("Order", "ROWS COLUMNS")
 Pair = namedtuple("Pair", "left right")

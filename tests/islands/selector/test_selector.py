@@ -252,7 +252,7 @@ def test_a_file_that_is_no_state_is_refused_and_left_alone(tmp_path):
     [
         ({}, {}, "give 1 to"),
         ("ab", {}, "list of names"),
-        ([abs], {}, "list of names"),
+        ([abs, "a"], {}, "list of names"),
         (["a", "a"], {}, "twice"),
         ({"a": 3}, {}, "must be a function"),
         (["a"], {"timeout": 0}, "timeout"),

@@ -30,7 +30,7 @@ def test_format_1_opens_whole_and_is_saved_as_format_2(tmp_path, policy):
     before, after = msgpack.unpackb(old(policy)), msgpack.unpackb(path.read_bytes())
     if policy == "adaptive":  # its knowledge has a format too, which leaves out what is derived
         knowledge = before["knowledge"]
-        knowledge["format"] = 2
+        knowledge |= {"format": 2, "timed": False}
         del knowledge["model"]["weights"], knowledge["model"]["harsh"]
         knowledge["roster"] = [fields[:7] for fields in knowledge["roster"]]
     assert after == before | {"yielory_state": 2, "checksum": after["checksum"]}

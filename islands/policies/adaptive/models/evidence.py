@@ -6,7 +6,8 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.protocol.runs import FAILED, OK
+from yielory.islands.policies.base import DECLINED
+from yielory.protocol.runs import OK
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -109,7 +110,7 @@ class Evidence:
         rows = np.frombuffer(state["rows"], ROW)
         possible = (
             (rows["algorithm"] >= 0) & (rows["algorithm"] < algorithms),
-            (rows["outcome"] >= OK) & (rows["outcome"] <= FAILED),
+            (rows["outcome"] >= OK) & (rows["outcome"] <= DECLINED),
             np.isfinite(rows["cost"]) | (rows["outcome"] != OK),
             (rows["count"] >= 1) & (rows["doubt"] >= 0) & (rows["uses"] >= 0),
         )

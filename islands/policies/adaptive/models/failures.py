@@ -1,7 +1,8 @@
 """The chance that an algorithm fails on an instance, and what that would cost.
 
 The chance is a Bayesian logistic regression on `Basis`. The cost is the time lost, plus that of
-the algorithm that takes over, or a penalty if none does.
+the algorithm that takes over, or a penalty if none does. Declining an instance is modelled in the
+same way, but another algorithm always takes over.
 """
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from yielory.islands.policies.adaptive.models.basis import Basis
 from yielory.islands.policies.adaptive.models.evidence import OWN, Floats, Rows
 from yielory.islands.policies.adaptive.models.scales import CostScale, FeatureScale
+from yielory.islands.policies.base import DECLINED
 from yielory.protocol.runs import FAILED, PENALTY_FACTOR
 
 # Prior variances of the log odds: of the constant, slopes, products and bumps.
@@ -30,12 +32,15 @@ class FailureModel:
         known: list[bool],
         handover: bool,
     ) -> None:
-        failed = (rows["outcome"] == FAILED).astype(np.float64)
+        failed = (rows["outcome"] >= FAILED).astype(np.float64)
         self._basis = basis = Basis(feature_scale, scores, rows["algorithm"], failed)
-        self._known, self._handover, self._scale = known, handover, cost_scale
+        self._known, self._scale = known, cost_scale
         failures = np.bincount(rows["algorithm"], failed, len(known))
         lost = np.bincount(rows["algorithm"], failed * np.fmax(rows["cost"], 0.0), len(known))
         self._time_lost = lost / np.maximum(failures, 1) / cost_scale.unit
+        declines = np.bincount(rows["algorithm"], rows["outcome"] == DECLINED, len(known))
+        self.declined = declines / np.maximum(failures, 1)  # as a share of each one's failures
+        self._taken_over = np.maximum(self.declined, handover)
         self._failing = np.flatnonzero(failures)
         # The last weight is for this island as it is now, where things may have broken.
         design = np.column_stack([basis.expand(scores), rows["source"] == OWN])
@@ -64,11 +69,12 @@ class FailureModel:
         fallback = penalty
         if self._scale.timeout is not None:
             penalty[:] = PENALTY_FACTOR * self._scale.timeout / self._scale.unit
-        if self._handover and len(self._known) > 1:  # to the best of the others, if there is one
+        if self._taken_over.any() and len(self._known) > 1:  # by the best of the others, if any
             alone = np.fmin(known + chance * (penalty - known), penalty)
             ranked: Floats = np.sort(alone, axis=1)
             first, second = ranked[:, :1], ranked[:, 1:2]
             fallback = np.where(alone > first, first, second)
+            fallback += (1 - self._taken_over) * (penalty - fallback)
         price = np.minimum(self._time_lost, cost) + fallback
         return cost + chance * (price - cost), chance, least, price
 

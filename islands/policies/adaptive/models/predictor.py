@@ -39,7 +39,7 @@ class Forecast(NamedTuple):
     mean: list[float]  # the level of a run that succeeds
     variance: list[float]
     own_variance: list[float]
-    expected: list[float]  # the cost, with doubt and failures counted
+    expected: list[float]  # with doubt and failures counted; infinite if it does not apply
     failure: list[float]  # the chance of it
     least_failure: list[float]  # that is plausible
     failure_cost: list[float]  # the time lost, and the fallback or the penalty
@@ -57,6 +57,7 @@ class Predictor:
         self.evidence = Evidence()
         self.tick = 0.0  # counts the instances that were learned from
         self.known: list[bool] = []  # for each algorithm, whether the model has seen it run
+        self.conditions: dict[int, int] = {}  # as `Policy.conditions`, by the algorithm's index
         self.timeouts_are_common = False
         self.regression: Regression | None = None
         self.unfitted = self._rows_until_fit = 0
@@ -100,7 +101,7 @@ class Predictor:
         if self._process is None:
             self.unfitted += len(rows)
         elif self._rows_until_fit > 0:  # a fit is slow, so it takes runs in as they come
-            timed = (table := np.array(rows, ROW))["outcome"] != FAILED
+            timed = (table := np.array(rows, ROW))["outcome"] < FAILED
             scores = self.feature_scale.scores(np.array(features, np.float64)[timed])
             self._process.update(table[timed], scores, self.scale.levels(table["cost"][timed]))
             for row in rows:
@@ -118,12 +119,18 @@ class Predictor:
     def forecast(self, features: Sequence[float]) -> Forecast:
         mean, variance, own = self.model.predict(features, self.tick)
         cost = [_exp(level + doubt / 2) for level, doubt in zip(mean, variance, strict=True)]
-        if self._failures is None:
-            never = [0.0] * len(mean)
-            return Forecast(mean, variance, own, cost, never, never, never)
-        scores = self.feature_scale.scores(np.array([features], np.float64))
-        parts = self._failures.price(scores, np.array([cost]))
-        return Forecast(mean, variance, own, *(part[0].tolist() for part in parts))
+        parts = [cost, *[[0.0] * len(mean)] * 3]
+        if self._failures is not None:
+            scores = self.feature_scale.scores(np.array([features], np.float64))
+            parts = [part[0].tolist() for part in self._failures.price(scores, np.array([cost]))]
+        for k, column in self.conditions.items():
+            if column < len(features) and features[column] == 0:
+                parts[0][k] = math.inf
+        return Forecast(mean, variance, own, *parts)
+
+    def share_declined(self, algorithm: int) -> float:
+        """Of its predicted failures."""
+        return float(self._failures.declined[algorithm]) if self._failures else 0.0
 
     def compile(
         self, algorithms: list[int], offsets: Floats
@@ -136,10 +143,14 @@ class Predictor:
         forms, basis = mean + variance / 2, self.regression.basis
         forms[:, 0, 0] += offsets
         flat, shape = forms.reshape(-1, forms.shape[1]), forms.shape[:2]
+        flags = [(i, self.conditions[k]) for i, k in enumerate(algorithms) if k in self.conditions]
 
         def log_costs(features: Sequence[float]) -> list[float]:
             values = basis.at(features)
             levels: list[float] = flat.dot(values).reshape(shape).dot(values).tolist()
+            for place, column in flags:
+                if column < len(features) and features[column] == 0:
+                    levels[place] = math.inf
             return levels
 
         return log_costs
@@ -163,7 +174,7 @@ class Predictor:
             (j, v) for j, v in zip(constant, features[-1, constant].tolist(), strict=True) if v == v
         ]
         self.known = (np.bincount(every["algorithm"], minlength=algorithms) > 0).tolist()
-        scores, timed = scale.scores(features[:-1]), every["outcome"] != FAILED
+        scores, timed = scale.scores(features[:-1]), every["outcome"] < FAILED
         self._failures = None
         if not timed.all():
             self._failures = FailureModel(
@@ -176,7 +187,7 @@ class Predictor:
         # The one place where a model is chosen.
         is_rugged = self.timeouts_are_common
         if not is_rugged:
-            self.model = regression = self._fit_regression(rows, scores, timed, novelty)
+            self.model = regression = self._fit_regression(rows, features, scores, timed, novelty)
             is_rugged = (
                 can_afford_rugged and scale.varies.any() and min(regression.noise) > _RUGGED_NOISE
             )
@@ -191,7 +202,7 @@ class Predictor:
         self.unfitted, self._rows_until_fit = 0, growth
 
     def _fit_regression(
-        self, rows: Rows, scores: Floats, timed: Rows, novelty: Floats
+        self, rows: Rows, features: Floats, scores: Floats, timed: Rows, novelty: Floats
     ) -> Regression:
         levels = self.scale.levels(rows["cost"]) + self._excess * (rows["outcome"] != OK)
         basis = Basis(self.feature_scale, scores[timed], rows["algorithm"], levels)
@@ -204,6 +215,9 @@ class Predictor:
         self.sample_costs = (
             self._failures.price(scores[some], costs)[0] if self._failures else costs
         )
+        for k, column in self.conditions.items():
+            if column < features.shape[1]:
+                self.sample_costs[features[:-1][some, column] == 0, k] = np.inf
         best = np.arange(len(costs)), np.where(self.known, self.sample_costs, np.inf).argmin(axis=1)
         lowest = self.sample_costs[best]
         self.mean_cost = float((lowest * np.exp(-np.minimum(variance[best] / 2, MAX_LEVEL))).mean())

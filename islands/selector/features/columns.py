@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from yielory.islands.policies import Experience
-from yielory.islands.selector.arguments import (
+from yielory.islands.selector.features.arguments import (
     LARGEST,
     MAX_PARTS,
     NO_COLUMN,
@@ -19,7 +19,7 @@ from yielory.islands.selector.arguments import (
     Kind,
     finite,
 )
-from yielory.islands.selector.categories import digest, label
+from yielory.islands.selector.features.categories import digest, label
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_FEATURES, MAX_NAME_LENGTH, clip
 from yielory.protocol.messages import Shared
@@ -35,6 +35,12 @@ _NAN, _ZERO, _ONE, _FIRST_NUMBER = range(4)  # places in the numbers that `read_
 Layout = Callable[[list[float]], Sequence[float]]
 
 
+class UnknownFeatureError(InputError):
+    def __init__(self, name: str, names: Sequence[str]) -> None:
+        known = clip(", ".join(names)) or "none"
+        super().__init__(f"there is no feature called {name!r}; the known ones are: {known}")
+
+
 class FeatureColumns:
     """A mapping may bring new names at any time; sequences must all be of one length.
 
@@ -44,6 +50,7 @@ class FeatureColumns:
     def __init__(
         self, functions: Iterable[Any] = (), lock: "threading.RLock | None" = None
     ) -> None:
+        """`functions` is not looked at before the first call, so it may be a live view."""
         self._arguments = ArgumentReader(functions)
         self._lock = lock or threading.RLock()
         self._keys: set[str] = set()  # the names that mappings have had
@@ -66,7 +73,7 @@ class FeatureColumns:
         self._names = names
 
     def read(self, features: Any, learns: bool = True) -> list[float]:
-        """Finite numbers, and NaN for what is missing. Only if it `learns` are categories added."""
+        """Finite numbers, and NaN for what is missing. Only if it `learns` are columns added."""
         kind = type(features)
         if kind is not tuple and kind is not list:
             if kind is ndarray:
@@ -158,9 +165,9 @@ class FeatureColumns:
                 "use None for a missing value, or a mapping throughout"
             )
         names = positional_names(width)
-        if not known:  # all of them, whatever they hold, since they record the length
-            self._add(names)
-        self._has_had_sequences = True
+        if not known and learns:  # all of them, whatever they hold, since they record the length
+            self.add(names)
+        self._has_had_sequences |= learns
         row = self._row(zip(names, features, strict=True), learns)
         if self.names == names:
             self._width = width
@@ -185,10 +192,12 @@ class FeatureColumns:
         items = [(key, _column_name(key), value) for key, value in features.items()]
         if items and self._has_had_sequences:
             raise InputError("got features as a mapping, but this task has had sequences")
+        if not learns:
+            return self._row(((name, value) for _, name, value in items), learns)
         self._keys.update(name for _, name, _ in items[:MAX_FEATURES])
         row = self._row(((name, value) for _, name, value in items), learns)
         for key, name, value in items:
-            column, places = self._find(name), self._category_columns(name)
+            column, places = self.find(name), self._category_columns(name)
             if column is not None and not places:
                 self._columns[key] = column
             elif (
@@ -209,6 +218,8 @@ class FeatureColumns:
             if isinstance(value, tuple):
                 pending += [(f"{name}[{i}]", x) for i, x in enumerate(value[:MAX_PARTS])][::-1]
                 continue
+            if not learns and self.find(name) is None and not self._category_columns(name):
+                raise UnknownFeatureError(name, self.names)
             if value is not None:
                 present.append(name)
             if not learns and (column := self._known_category(name, value)):
@@ -228,14 +239,16 @@ class FeatureColumns:
                     column = _category_name(name, text)
                 if column:
                     cells[column] = 1.0
-        self._add(cells)
+        if learns:
+            self.add(cells)
         row = [nan] * len(self.names)
         for name in present:
             for place in self._category_columns(name):
                 if self.names[place] not in self._keys:  # else it is a feature of the user's own
                     row[place] = 0.0
         for name, number in cells.items():
-            row[self._places[name]] = number
+            if (column_place := self.find(name)) is not None:
+                row[column_place] = number
         return row
 
     def _lay_out(self, kinds: Sequence[Kind], keywords: Sequence[str]) -> Layout:
@@ -254,27 +267,27 @@ class FeatureColumns:
                 column, source = _category_name(name, category), _ONE
                 may_add = category != NO_COLUMN and self._has_room(name, limit - _KEPT_FOR_NUMBERS)
             if may_add:
-                self._add([column])
+                self.add([column])
             sources |= dict.fromkeys(self._category_columns(name), _ZERO)
-            sources[self._find(column)] = source
+            sources[self.find(column)] = source
         places = [sources.get(column, _NAN) for column in range(len(self.names))]
         if len(places) > 1:
             return itemgetter(*places)
         return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
-    def _find(self, name: str) -> int | None:
+    def find(self, name: str) -> int | None:
         if not self._places:
             self._places = {known: column for column, known in enumerate(self.names)}
         return self._places.get(name)
 
-    def _add(self, names: Iterable[str]) -> None:
-        if new := tuple(name for name in names if self._find(name) is None):
+    def add(self, names: Iterable[str]) -> None:
+        if new := tuple(name for name in names if self.find(name) is None):
             if (room := MAX_FEATURES - len(self.names)) < len(new):
                 raise InputError(
                     f"the feature {new[room]!r} is over the limit of {MAX_FEATURES:,} names"
                 )
             self.names += new
-            self._find(new[0])  # fills `_places` again
+            self.find(new[0])  # fills `_places` again
 
     def _category_columns(self, name: str) -> list[int]:
         if not self._categories:
@@ -294,7 +307,7 @@ class FeatureColumns:
         """Its column, which is named by a digest if the value was first seen as an argument."""
         if (text := "None" if value is None else label(value)) is not None:
             for column in (_category_name(name, text), _category_name(name, digest(text))):
-                if self._find(column) is not None:
+                if self.find(column) is not None:
                     return column
         return None
 

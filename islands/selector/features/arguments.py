@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from yielory.islands.selector.categories import digest, is_dtype_class, label
+from yielory.islands.selector.features.categories import digest, is_dtype_class, label
 from yielory.protocol.runs import FEATURE
 
 LARGEST = float(np.finfo(FEATURE).max)
@@ -45,7 +45,7 @@ class ArgumentReader:
     """Safe to use from several threads: its caches only ever gain or lose whole entries."""
 
     def __init__(self, functions: Iterable[Any]) -> None:
-        self._functions = list(functions)
+        self._functions = functions
         self._readers: dict[type, Reader] = {}
         self.allowed_digests: frozenset[str] | None = None  # None: all
 
@@ -71,7 +71,7 @@ class ArgumentReader:
     @cached_property
     def _parameters(self) -> list[str]:
         try:
-            parameters = inspect.signature(self._functions[0]).parameters.values()
+            parameters = inspect.signature(next(iter(self._functions))).parameters.values()
         except Exception:
             return []
         return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -79,7 +79,7 @@ class ArgumentReader:
     @cached_property
     def _public(self) -> frozenset[str]:
         words: set[str] = set()
-        for function in self._functions:
+        for function in filter(None, list(self._functions)):
             with contextlib.suppress(Exception):
                 words.update(_words(function))
         return frozenset(words)

@@ -1,0 +1,1 @@
+"""Running a call's attempts: as functions, coroutines or generators."""
