@@ -65,13 +65,19 @@ class Shortcut(ABC):
 
     left: float
     fixed: Decision | None  # one that holds whatever the features are
+    long = math.inf  # a run that costs more may have overrun
 
     @abstractmethod
     def decide(self, features: Sequence[float]) -> Decision | None:
         """None if the policy must be asked."""
 
     @abstractmethod
-    def count(self, algorithm: str, cost: float, seconds: float) -> None: ...
+    def count(self, algorithm: str, cost: float, seconds: float) -> None:
+        """Called without the selector's lock."""
+
+    def has_overrun(self, features: Sequence[float], cost: float) -> bool:
+        """Whether the run cost so much more than expected that it must go to `observe`."""
+        return False
 
 
 class Policy(ABC):

@@ -129,6 +129,7 @@ class Selector(Generic[P, R]):
         chooser, decision, run = island.chooser, None, None
         # A decision that the policy has made in advance needs no episode, if its run succeeds.
         if (shortcut := chooser.shortcut) and shortcut.left > 0 and KEY not in ENVIRONMENT:
+            row: Sequence[float] = ()
             if (decision := shortcut.fixed) is None:
                 row = chooser.columns.read_call(args, kwargs)
                 with island.lock:
@@ -143,11 +144,12 @@ class Selector(Generic[P, R]):
                     run = failed_run(name, args, perf_counter() - started, error)
                 else:
                     seconds = perf_counter() - started
-                    if type(value) not in UNFINISHED:
-                        with island.lock:
-                            shortcut.count(name, seconds, seconds)
-                            if name != chooser.incumbent:
-                                chooser.switch_to(name)
+                    if type(value) not in UNFINISHED and not (
+                        seconds > shortcut.long and shortcut.has_overrun(row, seconds)
+                    ):
+                        shortcut.count(name, seconds, seconds)
+                        if name != chooser.incumbent:
+                            chooser.switch_to(name)
                         return value
                     run = Run(name, args, value, seconds)
         elif chooser.repertoire.kind is Kind.COROUTINE:

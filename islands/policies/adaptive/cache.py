@@ -19,19 +19,28 @@ from yielory.islands.policies.base import Decision, Shortcut
 
 CACHED = "the model's choice for such instances"
 
-_SHARE, _SECONDS_PER_E_FOLD = 0.012, 2.5e-3
+_SHARE, _SECONDS_PER_E_FOLD = 0.008, 2.5e-3
 # Seconds, on a desktop core with cold caches.
 _DECISION_PRICE, FIT_PRICE, RUGGED_PRICE = 70e-6, 900e-6, 500e-6
 _LOOKUP_PRICE = 5e-6
 _UNTIMED = 80e-6  # seconds that an episode is taken to last, if it is not timed
-_FADING, _LEAST_INTEREST = 0.95, 0.25
+_FADING, _LEAST_INTEREST = 0.95, 0.1
 _INSTALMENTS = 8
 _MOST_SAVED = 1.0  # seconds of work
 _CELLS, _MOST_INTERVALS = 600, 64
-_PRIORITY, _MOST_STAKES = 1.3, 0.1
+_PRIORITY, _MOST_STAKES, _RARE_STAKES = 1.3, 0.1, 3.0
 _MARGIN = 0.3  # standard deviations by which an instance may lie outside what has been seen
-_UNTRIED = -100.0  # levels: lower than any other
+OVERRUN = (
+    1.0  # levels above the prediction, from which a run is learned although the cache chose it
+)
+_LONG, _LONG_PRICES = 2.0, 4.0  # a shorter run, in mean costs and in deliberations, is not checked
+_UNTRIED = -100.0  # levels, so that it takes every cell where it applies
 _TIE = 0.02  # levels by which a rival must be better than the best fixed algorithm
+
+
+# A decision, the `left` below which it is worth a deliberation, and the cost of an overrun.
+Cell = tuple[Decision | None, float, float]
+_NO_CELL: Cell = None, 0.0, math.inf
 
 
 def is_untried(stats: AlgorithmStats, predictor: Predictor) -> bool:
@@ -59,10 +68,9 @@ class DecisionCache(Shortcut):
         self.clear()
 
     def clear(self) -> None:
-        self.fixed = None
+        self.fixed, self.long = None, math.inf
         self.is_filled = False
-        # For each cell, its decision, and the `left` below which it is worth a deliberation.
-        self._cells: dict[tuple[int, ...], tuple[Decision | None, float]] = {}
+        self._cells: dict[tuple[int, ...], Cell] = {}
         self._edges: list[list[float]] = []
         self._log_costs: Callable[[Sequence[float]], list[float]] | None = None
         self._decisions: Sequence[Decision | None] = ()
@@ -100,13 +108,16 @@ class DecisionCache(Shortcut):
         if len(features) != len(self._edges):
             return None
         key = tuple(map(bisect, self._edges, features))
-        decision, least = self._cells.get(key) or self._add_cell(key, features)
+        decision, least, _ = self._cells.get(key) or self._add_cell(key, features)
         return decision if self.left > least * self._priority else None
 
     def count(self, algorithm: str, cost: float, seconds: float) -> None:
         self.runs[algorithm] += 1
         self.total += cost
         self.left -= self.allowance + seconds if seconds > 0 else self.allowance
+
+    def has_overrun(self, features: Sequence[float], cost: float) -> bool:
+        return cost > self._cells.get(tuple(map(bisect, self._edges, features)), _NO_CELL)[2]
 
     def take_runs(self) -> tuple[dict[str, int], float]:
         """How often each algorithm has run since the last call, and their total cost."""
@@ -115,7 +126,7 @@ class DecisionCache(Shortcut):
 
     def keep(self, decision: Decision) -> None:
         """Without features there is one cell, which holds the last deliberate choice."""
-        self.fixed, self._cells, self._edges = decision, {(): (decision, 0.0)}, []
+        self.fixed, self._cells, self._edges = decision, {(): (decision, 0.0, math.inf)}, []
 
     def fill(
         self,
@@ -127,6 +138,7 @@ class DecisionCache(Shortcut):
         predictor, indices = self._predictor, [stats.index for stats in candidates]
         self.clear()
         self._is_timed = is_timed
+        self._conditional = [i for i, k in enumerate(indices) if k in predictor.conditions]
         usual, features_pay = usual_choice(predictor, indices, is_timed)
         if features_pay:
             assert predictor.regression is not None
@@ -134,6 +146,9 @@ class DecisionCache(Shortcut):
             handicaps[[is_untried(stats, predictor) for stats in candidates]] = _UNTRIED
             self._draw_edges(predictor.regression.basis.columns)
             self._log_costs = predictor.compile(indices, handicaps)
+            self.long = predictor.scale.cost(math.log(_LONG * predictor.mean_cost))
+            self.long = max(self.long, is_timed * _LONG_PRICES * _DECISION_PRICE)
+            self._overrun = max(OVERRUN, 3 * math.sqrt(min(predictor.model.noise)))
         else:
             self._draw_edges([])
             self.fixed = decisions[usual]
@@ -153,9 +168,7 @@ class DecisionCache(Shortcut):
                 self._edges[column] = [-0.5, 0.5, 1.5]
         self._beyond = [len(edges) for edges in self._edges]
 
-    def _add_cell(
-        self, key: tuple[int, ...], features: Sequence[float]
-    ) -> tuple[Decision | None, float]:
+    def _add_cell(self, key: tuple[int, ...], features: Sequence[float]) -> Cell:
         # A missing value also sorts beyond the last edge.
         if (
             0 in key
@@ -165,21 +178,24 @@ class DecisionCache(Shortcut):
                 and any(map(lt, [e[-1] for e in self._edges], features))
             )
         ):
-            return None, 0.0
-        cell = self.fixed, 0.0
+            return _NO_CELL
+        cell = self.fixed, 0.0, math.inf
         if self._log_costs:
             levels = self._log_costs(features)
             best = min(levels)
             stakes = math.exp(min(best - math.log(self._predictor.mean_cost), _MOST_STAKES))
+            if any(levels[place] < math.inf for place in self._conditional):
+                stakes = _RARE_STAKES  # or one that seldom applies would seldom be thought about
             # Expensive instances make up most of the total, so deliberation goes to them first.
             cell = (
                 self._decisions[levels.index(best)],
                 _PRIORITY * stakes * _DECISION_PRICE / _SHARE,
+                self._predictor.scale.cost(best + self._overrun),
             )
             if self._is_timed and self.can_afford(
                 _DECISION_PRICE, self._predictor.scale.cost(best)
             ):
-                cell = None, 0.0
+                cell = _NO_CELL
         if len(self._cells) < 4 * _CELLS:
             self._cells[key] = cell
         return cell

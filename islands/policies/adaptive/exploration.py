@@ -14,11 +14,11 @@ UNTRIED = "not tried yet"
 PROMISING = "uncertain, and may be the best"
 RETRIAL = "due for a retrial"
 
-_HORIZON = 100  # episodes that are expected to come, beyond as many as have been
+_HORIZON = 300  # episodes that are expected to come, beyond as many as have been
 _LOCALITY = 0.5  # the share of instances on which a trial's lesson bears
 _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
-_CHEAP = 1.5  # times the cost of an instance that a fifth are cheaper than
+_CHEAP = 3.0  # times the cost of an instance that a fifth are cheaper than
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
 _TRIFLE = 0.05  # of the total cost so far
 _STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on

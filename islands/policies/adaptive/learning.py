@@ -7,9 +7,9 @@ from zlib import crc32
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.cache import CACHED
+from yielory.islands.policies.adaptive.cache import CACHED, OVERRUN
 from yielory.islands.policies.adaptive.exploration import RETRIAL
-from yielory.islands.policies.adaptive.models.evidence import OWN, ROW, Row, ages, newest
+from yielory.islands.policies.adaptive.models.evidence import OVERRAN, OWN, ROW, Row, ages, newest
 from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import (
     ALARM,
@@ -85,6 +85,10 @@ class Learning:
         if forecast and k >= len(forecast.mean):
             forecast = None
         error, surprise = self._compare(stats, cost, forecast)
+        if attempt.reason is CACHED and outcome == OK:
+            if error < OVERRUN:  # the instance is harder than others of its cell
+                return None
+            outcome = OVERRAN
         if outcome == TIMED_OUT and self._setting.handover and surprise < _TELLING:
             return None
         failure = forecast.failure[k] if forecast else 0.0
@@ -106,6 +110,8 @@ class Learning:
                 # A first call may compile or load something.
                 excess = max(predictor.scale.level(cost) - best, 0.0)
                 doubt = excess**2 if forecast else _FIRST_CALL_DOUBT
+            elif outcome == OVERRAN:
+                doubt = (error / _OUTLIER) ** 2
             elif outcome == OK and stats.warm:
                 self._check_for_change(stats, surprise)
                 doubt = (error / _OUTLIER) ** 2 if abs(surprise) > 3 else 0.0
@@ -192,4 +198,5 @@ class Learning:
     def _check_for_change(self, stats: AlgorithmStats, surprise: float) -> None:
         if has_changed := stats.has_changed(surprise, self._predictor.tick):
             self._predictor.start_era(stats.alarm_since)
+            stats.worsened = self._schedule.episodes if surprise > 0 else None
         self._is_surprised |= has_changed or stats.alarm != 0

@@ -99,10 +99,15 @@ class Adaptive(Policy):
         self, features: Sequence[float], attempts: Sequence[Attempt], credit: float | None
     ) -> None:
         name, outcome, cost, seconds, reason = attempts[0]
-        if reason is CACHED and outcome == OK:
-            self._cache.count(name, cost, seconds)
-        else:
+        cache = self._cache
+        if (
+            reason is not CACHED
+            or outcome
+            or (cost > cache.long and cache.has_overrun(features, cost))
+        ):
             self._learn(features, attempts, True, True)
+        else:
+            cache.count(name, cost, seconds)
 
     def observe_part(
         self,
@@ -238,9 +243,9 @@ class Adaptive(Policy):
         self._fitted_copy = None
 
     def _fitted(self) -> Predictor:
-        """If a fit is due, it is made on a copy, since later fits depend on this one."""
+        """If a fit cannot wait, it is made on a copy, since later fits depend on this one."""
         predictor = self._predictor
-        if not (predictor.evidence.size and predictor.needs_fit(())):
+        if not predictor.evidence.size or predictor.is_recent(len(self._schedule.stats)):
             return predictor
         if self._fitted_copy is None or self._fitted_copy[0] != predictor.tick:
             predictor = copy.copy(predictor)
@@ -354,7 +359,7 @@ class Adaptive(Policy):
                 trial_limits[held.index(stats)] or self._usual_limit(stats),
                 reason,
             )
-        if any(stats.promise > predictor.mean_cost for stats in held):
+        if any(s.promise > predictor.mean_cost or (s.alarm < 0 and s is not best) for s in held):
             self._cache.note_promising_trial()  # to find an instance for its next step
         return best.name, None if self._guard.is_undivided else self._usual_limit(best), reason
 

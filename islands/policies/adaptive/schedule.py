@@ -18,6 +18,7 @@ from yielory.protocol.runs import OK, TIMED_OUT
 _LOSSES_TO_BENCH = 3
 _WAIT, _LONGEST_WAIT = 16, 20_000  # episodes
 _RETRIAL_SHARE = 0.01  # of the total cost, at most, is wasted on retrials
+_MENDING_SHARE = 0.1  # the same, for an algorithm that has just changed for the worse
 _FOLLOW_UP_WASTE = 3.0  # mean episodes
 ALARM = 3.0  # standard deviations beyond the allowance, added up over successive runs
 ALLOWANCE, _MOST_SURPRISE = 2.0, 4.0
@@ -37,6 +38,7 @@ class AlgorithmStats:
     # The rest describe this process, and are not saved.
     alarm: float = 0.0  # positive when it runs slower than predicted
     alarm_since: float = 0.0
+    worsened: int | None = None  # the episode at which it changed for the worse, if it stayed so
     longest: float = 0.0  # seconds of its recent successes
     largest: float = 0.0  # the best algorithm's cost on the hardest instance that it has run on
     promise: float = 0.0  # the worth of a trial on a harder one, which the step has ruled out
@@ -93,10 +95,16 @@ class RetrialSchedule:
         """For a retrial that would waste so many mean episodes' cost."""
         if stats.alarm < 0:  # a pleasant surprise is followed up as soon as that is cheap
             return self.episodes >= stats.due + waste - _FOLLOW_UP_WASTE
-        return self.episodes >= stats.due + waste * self.patience * self.rivals / _RETRIAL_SHARE
+        wait = waste * self.patience * self.rivals / _RETRIAL_SHARE
+        if stats.worsened is not None:  # it may mend as it broke, though ever less likely
+            wait = min(wait, max(waste / _MENDING_SHARE, (self.episodes - stats.worsened) / 8))
+        return self.episodes >= stats.due + wait
 
     def postpone(self, stats: AlgorithmStats) -> None:
-        wait = max(_WAIT * self.patience * (1 + self.rivals / 4), self.episodes / 5)
+        wait = max(
+            _WAIT * self.patience * (1 + self.rivals / 4),
+            (self.episodes - (stats.worsened or 0)) / 5,
+        )
         stats.due = self.episodes + (
             0 if stats.is_suspect or stats.alarm < 0 else min(wait, _LONGEST_WAIT)
         )

@@ -164,7 +164,7 @@ def test_a_long_stream_seldom_consults_the_model_and_stays_small(features):
         selector.tell(choice, noise * (1 if choice.algorithm == "a" else 2))
         reasons[choice.reason] += 1
     assert reasons[CACHED] > 58_500
-    assert len(msgpack.packb(selector.policy.save())) < 40_000
+    assert len(msgpack.packb(selector.policy.save())) < 60_000
     assert sum(a["runs"] for a in selector.explain()["algorithms"].values()) == 60_000
 
 

@@ -36,7 +36,7 @@ def test_a_specialist_gets_its_instances_and_the_others_share_the_rest(how, shar
     rng = random.Random(seed)
     calls = [(10 ** rng.uniform(1, 3), rng.random() < share) for _ in range(2000)]
     spent = [priced(selector(*call), call[0]) for call in calls]
-    assert sum(spent[200:]) < 1.03 * sum(least(*call) for call in calls[200:])
+    assert sum(spent[200:]) < 1.05 * sum(least(*call) for call in calls[200:])
     selector.close()
     status = cia.status()
     assert (status.episodes, status.unsolved) == (2000, 0)

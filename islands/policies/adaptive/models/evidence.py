@@ -1,5 +1,6 @@
 """The bounded window of runs that the models learn from."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
@@ -14,6 +15,9 @@ Indices = NDArray[np.intp]
 Rows = NDArray[Any]
 Row = tuple[int, int, int, float, float, float, float, float]  # the fields of ROW
 
+# A success that was learned from because it was so slow. It says nothing of how often that is.
+OVERRAN: Final = -1
+_MOST_SOURCES = 5
 OWN: Final = 0  # this island, as a source
 ROW: Final = np.dtype(
     [
@@ -46,6 +50,13 @@ def newest(groups: NDArray[Any], total: int) -> Indices:
 def representative(rows: Rows, total: int) -> Indices:
     """Neither a busy algorithm nor busy neighbours can push the others' rows out."""
     return newest(2 * rows["algorithm"] + (rows["source"] == OWN), total)
+
+
+def by_source(rows: Rows) -> NDArray[np.bool_]:
+    """A column for each of the commonest sources, this island's first."""
+    others = [source for source, _ in Counter(rows["source"].tolist()).most_common() if source]
+    columns: NDArray[np.bool_] = rows["source"][:, None] == [OWN, *others][:_MOST_SOURCES]
+    return columns
 
 
 def widened(features: NDArray[Any], width: int) -> NDArray[Any]:
@@ -110,7 +121,7 @@ class Evidence:
         rows = np.frombuffer(state["rows"], ROW)
         possible = (
             (rows["algorithm"] >= 0) & (rows["algorithm"] < algorithms),
-            (rows["outcome"] >= OK) & (rows["outcome"] <= DECLINED),
+            (rows["outcome"] >= OVERRAN) & (rows["outcome"] <= DECLINED),
             np.isfinite(rows["cost"]) | (rows["outcome"] != OK),
             (rows["count"] >= 1) & (rows["doubt"] >= 0) & (rows["uses"] >= 0),
         )

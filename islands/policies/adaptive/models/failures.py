@@ -8,14 +8,14 @@ same way, but another algorithm always takes over.
 import numpy as np
 
 from yielory.islands.policies.adaptive.models.basis import Basis
-from yielory.islands.policies.adaptive.models.evidence import OWN, Floats, Rows
+from yielory.islands.policies.adaptive.models.evidence import Floats, Rows, by_source
 from yielory.islands.policies.adaptive.models.scales import CostScale, FeatureScale
 from yielory.islands.policies.base import DECLINED
 from yielory.protocol.runs import FAILED, PENALTY_FACTOR
 
 # Prior variances of the log odds: of the constant, slopes, products and bumps.
 _PRIOR = np.array([5.0, 9.0, 1.0, 2.0])
-_PRIOR_HERE = 4.0
+_PRIOR_OF_SOURCE = 4.0
 _NEWTON_STEPS = 10
 _OPTIMISM = 1.5  # standard deviations
 
@@ -42,9 +42,11 @@ class FailureModel:
         self.declined = declines / np.maximum(failures, 1)  # as a share of each one's failures
         self._taken_over = np.maximum(self.declined, handover)
         self._failing = np.flatnonzero(failures)
-        # The last weight is for this island as it is now, where things may have broken.
-        design = np.column_stack([basis.expand(scores), rows["source"] == OWN])
-        prior = np.diag(1 / np.append(_PRIOR[basis.groups] * basis.shares, _PRIOR_HERE))
+        # The last weights are for islands and eras, in any of which things may have broken.
+        design = np.hstack([basis.expand(scores), offsets := by_source(rows)])
+        self._here = np.eye(offsets.shape[1])[0]
+        variances = _PRIOR[basis.groups] * basis.shares, [_PRIOR_OF_SOURCE] * len(self._here)
+        prior = np.diag(1 / np.concatenate(variances))
         self._weights = np.zeros((len(self._failing), len(prior)))
         self._covariance = np.zeros((len(self._failing), *prior.shape))
         for k, weights, covariance in zip(
@@ -59,7 +61,7 @@ class FailureModel:
 
     def price(self, scores: Floats, cost: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """From the cost of a success, by instance and algorithm: the last four of a `Forecast`."""
-        x = np.column_stack([self._basis.expand(scores), np.ones(len(scores))])
+        x = np.hstack([self._basis.expand(scores), np.tile(self._here, (len(scores), 1))])
         odds, variance = x @ self._weights.T, np.einsum("kij,ij->ik", x @ self._covariance, x)
         chance, least = np.zeros((2, *cost.shape))
         chance[:, self._failing] = _logistic(odds / np.sqrt(1 + np.pi / 8 * variance))

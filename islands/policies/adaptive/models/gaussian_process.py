@@ -76,7 +76,7 @@ class GaussianProcess:
             chosen = representative(rows, _ROWS_FOR_WEIGHTS)
             self._reset(len(chosen))
             self._extend(sample := rows[chosen], scores[chosen], levels[chosen])
-            stray = _STRAY_IF_CENSORED if (sample["outcome"] != OK).any() else _STRAY
+            stray = _STRAY_IF_CENSORED if (sample["outcome"] > OK).any() else _STRAY
             self._weights = covariance.learn_weights(
                 self._weights, prior, stray, self._inputs, sample, self._posterior.targets,
                 self._posterior.extra_noise + sample["doubt"], steps=2 if previous else 6,
@@ -100,7 +100,7 @@ class GaussianProcess:
         added = covariance.inputs(self._points(scores), rows)
         self._inputs.points[new], self._inputs.context[:, new] = added
         self._algorithm[new] = rows["algorithm"]
-        is_bound = rows["outcome"] != OK
+        is_bound = rows["outcome"] > OK
         levels = levels + is_bound * (
             _RAISE_WITH_HANDOVER * noise**0.5 if self._handover else _RAISE
         )

@@ -26,9 +26,10 @@ from yielory.protocol.runs import FAILED, OK, PENALTY_FACTOR, TIMED_OUT
 
 _WINDOW, _WINDOW_WITH_TIMEOUTS, _LARGEST_WINDOW = 400, 1000, 1600
 _ROWS_PER_ALGORITHM = 4
-_GROWTH, _GROWTH_IF_RUGGED = 0.6, 0.3  # of the evidence, between two fits
+_GROWTH, _GROWTH_IF_RUGGED = 1.0, 0.3  # of the evidence, between two fits
 _RUGGED_NOISE = 0.2  # what the regression leaves unexplained, as a variance of levels
 _SAMPLE = 96
+_FEW_ROWS = 8
 # Differences in cost below this share of the mean are ignored. Slices need the finer view.
 _DETAIL_IN_SLICES, _DETAIL = 0.0007, 0.005
 
@@ -72,6 +73,15 @@ class Predictor:
     def is_rugged(self) -> bool:
         return self._process is not None
 
+    def is_recent(self, algorithms: int) -> bool:
+        """Whether the fit covers all the evidence, and has been due for a few runs at most."""
+        known = np.bincount(self.evidence.rows["algorithm"], minlength=algorithms) > 0
+        return (
+            self.known == known.tolist()
+            and self.evidence.features.shape[1] <= self.feature_scale.width
+            and self._rows_until_fit > -_FEW_ROWS
+        )
+
     def fit_within(self, rows: int) -> None:
         self._rows_until_fit = min(self._rows_until_fit, rows)
 
@@ -108,7 +118,7 @@ class Predictor:
                 self.known[row[0]] = True
 
     def level(self, cost: float, outcome: int) -> float:
-        return self.scale.level(cost) + self._excess * (outcome != OK)
+        return self.scale.level(cost) + self._excess * (outcome == TIMED_OUT)
 
     def start_era(self, since: float) -> None:
         """Costs have changed: this island's earlier runs now count as another island's."""
@@ -204,7 +214,7 @@ class Predictor:
     def _fit_regression(
         self, rows: Rows, features: Floats, scores: Floats, timed: Rows, novelty: Floats
     ) -> Regression:
-        levels = self.scale.levels(rows["cost"]) + self._excess * (rows["outcome"] != OK)
+        levels = self.scale.levels(rows["cost"]) + self._excess * (rows["outcome"] == TIMED_OUT)
         basis = Basis(self.feature_scale, scores[timed], rows["algorithm"], levels)
         values = basis.expand(scores)
         self.regression = Regression(basis, rows, values[timed], levels, novelty, self.regression)

@@ -5,14 +5,13 @@ hard the instance is for the others. Each source of runs (an island, or this one
 has an offset, which is likewise partly shared.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from yielory.islands.policies.adaptive.models.base import Prediction, inexperience
 from yielory.islands.policies.adaptive.models.basis import GROUPS, Basis
-from yielory.islands.policies.adaptive.models.evidence import OWN, Floats, Row, Rows
+from yielory.islands.policies.adaptive.models.evidence import Floats, Row, Rows, by_source
 from yielory.protocol.runs import OK
 
 # Prior variances: of the constant, slopes, products, bumps, inexperience and sources' offsets.
@@ -22,7 +21,6 @@ _NOISE, _LEAST_NOISE = 0.05, 1e-3
 _UNREPEATABLE = 0.002  # of the noise: even the mean of many runs says only so much about the next
 _PRIOR_WEIGHT = 3.0  # how many observations each of those is worth
 _INEXPERIENCE, _SOURCE = len(GROUPS), len(GROUPS) + 1
-_MOST_SOURCES = 5
 
 
 class Regression:
@@ -37,12 +35,11 @@ class Regression:
     ) -> None:
         """`values` are the basis functions' for each run, and `novelty` is by algorithm."""
         self.basis, self._novelty = basis, novelty
-        others = [source for source, _ in Counter(rows["source"].tolist()).most_common() if source]
-        sources = np.array([OWN, *others][:_MOST_SOURCES] if others else [], np.int64)
-        offsets = rows["source"][:, None] == sources
-        design = np.hstack([values, inexperience(rows["uses"])[:, None], offsets])
-        self._groups = np.append(basis.groups, [_INEXPERIENCE] + [_SOURCE] * len(sources))
-        self._shares = np.append(basis.shares, np.ones(1 + len(sources)))
+        offsets = by_source(rows)
+        sources = offsets.shape[1] if offsets.shape[1] > 1 else 0
+        design = np.hstack([values, inexperience(rows["uses"])[:, None], offsets[:, :sources]])
+        self._groups = np.append(basis.groups, [_INEXPERIENCE] + [_SOURCE] * sources)
+        self._shares = np.append(basis.shares, np.ones(1 + sources))
         self._variances: Floats = previous._variances if previous else _OWN
         known = previous.noise if previous else []
         self.noise: list[float] = known + [_NOISE] * (len(novelty) - len(known))

@@ -24,7 +24,7 @@ class CostScale:
 
     def __init__(self, rows: Rows, timeout: float | None, detail: float) -> None:
         """With a timeout, differences below `detail` times the mean cost are ignored."""
-        solved = rows["outcome"] == OK
+        solved = rows["outcome"] <= OK
         costs = rows["cost"][solved]
         self.timeout = timeout
         self._is_blank = not len(costs) and timeout is None  # nothing has shown the unit yet
@@ -78,6 +78,8 @@ class FeatureScale:
         spread = np.sqrt((np.where(known, values - self.centre, 0.0) ** 2).sum(axis=0) / count)
         self.low, self.high = np.fmin.reduce(values), np.fmax.reduce(values)
         self.varies = spread > 1e-6
+        # A rare flag must not lie many deviations out, where a model knows nothing.
+        spread = np.where(low == high, np.nan_to_num(self.high - self.low) / 2, spread)
         # The first few values may differ by a trifle, which must not pass for the whole range.
         self.gain = 1 / np.hypot(spread, 1 / count)
 
