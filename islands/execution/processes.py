@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -114,6 +115,8 @@ class Child:
             arguments, env=environment, start_new_session=True, **options
         )
         self.pid = self._process.pid
+        self.usage = resource.struct_rusage([0] * 16)  # known once it has ended
+        self._reaping = threading.RLock()
         owner.leaders.add(self.pid)
         owner.send(self.pid)
 
@@ -137,29 +140,13 @@ class Child:
         return event
 
     def _signal_exit(self, pipe: int) -> None:
-        self._process.wait()
+        self._reap()
         os.write(pipe, b".")
         os.close(pipe)
 
-    def holds_more_than(self, most: int) -> bool:
-        """Whether it and its descendants have over `most` resident bytes, a shared page once."""
-        # Counting shared pages is slow, and twice, since a fork or an exit meanwhile inflates it.
-        return all(self._memory(shared_once) > most for shared_once in (False, True, True))
-
-    def _memory(self, shared_once: bool) -> int:
-        import psutil
-
-        total = 0
-        with contextlib.suppress(psutil.Error):
-            leader = psutil.Process(self.pid)
-            for process in (leader, *leader.children(recursive=True)):
-                with contextlib.suppress(psutil.Error):
-                    if shared_once:
-                        info = process.memory_full_info()
-                        total += getattr(info, "pss", info.uss)  # only Linux has the first
-                    else:
-                        total += process.memory_info().rss
-        return total
+    def terminate(self) -> None:
+        """Ask its process group to end."""
+        reaper.kill_group(self.pid, signal.SIGTERM)
 
     def end(self, search: bool = True) -> int:
         """Kill it and its process group, and return its exit status.
@@ -176,7 +163,15 @@ class Child:
             # Before it is reaped, while its number cannot be anyone else's.
             owner.leaders.discard(self.pid)
             owner.send(-self.pid)
-        return self._process.wait()
+        return self._reap()
+
+    def _reap(self) -> int:
+        with self._reaping:
+            if self._process.returncode is None:
+                with contextlib.suppress(ChildProcessError):  # the host ignores SIGCHLD
+                    _, status, self.usage = os.wait4(self.pid, 0)
+                    self._process.returncode = os.waitstatus_to_exitcode(status)
+            return self._process.wait()
 
 
 def describe_exit(status: int) -> str:

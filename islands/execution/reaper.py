@@ -14,9 +14,9 @@ from collections.abc import Collection
 MAX_ROUNDS = 20
 
 
-def kill_group(leader: int) -> None:
+def kill_group(leader: int, number: int = signal.SIGKILL) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
+        os.killpg(leader, number)
 
 
 def kill_all(leaders: Collection[int], marker: str, value: str | None, since: float) -> None:

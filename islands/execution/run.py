@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeAlias
 
+from yielory.islands.execution.measurement import Measurement
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_ALGORITHMS, check_name
 from yielory.protocol.runs import OK
@@ -25,6 +26,7 @@ class Run:
     error: BaseException | None = None  # what it raised, if that is at hand
     # Makes the writes of a run in another process, and gives its value with the caller's objects.
     commit: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
+    measured: Measurement | None = None  # only of a program
 
 
 class Runner(ABC):

@@ -14,7 +14,7 @@ from yielory.protocol.system import forking
 from yielory.protocol.system.database import open_database, translated
 from yielory.protocol.system.locks import locked, open_lock
 
-FORMAT = 2
+FORMAT = 3
 MAX_SPOOL_BYTES = 16 << 30
 MAX_TEMPORARY_SPOOL_BYTES = 1 << 30
 _SPARE_PAGES = 1024

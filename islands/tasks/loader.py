@@ -46,7 +46,7 @@ class TaskSource:
         if path.is_file() and suffix == ".toml":
             from yielory.islands.tasks.programs.toml_file import load_toml
 
-            return load_toml(path), path.stem
+            return load_toml(path, self.timeout), path.stem
         if path.is_file() and suffix in (".csv", ".tsv"):
             from yielory.islands.tasks.traces.csv_trace import load_csv
 

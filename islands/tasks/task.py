@@ -15,6 +15,8 @@ from yielory.protocol.messages import TaskInfo
 from yielory.protocol.runs import PENALTY_FACTOR
 
 Stream = Callable[[np.random.Generator], Iterable[Any]]
+# With its name, the aspect of a definition that holds an algorithm's command.
+ALGORITHM_ASPECT = "algorithm "
 
 
 def task_info(name: str, timeout: float | None, cost_is_time: bool) -> TaskInfo:
@@ -65,6 +67,11 @@ class Task:
     identify: Callable[[Any], tuple[str, str]] | None = None
     # Says that the items of a fixed sequence are distinct names of files, which start here.
     directory: Path | None = None
+    # Item of a fixed sequence -> a key that sorts like ones together, the smallest first. With it
+    # the items are taken in an order that shows every kind early; without it, as they are listed.
+    sort_key: Callable[[Any], Any] | None = None
+    # Marks a task of programs: what `yielory exec` needs to run them again.
+    portfolio: bytes | None = None
     # Solved item of a fixed sequence -> the file, already on disk, that holds its answer.
     # It is given the winning run and a path without a suffix, in the run's folder.
     store_answer: Callable[[Run, Path], Path] | None = None
@@ -88,7 +95,7 @@ class Task:
             )
         if not (self.features is None or self.features is False or callable(self.features)):
             raise InputError("a task's features must be a function, None or False")
-        for keyword in ("cost", "verify", "credit", "group", "identify"):
+        for keyword in ("cost", "verify", "credit", "group", "identify", "sort_key"):
             if (function := getattr(self, keyword)) is not None and not callable(function):
                 raise InputError(f"a task's {keyword} must be a function")
         for subset in self.repertoires:

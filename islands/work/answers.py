@@ -1,7 +1,6 @@
-"""Puts answers in a run's folder, and indexes the results in a CSV file."""
+"""Puts answers in a run's folder."""
 
 import contextlib
-import csv
 import json
 import os
 import pickle
@@ -9,29 +8,27 @@ import re
 import stat
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from yielory.islands.execution.executor import Solution, describe
+from yielory.islands.execution.measurement import Measurement
 from yielory.islands.execution.run import Run
 from yielory.islands.tasks.task import Task
 from yielory.islands.work.fingerprints import content_digest
 from yielory.islands.work.instances import Instance, escape
-from yielory.islands.work.result import Result
-from yielory.islands.work.run_folder import ANSWERS, RESULTS, RunFolder, unique_file_name
+from yielory.islands.work.result import AttemptRecord, Result
+from yielory.islands.work.run_folder import ANSWERS, RunFolder, unique_file_name
 from yielory.protocol.cells import text_cell
 from yielory.protocol.errors import InputError
+from yielory.protocol.runs import OUTCOME_NAMES
 from yielory.protocol.system import files
 
 # A longer answer gets a file of its own.
 _INLINE_LENGTH = 200
 # A larger one is synced at once, so that the thread that sends heartbeats never waits for it.
 _LARGE_BYTES = 1 << 24
-COLUMNS = (
-    "instance", "status", "algorithm", "seconds", "cost", "attempts", "island",
-    "answer", "answer_file", "failures",
-)  # fmt: skip
 
 
 def keep(
@@ -53,7 +50,7 @@ def keep(
             answer_file, size = _store(folder, task, winner, name)
         else:
             answer = inline
-    return Result(
+    result = Result(
         instance=instance.name,
         version=instance.version,
         position=instance.position,
@@ -68,6 +65,38 @@ def keep(
         failures=escape(solution.failures),
         answer_size=size,
         fingerprint=fingerprint,
+    )
+    return _with_measurements(result, solution)
+
+
+def _with_measurements(result: Result, solution: Solution) -> Result:
+    records = [_record(run, run.measured) for run in solution.runs if run.measured]
+    if not records:
+        return result
+    winner = solution.winner
+    last = _record(winner, winner.measured) if winner and winner.measured else records[-1]
+    return result._replace(
+        seconds=sum(record.seconds for record in records),
+        # An objective belongs to the answer that is kept, and is no sum.
+        cost=last.cost if winner and last.cost is not None else result.cost,
+        cpu_seconds=sum(record.cpu_seconds for record in records),
+        peak_memory=max(record.peak_memory or 0 for record in records) or None,
+        exit_status=last.exit_status,
+        verdict=last.verdict if winner else "",
+        attempt_records=json.dumps(records, separators=(",", ":")),
+    )
+
+
+def _record(run: Run, measured: Measurement) -> AttemptRecord:
+    return AttemptRecord(
+        run.algorithm,
+        OUTCOME_NAMES[run.outcome],
+        round(measured.seconds, 6),
+        measured.cost,
+        round(measured.cpu_seconds, 6),
+        measured.peak_memory,
+        measured.exit_status,
+        measured.verdict,
     )
 
 
@@ -116,34 +145,6 @@ def delete(folder: RunFolder, result: Result) -> None:
         for file in (path, path.with_suffix(".log")):
             with contextlib.suppress(OSError):
                 file.unlink()
-
-
-def write_index(folder: RunFolder, results: Iterable[Result]) -> None:
-    try:
-        with files.atomic_write(folder.path / RESULTS, "w") as file:
-            _write_rows(file, results)
-    except OSError as error:
-        raise files.cannot_write(folder.path / RESULTS, error) from None
-
-
-def _write_rows(file: IO[str], results: Iterable[Result]) -> None:
-    writer = csv.writer(file)
-    writer.writerow(COLUMNS)
-    writer.writerows(
-        (
-            text_cell(result.instance),
-            "solved" if result.solved else "unsolved",
-            text_cell(result.algorithm),
-            f"{result.seconds:.6g}",
-            result.cost,
-            result.attempts,
-            text_cell(result.island),
-            result.answer,
-            result.answer_file,
-            text_cell(result.failures),
-        )
-        for result in results
-    )
 
 
 def _as_json(value: Any) -> str | None:

@@ -44,7 +44,7 @@ class FixedSet:
     def __init__(self, task: Task) -> None:
         assert not callable(task.instances)
         self._items: Sequence[Any] = task.instances
-        self._identify = task.identify
+        self._identify, self.sort_key = task.identify, task.sort_key
         # Set if the items are their own names. Those may be names of files, which start here.
         self.directory = os.path.realpath(task.directory) if task.directory else None
         if (
@@ -67,6 +67,9 @@ class FixedSet:
             return Instance(escape(name), escape(version), position, item, None)
         path = self.directory and os.path.join(self.directory, item)
         return Instance(self.name(position), _version(item, path), position, item, path)
+
+    def item(self, position: int) -> Any:
+        return self._items[position]
 
     def name(self, position: int) -> str:
         if self._identify:

@@ -5,13 +5,14 @@ An instance is claimed before it is solved; storing its result releases the clai
 also the islands' spool, so that one transaction stores a result and the batch that reports it.
 """
 
+import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from yielory.islands.link.spool import Spool
-from yielory.islands.work import answers
+from yielory.islands.work import answers, order
 from yielory.islands.work.instances import UNSTABLE_LIST, WHOLE, FixedSet, Instance, Shard
 from yielory.islands.work.reconcile import Reconciler
 from yielory.islands.work.result import Result
@@ -43,6 +44,16 @@ _TABLES = (
     # A run that was split by position must go on that way, or its shards would leave gaps.
     "INSERT INTO settings SELECT 'shard by name', NOT EXISTS (SELECT * FROM results)",
 )
+_FORMAT_3 = (
+    "ALTER TABLE results ADD COLUMN cpu_seconds REAL",
+    "ALTER TABLE results ADD COLUMN peak_memory INTEGER",
+    "ALTER TABLE results ADD COLUMN exit_status INTEGER",
+    "ALTER TABLE results ADD COLUMN verdict TEXT DEFAULT ''",
+    "ALTER TABLE results ADD COLUMN attempt_records TEXT DEFAULT '[]'",
+    "CREATE TABLE samples (list TEXT, shard TEXT, places TEXT, PRIMARY KEY (list, shard))",
+)
+# Each by a table that it creates.
+_MIGRATIONS = {"settings": _TABLES, "samples": _FORMAT_3}
 _STORE = f"INTO results VALUES ({', '.join('?' * len(Result._fields))})"
 
 
@@ -51,15 +62,16 @@ class Ledger(Spool):
         super().__init__(folder.ledger)
         self.instances, self._folder, self._shard = instances, folder, repr(shard)
         with self.transaction() as database:
-            if not database.execute("PRAGMA table_info(settings)").fetchall():
-                for statement in _TABLES:
-                    database.execute(statement)
-            self._in_use, is_alone = shared_lock(folder.path / "islands" / "dealing.lock")
-            if is_alone:  # go through the whole set again
-                database.execute("DELETE FROM cursors")
-                database.execute("DELETE FROM claims")
+            for table, statements in _MIGRATIONS.items():
+                if not database.execute(f"PRAGMA table_info({table})").fetchall():
+                    for statement in statements:
+                        database.execute(statement)
+            self._in_use, self.is_alone = shared_lock(folder.path / "islands" / "dealing.lock")
+            if self.is_alone:  # go through the whole set again
+                for table in ("cursors", "samples", "claims"):
+                    database.execute(f"DELETE FROM {table}")
             by_name = _settings(database)["shard by name"]
-        self.positions = instances.shard(shard, by_name)
+        self.positions = self._order = instances.shard(shard, by_name)
 
     def join(self, island: str) -> bool:
         """Call it before claiming. True for the first to bring this list, which checks the results.
@@ -81,6 +93,7 @@ class Ledger(Spool):
             outdated = [] if digest in others else self._reconcile(database, origin)
             cursor = (digest, self._shard)
             database.execute("INSERT OR IGNORE INTO cursors VALUES (?, ?, 0)", cursor)
+            self._order = self._agree_on_order(database, cursor)
             # What this island held before it was killed is now free for anyone.
             database.execute("UPDATE claims SET island = '' WHERE island = ?", (island,))
         self.discard_results(outdated)
@@ -96,7 +109,7 @@ class Ledger(Spool):
                 if cursor >= len(self.positions):
                     return self._take_over(database, island, most)
                 claimed: list[Instance] = []
-                for position in self.positions[cursor : cursor + most + _LOOKAHEAD]:
+                for position in self._order[cursor : cursor + most + _LOOKAHEAD]:
                     cursor += 1
                     if database.execute(
                         """INSERT OR IGNORE INTO claims SELECT :name, :at, :island
@@ -122,7 +135,7 @@ class Ledger(Spool):
         with self.transaction() as database:
             database.execute("DELETE FROM results WHERE NOT solved")
 
-    def results(self) -> Iterator[Result]:
+    def results(self) -> Generator[Result, None, None]:
         """All that the folder holds, including those of instances that are no longer in the set."""
         with self.reading() as database:
             yield from map(
@@ -155,6 +168,14 @@ class Ledger(Spool):
         database.executemany(f"REPLACE {_STORE}", results)
         names = [(result.instance,) for result in results]
         database.executemany("DELETE FROM claims WHERE instance = ?", names)
+
+    def _agree_on_order(self, database: sqlite3.Connection, key: tuple[str, str]) -> Sequence[int]:
+        """It is stored, since it depends on sizes, which may change before another island joins."""
+        query = "SELECT places FROM samples WHERE list = ? AND shard = ?"
+        if not (found := database.execute(query, key).fetchone()):
+            found = (json.dumps(order.first_places(self.instances, self.positions)),)
+            database.execute("INSERT INTO samples VALUES (?, ?, ?)", (*key, *found))
+        return order.starting_with(json.loads(found[0]), self.positions)
 
     def _origin(self, database: sqlite3.Connection) -> str | None:
         """Where the stored names of files start. It moves along with the run's folder."""

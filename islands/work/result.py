@@ -3,6 +3,19 @@
 from typing import NamedTuple
 
 
+class AttemptRecord(NamedTuple):
+    """One run of a program."""
+
+    algorithm: str
+    outcome: str
+    seconds: float
+    cost: float | None
+    cpu_seconds: float
+    peak_memory: int | None
+    exit_status: int | None
+    verdict: str
+
+
 class Result(NamedTuple):
     instance: str
     version: str
@@ -18,3 +31,9 @@ class Result(NamedTuple):
     failures: str  # why each other attempt did not succeed
     answer_size: int | None = None  # of that file, if it is this instance's alone
     fingerprint: str = ""  # of the instance's file, if it has one
+    # Of programs only.
+    cpu_seconds: float | None = None  # over all attempts
+    peak_memory: int | None = None
+    exit_status: int | None = None  # the winner's, or else the last attempt's
+    verdict: str = ""
+    attempt_records: str = "[]"  # as JSON

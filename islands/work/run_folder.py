@@ -21,6 +21,8 @@ from yielory.protocol.system.locks import is_locked, locked, open_lock, try_lock
 FORMAT = 1
 ANSWERS = "answers"
 RESULTS = "results.csv"
+ATTEMPTS = "attempts.csv"
+PORTFOLIO = "portfolio.json"
 SUMMARY = "summary.json"
 SECRET = "secret"
 
@@ -73,7 +75,7 @@ class RunFolder:
         """The folder's manifest, if it has one. Refuses another task's folder, changing nothing."""
         path = self.path / MANIFEST
         if not path.exists():
-            for name in (RESULTS, SUMMARY):
+            for name in (RESULTS, ATTEMPTS, PORTFOLIO, SUMMARY):
                 if (self.path / name).exists() and not self.is_adopted:
                     raise InputError(
                         f"{self.path} is not a run's folder, and its {name} would be overwritten; "

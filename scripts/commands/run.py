@@ -21,11 +21,11 @@ def _algorithms(_context: object, _option: object, texts: tuple[str, ...]) -> di
     return commands
 
 
-def _statuses(_context: object, _option: object, texts: tuple[str, ...]) -> list[int]:
+def _statuses(_context: object, _option: object, texts: tuple[str, ...]) -> list[int] | None:
     words = " ".join(texts).replace(",", " ").split()
     if not all(word.isdecimal() and int(word) < 256 for word in words):
         raise click.BadParameter("give exit statuses from 0 to 255, such as 10,20")
-    return [int(word) for word in words] or [0]
+    return [int(word) for word in words] or None
 
 
 @click.command()
@@ -45,13 +45,25 @@ def _statuses(_context: object, _option: object, texts: tuple[str, ...]) -> list
     multiple=True,
     metavar="10,20",
     callback=_statuses,
-    help="The exit statuses that mean solved. Default: 0.",
+    help="The exit statuses that mean solved. Default: 0, or as in DIMACS and SMT-LIB.",
+)
+@click.option(
+    "--solved",
+    metavar="PATTERN",
+    help="A regular expression that the output must match. Default: a formula's verdict.",
+)
+@click.option(
+    "--clock",
+    type=click.Choice(["wall", "cpu"], case_sensitive=False),
+    default="wall",
+    show_default=True,
+    help="The time in which costs and limits are measured.",
 )
 @click.option("--memory", metavar="SIZE", help="The most that an attempt may hold, such as 4G.")
 @click.option(
     "--features",
     metavar="'COMMAND {}'",
-    help="Prints numbers that describe a file. Default: its size, folder and extension.",
+    help="Prints numbers that describe a file. Default: its size, kind and byte statistics.",
 )
 @click.option(
     "--verify", metavar="'COMMAND {} {answer}'", help="Exits with 0 if the answer is right."
@@ -61,7 +73,18 @@ def _statuses(_context: object, _option: object, texts: tuple[str, ...]) -> list
     metavar="PATTERN",
     help="A regular expression for the cost in the output, or the label before it. Default: time.",
 )
-@click.option("--maximise", "--maximize", is_flag=True, help="A higher --cost is better.")
+@click.option(
+    "--cost-formula",
+    metavar="EXPRESSION",
+    help="The cost, from seconds, cpu_seconds, input_bytes, output_bytes and --cost's value.",
+)
+@click.option("--maximise", "--maximize", is_flag=True, help="A higher cost is better.")
+@click.option(
+    "--grace",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="With --cost, the time to print a best answer after SIGTERM. Default: 1.",
+)
 @click.option(
     "--handover/--no-handover",
     default=True,
@@ -77,17 +100,18 @@ def command(
 ) -> None:
     """Solve files with the best of several programs.
 
-    FILES are files or folders. In a command, {} is the file; no shell is involved. What the
-    program prints is kept as the answer, unless it writes that to {answer}.
+    FILES are files or folders. In a command, {} is the file, {plain} the same decompressed, and
+    {limit} the attempt's seconds; no shell is involved. What the program prints is kept as the
+    answer, unless it writes that to {answer}.
 
     \b
       yielory run --algo 'kissat=kissat -q {}' --algo 'cadical=cadical -q {}' \\
-          --success 10,20 --timeout 60 --out solved formulas/
+          --timeout 60 --out solved formulas/
 
     The exit status is 3 if some files are left unsolved.
     """
     from yielory.islands.tasks.programs.inputs import names_in
-    from yielory.islands.tasks.programs.task import Settings
+    from yielory.islands.tasks.programs.settings import Settings
     from yielory.scripts.launch.staging import as_toml, staged
 
     if not files and files_from is None:

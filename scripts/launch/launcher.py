@@ -13,7 +13,7 @@ from rich.console import Console
 
 from yielory.islands.policies import make_policy
 from yielory.islands.tasks.task import Task
-from yielory.islands.work import answers
+from yielory.islands.work import index
 from yielory.islands.work.instances import WHOLE, FixedSet
 from yielory.islands.work.ledger import Ledger
 from yielory.islands.work.run_folder import RESULTS, SUMMARY, DamagedManifestError, RunFolder
@@ -112,7 +112,8 @@ class Launcher:
             backend = make_backend(run, folder, services, ledger)
             on_stop(self._stop)
             suspend_descendants_too()
-            with self._display.running(self._total(count, ledger)):
+            live_index = index.kept_current(folder, ledger) if ledger else contextlib.nullcontext()
+            with self._display.running(self._total(count, ledger)), live_index:
                 try:
                     backend.start()
                     self._supervise(backend, services, client, ledger)
@@ -224,7 +225,7 @@ class Launcher:
         unsolved: list[str] = []
         unsolved_count, left = summary.unsolved, 0
         if ledger:
-            answers.write_index(folder, ledger.results())
+            index.write(folder, ledger)
             unsolved_count = 0
             for name, solved in ledger.outcomes():
                 left += solved is None

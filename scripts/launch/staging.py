@@ -12,7 +12,8 @@ import tomli_w
 
 from yielory.islands.tasks.loader import TaskSource
 from yielory.islands.tasks.programs.inputs import find_files
-from yielory.islands.tasks.programs.task import AlgorithmSettings, Settings, command_task
+from yielory.islands.tasks.programs.settings import AlgorithmSettings, Settings
+from yielory.islands.tasks.programs.task import command_task
 from yielory.islands.work.run_folder import RunFolder
 from yielory.protocol.errors import InputError
 

@@ -6,7 +6,7 @@ import secrets
 import socket
 from pathlib import Path
 
-from yielory.islands.work import answers
+from yielory.islands.work import index
 from yielory.islands.work.ledger import Ledger
 from yielory.islands.work.run_folder import RunFolder, file_name
 from yielory.protocol.addresses import Address
@@ -56,9 +56,10 @@ class StandaloneIsland(IslandProcess):
         self._open_spool(stack)
         if isinstance(self.spool, Ledger):
             stack.callback(self._write_index, self.spool)
+            stack.enter_context(index.kept_current(self.folder, self.spool))
 
     def _write_index(self, ledger: Ledger) -> None:
-        answers.write_index(self.folder, ledger.results())
+        index.write(self.folder, ledger)
         self._unsolved_in_set = sum(solved is False for _, solved in ledger.outcomes())
 
     def _await_start(self) -> None:

@@ -10,13 +10,15 @@ from pathlib import Path
 from yielory.islands.tasks.programs import shell_words
 from yielory.protocol.errors import InputError
 
-FILE, ANSWER = "{}", "{answer}"
-VARIABLES = {FILE: "yielory_file", ANSWER: "yielory_answer"}
-PLACEHOLDER = re.compile(r"\{\}|\{answer\}")
+FILE, PLAIN, ANSWER, LIMIT = "{}", "{plain}", "{answer}", "{limit}"
+INPUTS = (FILE, PLAIN)
+VARIABLES = {FILE: "yielory_file", PLAIN: "yielory_plain", ANSWER: "yielory_answer"}
+# `${limit}` is a shell's own variable.
+PLACEHOLDER = re.compile(r"\{\}|\{answer\}|(?<!\$)\{(?:plain|limit)\}")
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 OPERATOR = re.compile(r"\|\|?|&&?|;|\d?[<>].*|&>.*")
-SHELL_TOKEN = re.compile(r"\\.|\{\}|\{answer\}|.", re.DOTALL)
+SHELL_TOKEN = re.compile(rf"\\.|{PLACEHOLDER.pattern}|.", re.DOTALL)
 LOOKS_LIKE_CODE = re.compile(r"""[\s'"();]""")
 HARMLESS_NAME = re.compile(r"[\w./+,=:@-]+")
 
@@ -26,7 +28,8 @@ class UnsafeNameError(Exception):
 
 
 class CommandLine:
-    """`{}` is the instance's file, and `{answer}` a file for the answer.
+    """`{}` is the instance's file, `{plain}` the same decompressed, `{answer}` a file for the
+    answer, and `{limit}` the attempt's whole seconds.
 
     With `< {}` the file is the standard input. Without `{}` it is the last argument, unless this
     command `checks_answer`: then it could check the file in place of the answer.
@@ -35,10 +38,11 @@ class CommandLine:
     def __init__(
         self, command: str | Sequence[str], folder: Path, role: str, checks_answer: bool = False
     ) -> None:
-        words, self.reads_input = (
-            _split(command, role) if isinstance(command, str) else (list(command), False)
+        # `stdin` is the placeholder that is the standard input, if one is.
+        words, self.stdin = (
+            _split(command, role) if isinstance(command, str) else (list(command), "")
         )
-        self.text = shlex.join(words + ["<", FILE] * self.reads_input)
+        self.text = shlex.join([*words, "<", self.stdin] if self.stdin else words)
         if not words or any("\0" in word for word in words):
             raise InputError(f"the command of {role} is empty or holds a zero byte")
         self.program = None if PLACEHOLDER.search(words[0]) else _find(words[0], folder, role)
@@ -51,19 +55,28 @@ class CommandLine:
         self._code = self._scripts | {
             place for place, word in enumerate(words) if LOOKS_LIKE_CODE.search(word)
         }
-        plain = " ".join(word for place, word in enumerate(words) if place not in self._code)
-        plain += FILE * self.reads_input
+        arguments = [word for place, word in enumerate(words) if place not in self._code]
+        as_arguments = set(PLACEHOLDER.findall(" ".join([*arguments, self.stdin])))
+        if PLAIN in as_arguments:
+            as_arguments.add(FILE)
         # Where the file is also an argument, braces in code are the code's own: `d = {}`.
-        self._in_code = {mark for mark in VARIABLES if mark not in plain}
-        self.has_answer = any(ANSWER in word for word in words)
-        if checks_answer and self.reads_input and not self.has_answer:
+        self._in_code = {LIMIT, *VARIABLES.keys() - as_arguments}
+        marks = set(PLACEHOLDER.findall(" ".join([*words, self.stdin])))
+        self.has_answer, self.has_plain = ANSWER in marks, PLAIN in marks
+        self.has_limit = LIMIT in marks
+        if checks_answer and self.stdin and not self.has_answer:
             raise InputError(f"the command of {role} never sees the answer; give it {ANSWER}")
-        if not (checks_answer or self.reads_input or any(FILE in word for word in words)):
+        if not checks_answer and marks.isdisjoint(INPUTS):
             words.append(FILE)
         self._words = words
 
-    def fill(self, file: str, answer: str = "") -> list[str]:
-        values = {FILE: _as_argument(file), ANSWER: answer}
+    def fill(self, file: str, answer: str = "", plain: str = "", limit: int = 0) -> list[str]:
+        values = {
+            FILE: _as_argument(file),
+            PLAIN: _as_argument(plain or file),
+            ANSWER: answer,
+            LIMIT: str(limit),
+        }
         return [
             self._fill_word(place, word, values) if "{" in word else word
             for place, word in enumerate(self._words)
@@ -82,17 +95,18 @@ class CommandLine:
         return PLACEHOLDER.sub(lambda match: used.get(match[0], match[0]), word)
 
 
-def _split(command: str, role: str) -> tuple[list[str], bool]:
-    """The words, and whether they end in `< {}`."""
+def _split(command: str, role: str) -> tuple[list[str], str]:
+    """The words, and the placeholder of a last `< {}` or `< {plain}`."""
     try:
         words = shell_words.split(command)
     except ValueError as error:
         raise InputError(f"cannot read the command of {role}: {error}") from error
-    reads_input = False
-    for ending in (["<", FILE], [f"<{FILE}"]):
-        last = words[-len(ending) :]
-        if [word.text for word in last] == ending and last[0].bare[0] == "<":
-            words, reads_input = words[: -len(ending)], True
+    stdin = ""
+    for mark in INPUTS:
+        for ending in (["<", mark], [f"<{mark}"]):
+            last = words[-len(ending) :]
+            if [word.text for word in last] == ending and last[0].bare[0] == "<":
+                words, stdin = words[: -len(ending)], mark
     for word in words:
         if OPERATOR.fullmatch(word.bare):
             raise InputError(
@@ -101,7 +115,7 @@ def _split(command: str, role: str) -> tuple[list[str], bool]:
             )
     texts = [os.path.expanduser(text) if bare[:2] == "~/" else text for text, bare in words]  # noqa: PTH111
     sets_variable = words and re.match(r"[A-Za-z_]\w*=", words[0].text)
-    return ["env", *texts] if sets_variable else texts, reads_input
+    return ["env", *texts] if sets_variable else texts, stdin
 
 
 def _find(program: str, folder: Path, role: str) -> str:
@@ -124,11 +138,14 @@ def _as_argument(file: str) -> str:
 
 def _with_variables(script: str, values: Mapping[str, str]) -> str:
     """A shell never runs the contents of a variable, so the names reach the script in variables."""
-    parts = [f"{VARIABLES[mark]}={shlex.quote(value)}; " for mark, value in values.items()]
+    names = [mark for mark in values if mark in VARIABLES]
+    parts = [f"{VARIABLES[mark]}={shlex.quote(values[mark])}; " for mark in names]
     quote = ""
     for token in SHELL_TOKEN.findall(script):
-        if token in values:
+        if token in names:
             token = f'{quote}"${VARIABLES[token]}"{quote}'
+        elif token in values:
+            token = values[token]
         elif token in ("'", '"') and quote in ("", token):
             quote = "" if quote else token
         parts.append(token)

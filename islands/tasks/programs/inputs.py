@@ -1,23 +1,19 @@
-"""The files that are a task's instances, and what can be message of them without reading them."""
+"""The files that are a task's instances."""
 
 # os.path, since pathlib takes five times as long over 100,000 files.
-# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH113, PTH114, PTH116, PTH118, PTH120, PTH207
+# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH114, PTH116, PTH118, PTH120, PTH207
 
 import glob
 import os
 import re
 import stat
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from pathlib import Path
 
 from yielory.islands.tasks.files import MANIFEST, MANIFEST_LOCK
 from yielory.protocol.errors import InputError
-from yielory.protocol.limits import MAX_NAME_LENGTH, clip
 
 MAX_FILES = 10_000_000
-MAX_KINDS = 24  # of folder, and of extension, that become features
 
 
 def find_files(places: Iterable[str], folder: Path, leave_out: Path | None = None) -> list[str]:
@@ -115,52 +111,3 @@ def _walk(name: str, base: str, visited: set[str]) -> Iterator[str]:
     yield from (prefix + file for file in sorted(files))
     for folder in sorted(folders):
         yield from _walk(prefix + folder, base, visited)
-
-
-class FileFeatures:
-    def __init__(self, files: list[str], folder: Path) -> None:
-        self._files, self._base = files, os.path.abspath(folder)
-
-    def features(self, file: str) -> dict[str, float | None]:
-        status = self._status(file)
-        features: dict[str, float | None] = {"size": None if status is None else status.st_size}
-        for kind, labels in zip(_kinds(file), self._labels, strict=True):
-            for label, feature in labels.items():
-                features[feature] = float(kind == label)
-        return features
-
-    def group(self, file: str) -> str:
-        """Its folder, or its extension if all share one folder."""
-        for kind, labels in zip(_kinds(file), self._labels, strict=True):
-            if labels:
-                return clip(kind, MAX_NAME_LENGTH) if kind in labels else "other"
-        return "all"
-
-    @property
-    def has_groups(self) -> bool:
-        return any(self._labels)
-
-    @cached_property
-    def _labels(self) -> list[dict[str, str]]:
-        """For folders, then extensions: the common ones, with their features' names."""
-        sample = self._files[:: len(self._files) // 5000 + 1]
-        labels = []
-        for word, kinds in zip(
-            ("folder", "extension"), zip(*map(_kinds, sample), strict=True), strict=True
-        ):
-            counts = Counter(kinds)
-            common = [kind for kind, count in counts.most_common(MAX_KINDS) if count > 1]
-            named = {kind: clip(f"{word}={kind}", MAX_NAME_LENGTH) for kind in sorted(common)}
-            labels.append(named if len(counts) > 1 else {})
-        return labels
-
-    def _status(self, file: str) -> os.stat_result | None:
-        try:
-            return os.stat(os.path.join(self._base, file))
-        except OSError:
-            return None
-
-
-def _kinds(file: str) -> tuple[str, str]:
-    extension = re.search(r"(\.[^\W\d]\w{0,5}){1,2}$", file)
-    return os.path.dirname(file) or ".", extension[0].lower() if extension else "no extension"

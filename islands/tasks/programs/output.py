@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import math
 import os
 import shutil
 import sys
@@ -22,7 +21,7 @@ class Output:
     """The files of one attempt. They are deleted with it, unless they were stored."""
 
     def __init__(self, stem: str, empty_logs: list[str]) -> None:
-        self.answer, self.cost = f"{stem}.out", math.nan
+        self.answer = f"{stem}.out"
         self._full_disk: StoreError | None = None
         # Creating a file is a tenth of a short run, so one that stayed empty is used again.
         self._empty_logs = empty_logs
@@ -85,16 +84,18 @@ class OutputCopier:
         with contextlib.suppress(AttributeError, OSError):  # only faster, and only on Linux
             fcntl.fcntl(self.read_end, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
-    def copy(self) -> None:
-        """All that is in the pipe now."""
+    def copy(self) -> int:
+        """All that is in the pipe now. Returns how many bytes that was."""
         waiting = fcntl.ioctl(self.read_end, termios.FIONREAD, bytes(4))
         data = memoryview(os.read(self.read_end, int.from_bytes(waiting, sys.byteorder)))
+        size = len(data)
         try:
             while data:
                 data = data[self._file.write(data) :]
         except OSError as error:
             time.sleep(_LINGER_SECONDS)
             raise cannot_write(self._file.name, error) from error
+        return size
 
     def close(self) -> None:
         os.close(self.read_end)

@@ -5,46 +5,72 @@ import json
 import math
 import os
 import re
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_FEATURES, MAX_NAME_LENGTH, clip
 
 BLOCK_BYTES = 1 << 20
-MESSAGE_BYTES = 300
+EXCERPT_BYTES = 200
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 UNKNOWN = ("?", "na", "nan", "null", "none")
 
 
-def last_line(file: str) -> str:
+def excerpt(file: str) -> str:
+    """Its head and tail, on one line. The cause of an error may be at either end."""
     try:
         with Path(file).open("rb") as stream:
-            stream.seek(max(stream.seek(0, os.SEEK_END) - MESSAGE_BYTES, 0))
-            return stream.read().decode(errors="replace").strip().rpartition("\n")[2].strip()
+            head, size = stream.read(EXCERPT_BYTES), stream.seek(0, os.SEEK_END)
+            stream.seek(max(size - EXCERPT_BYTES, len(head)))
+            data = head + b" ... " * (size > 2 * EXCERPT_BYTES) + stream.read(EXCERPT_BYTES)
     except OSError:
         return ""
+    if b"\0" in data:
+        return f"{size:,} bytes that are not text"
+    lines = (" ".join(line.split()) for line in data.decode(errors="replace").splitlines())
+    return " | ".join(filter(None, lines))
+
+
+def compile_pattern(text: str, role: str) -> re.Pattern[bytes]:
+    try:
+        return re.compile(text.encode(), re.MULTILINE)
+    except (re.error, UnicodeError) as error:
+        problem = f"the {role} pattern {text!r} is no regular expression: {error}"
+        raise InputError(problem) from error
 
 
 def cost_pattern(text: str) -> re.Pattern[bytes]:
-    """Its first group is the number. A pattern with no group is the label before the number."""
-    try:
-        pattern = re.compile(text.encode(), re.MULTILINE)
-        if not pattern.groups:
-            pattern = re.compile(rf"{text}[ \t:=]*({NUMBER})".encode(), re.MULTILINE)
-    except re.error as error:
-        raise InputError(f"the cost pattern {text!r} is no regular expression: {error}") from error
-    return pattern
+    """A group is the number. A pattern with no group is the label before the number."""
+    pattern = compile_pattern(text, "cost")
+    if pattern.groups:
+        return pattern
+    # Flags must stay in front, and the number follows every alternative.
+    flags, label = re.findall(r"(?s)\A((?:\(\?[a-zA-Z]+\))*)(.*)", text)[0]
+    return compile_pattern(rf"{flags}(?:{label})[ \t:=]*({NUMBER})", "cost")
 
 
-def last_number(pattern: re.Pattern[bytes], file: str) -> float | None:
-    """The last match, since an optimiser prints ever better values as it goes."""
-    found = None
+def blocks(file: str, whole_lines: bool = False) -> Iterator[bytes]:
+    """They end where lines do. `whole_lines` drops a last one that a kill may have cut short."""
     with Path(file).open("rb") as stream:
         while block := stream.read(BLOCK_BYTES):
-            for match in pattern.finditer(block + stream.readline(BLOCK_BYTES)):
-                found = match[1]
-    with contextlib.suppress(TypeError, ValueError):
-        if math.isfinite(number := float(found)):  # type: ignore[arg-type]
+            block = (block + stream.readline(BLOCK_BYTES)).replace(b"\r\n", b"\n")
+            yield block[: block.rfind(b"\n") + 1] if whole_lines else block
+
+
+def last_match(pattern: re.Pattern[bytes], file: str, whole_lines: bool = False) -> str | None:
+    """Its first group that took part, or all of it. An optimiser's last value is its best."""
+    last = deque((m for block in blocks(file, whole_lines) for m in pattern.finditer(block)), 1)
+    if not last:
+        return None
+    text: bytes = next((group for group in last[0].groups() if group is not None), last[0][0])
+    return text.decode(errors="replace").strip()
+
+
+def last_number(pattern: re.Pattern[bytes], file: str, whole_lines: bool = False) -> float | None:
+    with contextlib.suppress(ValueError):
+        if math.isfinite(number := float(last_match(pattern, file, whole_lines) or "")):
             return number
     return None
 

@@ -1,54 +1,35 @@
 """A task of external programs over files, as `yielory run` and a TOML file describe it."""
 
+import json
 import logging
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 
 from yielory.islands.execution.run import Run
 from yielory.islands.tasks.programs.command_line import CommandLine
-from yielory.islands.tasks.programs.inputs import FileFeatures, find_files, names_in
-from yielory.islands.tasks.programs.parsing import cost_pattern, read_features
-from yielory.islands.tasks.programs.runner import AnswerCheck, Program, ProgramRunner
-from yielory.islands.tasks.task import Task
+from yielory.islands.tasks.programs.features import FileFeatures, Kinds, extension, sample
+from yielory.islands.tasks.programs.inputs import find_files, names_in
+from yielory.islands.tasks.programs.monitor import Limits, generous
+from yielory.islands.tasks.programs.parsing import compile_pattern, cost_pattern, read_features
+from yielory.islands.tasks.programs.program import Criteria, Program
+from yielory.islands.tasks.programs.runner import ProgramRunner
+from yielory.islands.tasks.programs.settings import (
+    GRACE_SECONDS,
+    PORTFOLIO_FORMAT,
+    AlgorithmSettings,
+    Portfolio,
+    Settings,
+    Size,
+)
+from yielory.islands.tasks.task import ALGORITHM_ASPECT, Task
 from yielory.protocol.errors import InputError
-from yielory.protocol.runs import OK
 from yielory.protocol.system.sizes import parse_size
 
 log = logging.getLogger(__name__)
-
-Command = str | list[str]
-Status = Annotated[int, msgspec.Meta(ge=0, le=255)]
-Statuses = Status | Annotated[list[Status], msgspec.Meta(min_length=1)]
-Size = str | float
-
-# Checking a proof can take longer than finding it, and giving up would lose the answer.
-CHECK_TIMEOUTS = 10
-LEAST_CHECK_SECONDS = 10.0
-
-
-class AlgorithmSettings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    command: Command
-    success: Statuses | None = None
-    memory: Size | None = None
-
-
-class Settings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    name: str | None = None
-    directory: str = "."
-    files: str | list[str] = []
-    files_from: str | None = None
-    timeout: float | None = None
-    handover: bool = True
-    success: Statuses = 0
-    memory: Size | None = None
-    features: Command | None = None
-    verify: Command | None = None
-    cost: str | None = None
-    maximise: bool = False
-    algorithms: dict[str, Command | AlgorithmSettings]
 
 
 def command_task(settings: Settings, base: Path, own_file: str = "") -> Task:
@@ -56,52 +37,115 @@ def command_task(settings: Settings, base: Path, own_file: str = "") -> Task:
     folder = (base / Path(settings.directory).expanduser()).absolute()
     if not folder.is_dir():
         raise InputError(f"the task's directory {folder} does not exist")
-    if settings.maximise and settings.cost is None:
-        raise InputError("maximise needs a cost pattern, which finds the number to maximise")
-    runner = ProgramRunner(folder)
-    limit = settings.timeout and max(CHECK_TIMEOUTS * settings.timeout, LEAST_CHECK_SECONDS)
-    check = AnswerCheck(
-        CommandLine(settings.verify, folder, "verify", checks_answer=True)
-        if settings.verify
-        else None,
-        limit,
-        None if settings.cost is None else cost_pattern(settings.cost),
-    )
-    programs = {}
-    for name, given in settings.algorithms.items():
-        own = given if isinstance(given, AlgorithmSettings) else AlgorithmSettings(given)
-        success = settings.success if own.success is None else own.success
-        programs[name] = Program(
-            runner,
-            CommandLine(own.command, folder, f"the algorithm {name!r}"),
-            frozenset([success] if isinstance(success, int) else success),
-            _bytes(settings.memory if own.memory is None else own.memory),
-            check,
-        )
-    describe = CommandLine(settings.features, folder, "features") if settings.features else None
     files = _list_files(settings, folder, own_file if folder.samefile(base) else "")
-    inputs = FileFeatures(files, folder)
-    sign = -1.0 if settings.maximise else 1.0
-    printed = "negated score" if settings.maximise else "cost"
+    [(usual, _)] = Counter(map(extension, sample(files))).most_common(1)
+    settings = msgspec.structs.replace(settings, directory=str(folder), files=[], files_from=None)
+    return portfolio_task(Portfolio(PORTFOLIO_FORMAT, settings, Kinds.of(files), usual), files)
+
+
+def portfolio_task(portfolio: Portfolio, files: list[str]) -> Task:
+    settings = portfolio.settings
+    runner = ProgramRunner(folder := Path(settings.directory))
+    has_value = any(settings.for_algorithm(name).cost is not None for name in settings.algorithms)
+    shared = _shared_criteria(settings, has_value)
+    programs = {name: _program(name, settings, runner, shared) for name in settings.algorithms}
+    for name, program in programs.items():
+        if has_value and program.criteria.value is None:
+            raise InputError(f"the algorithm {name!r} needs a cost pattern, as the others have one")
+    inputs = FileFeatures(Kinds(*portfolio.kinds), folder)
+    features: Callable[[str], object] = inputs.features
+    if settings.features:
+        describe = _command(settings.features, settings, "features")
+        features = _feature_reader(runner, describe, shared.verify_limit)
+    is_time = not has_value and shared.formula is None
+    unit = "s" if is_time else "negated score" if settings.maximise else "cost"
     return Task(
         programs,
         files,
-        features=inputs.features if describe is None else _feature_reader(runner, describe, limit),
-        cost=None if settings.cost is None else lambda run: sign * float(run.value.cost),
-        credit=(lambda run: max(float(run.value.cost), 0.0)) if settings.maximise else None,
+        features=features,
+        cost=None if is_time else _cost,
+        credit=(lambda run: max(-_cost(run), 0.0)) if settings.maximise else None,
         timeout=settings.timeout,
         handover=settings.handover,
         name=settings.name,
-        unit="s" if settings.cost is None else printed,
-        group=inputs.group if inputs.has_groups else None,
+        unit=unit,
+        group=inputs.group if any(portfolio.kinds) else None,
         definition={
-            "cost": "seconds" if settings.cost is None else f"{printed} after {settings.cost}",
-            "verify": "none" if check.verify is None else check.verify.text,
-            **{f"algorithm {name}": program.command.text for name, program in programs.items()},
+            "cost": _describe_cost(settings, has_value, unit),
+            "verify": "none" if shared.verify is None else shared.verify.text,
+            "solved pattern": settings.solved or "none",
+            **{
+                ALGORITHM_ASPECT + name: program.command.text + _describe_own(settings, name)
+                for name, program in programs.items()
+            },
         },
         directory=folder,
+        sort_key=inputs.sort_key,
+        portfolio=json.dumps(msgspec.to_builtins(portfolio), indent=2).encode(),
         store_answer=_store_answer,
     )
+
+
+def _shared_criteria(settings: Settings, has_value: bool) -> Criteria:
+    formula = None
+    if settings.cost_formula is not None:
+        from yielory.islands.tasks.programs.formula import CostFormula
+
+        formula = CostFormula(settings.cost_formula)
+        if formula.has_value and not has_value:
+            raise InputError("the cost formula has `value`, which needs a cost pattern to find it")
+        if has_value and not formula.has_value:
+            raise InputError("the cost formula leaves out `value`, which the cost pattern finds")
+    elif settings.maximise and not has_value:
+        raise InputError("maximise needs a cost pattern or formula, for the number to maximise")
+    return Criteria(
+        formula=formula,
+        maximise=settings.maximise,
+        verify=_command(settings.verify, settings, "verify", True) if settings.verify else None,
+        # Checking a proof can take longer than finding it, and giving up would lose the answer.
+        verify_limit=settings.timeout and generous(settings.timeout),
+    )
+
+
+def _program(name: str, settings: Settings, runner: ProgramRunner, shared: Criteria) -> Program:
+    own = settings.for_algorithm(name)
+    criteria = replace(
+        shared,
+        success=[own.success] if isinstance(own.success, int) else own.success,
+        solved=None if own.solved is None else compile_pattern(own.solved, "solved"),
+        value=None if own.cost is None else cost_pattern(own.cost),
+    )
+    grace = GRACE_SECONDS if settings.grace is None else settings.grace
+    limits = Limits(
+        is_cpu=settings.clock == "cpu",
+        memory=_bytes(own.memory),
+        grace=grace if criteria.value else 0.0,
+    )
+    command = _command(own.command, settings, f"the algorithm {name!r}")
+    return Program(runner, command, limits, criteria)
+
+
+def _command(
+    given: str | list[str], settings: Settings, role: str, checks_answer: bool = False
+) -> CommandLine:
+    command = CommandLine(given, Path(settings.directory), role, checks_answer)
+    if command.has_limit and settings.timeout is None:
+        raise InputError(f"the command of {role} has {{limit}}, which needs a timeout")
+    return command
+
+
+def _describe_cost(settings: Settings, has_value: bool, unit: str) -> str:
+    parts = [f"{unit} after {settings.cost or 'the pattern of each algorithm'}"] * has_value
+    if settings.cost_formula is not None:
+        parts.append(f"{unit} = {''.join(settings.cost_formula.split())}")
+    return ", ".join(parts or ["seconds"]) + " by the CPU clock" * (settings.clock == "cpu")
+
+
+def _describe_own(settings: Settings, name: str) -> str:
+    if not isinstance(own := settings.algorithms[name], AlgorithmSettings):
+        return ""
+    patterns = {"solved": own.solved, "cost": own.cost}
+    return "".join(f" ({key}: {text})" for key, text in patterns.items() if text is not None)
 
 
 def _list_files(settings: Settings, folder: Path, own_file: str) -> list[str]:
@@ -116,6 +160,11 @@ def _list_files(settings: Settings, folder: Path, own_file: str) -> list[str]:
     return files
 
 
+def _cost(run: Run) -> float:
+    assert run.measured and run.measured.cost is not None
+    return run.measured.cost
+
+
 def _store_answer(run: Run, stem: Path) -> Path:
     stored: Path = run.value.store(stem)
     return stored
@@ -125,9 +174,8 @@ def _feature_reader(
     runner: ProgramRunner, command: CommandLine, limit: float | None
 ) -> Callable[[str], dict[str, float]]:
     def features(file: str) -> dict[str, float]:
-        output = runner.new_output()
-        outcome, _, cause = runner.execute(command, file, output, limit)
-        found = read_features(output.answer, file) if outcome == OK else {}
+        output, cause = runner.run_helper(command, file, limit)
+        found = {} if cause else read_features(output.answer, file)
         if not found:
             log.warning("%s has no features: the command %s", file, cause or "printed no number")
         return found

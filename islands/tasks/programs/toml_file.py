@@ -8,21 +8,25 @@ from typing import Any
 import msgspec
 
 from yielory.islands.tasks.files import read_text
-from yielory.islands.tasks.programs.task import AlgorithmSettings, Settings, command_task
+from yielory.islands.tasks.programs.settings import AlgorithmSettings, Settings
+from yielory.islands.tasks.programs.task import command_task
 from yielory.islands.tasks.task import Task
 from yielory.protocol.errors import InputError
 
 SPELLINGS = {"maximize": "maximise", "instances": "files"}
 
 
-def load_toml(path: Path) -> Task:
+def load_toml(path: Path, timeout: float | None = None) -> Task:
+    """`timeout` is in place of the file's own."""
     try:
         fields = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = "; put text with backslashes in 'single quotes'" if "\\" in str(error) else ""
         raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
     try:
-        return command_task(_settings(fields), path.parent, path.name)
+        settings = _settings(fields)
+        settings.timeout = timeout or settings.timeout
+        return command_task(settings, path.parent, path.name)
     except (msgspec.ValidationError, InputError) as error:
         raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from error
 

@@ -13,7 +13,8 @@ from strays import assert_all_end, recorded_pids
 from yielory.islands.tasks.programs.command_line import CommandLine
 from yielory.islands.tasks.programs.inputs import find_files
 from yielory.islands.tasks.programs.parsing import read_features
-from yielory.islands.tasks.programs.task import Settings, command_task
+from yielory.islands.tasks.programs.settings import Settings
+from yielory.islands.tasks.programs.task import command_task
 from yielory.islands.tasks.programs.toml_file import load_toml
 from yielory.islands.work.run_folder import RunFolder
 from yielory.protocol.errors import InputError
@@ -124,7 +125,7 @@ def test_programs_are_not_given_the_secret(folder, monkeypatch):
 def test_exit_statuses(folder):
     command = "sh -c 'echo SAT; echo why >&2; exit 10'"
     _, run = attempt(folder, command)
-    assert (run.outcome, run.cause) == (FAILED, "exited with status 10: why")
+    assert (run.outcome, run.cause) == (FAILED, "exited with status 10: why; printed: SAT")
     assert answer(folder, command, success=[10, 20]) == "SAT\n"
     assert (folder / "stored.log").read_text() == "why\n"
     assert "SIGSEGV" in attempt(folder, "sh -c 'kill -SEGV $$'")[1].cause
@@ -245,7 +246,7 @@ def test_default_features(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("abc")
     task = command_task(Settings(algorithms={"a": "cat"}, files=["x", "y"]), tmp_path)
-    assert task.features("y/1.cnf") == {"size": 3, "folder=x": 0, "folder=y": 1}
+    assert task.features("y/1.cnf").items() >= {"size": 3, "folder=x": 0, "folder=y": 1}.items()
     assert task.group("y/1.cnf") == "y"
 
 
