@@ -13,6 +13,7 @@ from yielory.scripts.text import printable
 COMMANDS = (
     "up",
     "run",
+    "exec",
     "watch",
     "status",
     "report",

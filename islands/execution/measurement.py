@@ -11,3 +11,8 @@ class Measurement:
     exit_status: int | None = None  # negative for a signal
     verdict: str = ""
     cost: float | None = None  # if it is not time
+
+    @property
+    def was_killed(self) -> bool:
+        """A shell reports a signal as a status over 128."""
+        return not 0 <= (self.exit_status or 0) <= 128

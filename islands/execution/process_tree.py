@@ -17,11 +17,12 @@ class ProcessTree:
     are sampled.
     """
 
-    # Those that were running at the last search, of any tree. Asking each for its parent is slow.
-    _earlier: frozenset[int] = frozenset()
+    _latest = frozenset(psutil.pids())  # as of the last search by any tree
 
     def __init__(self, leader: int) -> None:
         self.cpu_seconds = 0.0
+        # Those that ran before it did. Looking into every process takes milliseconds.
+        self.older = self._seen = ProcessTree._latest - {leader}
         self._leader = leader
         self._members: dict[int, psutil.Process] = {}
         self._cpu: dict[int, float] = {}
@@ -72,8 +73,9 @@ class ProcessTree:
         return cpu, max(self._peak, is_its_own * leader.ru_maxrss * _MAXRSS_BYTES) or None
 
     def _search(self) -> None:
-        running = frozenset(psutil.pids())
-        new, ProcessTree._earlier = running - ProcessTree._earlier, running
+        running = ProcessTree._latest = frozenset(psutil.pids())
+        new, self._seen = running - self._seen, running
+        self.older &= running  # or a number could be used again
         for pid in sorted(running.difference(self._members)):
             with contextlib.suppress(psutil.Error, OSError):
                 if os.getsid(pid) in self._members or (

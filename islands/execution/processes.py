@@ -148,16 +148,16 @@ class Child:
         """Ask its process group to end."""
         reaper.kill_group(self.pid, signal.SIGTERM)
 
-    def end(self, search: bool = True) -> int:
+    def end(self, search: bool = True, older: Collection[int] = ()) -> int:
         """Kill it and its process group, and return its exit status.
 
         `search` takes milliseconds, and also finds descendants that left the group. Without it
-        those live until their owner closes.
+        those live until their owner closes. It skips processes that are known to be `older`.
         """
         owner = self._reaper
         if self.pid in owner.leaders:
             if search:
-                reaper.kill_all({self.pid}, owner.marker, self._number, owner.since)
+                reaper.kill_all({self.pid}, owner.marker, self._number, owner.since, older)
             else:
                 reaper.kill_group(self.pid)
             # Before it is reaped, while its number cannot be anyone else's.

@@ -19,16 +19,23 @@ def kill_group(leader: int, number: int = signal.SIGKILL) -> None:
         os.killpg(leader, number)
 
 
-def kill_all(leaders: Collection[int], marker: str, value: str | None, since: float) -> None:
+def kill_all(
+    leaders: Collection[int],
+    marker: str,
+    value: str | None,
+    since: float,
+    older: Collection[int] = (),
+) -> None:
     """Kill the leaders' sessions, and any process that left them but inherited `marker`.
 
-    Only processes created after `since` are looked at. A `value` of None matches any.
+    Only processes created after `since`, and not among the `older`, are looked at. A `value` of
+    None matches any.
     """
     for leader in leaders:
         kill_group(leader)
     import psutil
 
-    seen = {os.getpid()}
+    seen = {os.getpid(), *older}
     for _ in range(MAX_ROUNDS):
         found = False
         for pid in set(psutil.pids()) - seen:

@@ -7,6 +7,7 @@ from yielory.protocol.errors import InputError
 MAX_FILE_BYTES = 1 << 30
 # A folder with both holds a run, and its files are never a task's inputs.
 MANIFEST, MANIFEST_LOCK = "run.json", "islands/manifest.lock"
+PORTFOLIO = "portfolio.json"
 
 
 def read_text(path: Path) -> str:

@@ -70,8 +70,8 @@ class Task:
     # Item of a fixed sequence -> a key that sorts like ones together, the smallest first. With it
     # the items are taken in an order that shows every kind early; without it, as they are listed.
     sort_key: Callable[[Any], Any] | None = None
-    # Marks a task of programs: what `yielory exec` needs to run them again.
-    portfolio: bytes | None = None
+    # Marks a task of programs. Its name -> what `yielory exec` needs to run them again.
+    portfolio: Callable[[str], bytes] | None = None
     # Solved item of a fixed sequence -> the file, already on disk, that holds its answer.
     # It is given the winning run and a path without a suffix, in the run's folder.
     store_answer: Callable[[Run, Path], Path] | None = None

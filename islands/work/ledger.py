@@ -135,6 +135,12 @@ class Ledger(Spool):
         with self.transaction() as database:
             database.execute("DELETE FROM results WHERE NOT solved")
 
+    def forget_batches(self) -> None:
+        """Those that the CIA has not got. Their results stay."""
+        with self.transaction() as database:
+            database.execute("DELETE FROM batches")
+            database.execute("DELETE FROM streams")
+
     def results(self) -> Generator[Result, None, None]:
         """All that the folder holds, including those of instances that are no longer in the set."""
         with self.reading() as database:

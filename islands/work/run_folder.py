@@ -11,7 +11,7 @@ from typing import BinaryIO, Self
 import msgspec
 
 from yielory.islands.link.sender import deliver_leftovers
-from yielory.islands.tasks.files import MANIFEST, MANIFEST_LOCK
+from yielory.islands.tasks.files import MANIFEST, MANIFEST_LOCK, PORTFOLIO
 from yielory.protocol.errors import InputError, StoreError
 from yielory.protocol.messages import TaskInfo
 from yielory.protocol.security import Secret
@@ -22,7 +22,6 @@ FORMAT = 1
 ANSWERS = "answers"
 RESULTS = "results.csv"
 ATTEMPTS = "attempts.csv"
-PORTFOLIO = "portfolio.json"
 SUMMARY = "summary.json"
 SECRET = "secret"
 
@@ -73,6 +72,11 @@ class RunFolder:
 
     def check(self, task: TaskInfo) -> Manifest | None:
         """The folder's manifest, if it has one. Refuses another task's folder, changing nothing."""
+        if manifest := self.manifest():
+            self.require_same(manifest.task, task)
+        return manifest
+
+    def manifest(self) -> Manifest | None:
         path = self.path / MANIFEST
         if not path.exists():
             for name in (RESULTS, ATTEMPTS, PORTFOLIO, SUMMARY):
@@ -93,7 +97,9 @@ class RunFolder:
             raise StoreError(
                 f"{path} is in format {manifest.yielory_run}; this release reads {FORMAT}"
             )
-        known = manifest.task
+        return manifest
+
+    def require_same(self, known: TaskInfo, task: TaskInfo) -> None:
         difference = known.difference(task)
         if known.name != task.name:
             difference = f"it is called {task.name!r}, not {known.name!r}"
@@ -102,7 +108,6 @@ class RunFolder:
                 f"{self.path} holds a different task; compared with that one, {difference}. "
                 "Choose another --out"
             )
-        return manifest
 
     def adopt(self, task: TaskInfo, seed: int | None) -> int:
         """Make it this task's folder, or check that it is. Returns the run's seed."""

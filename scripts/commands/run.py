@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 import click
 
+from yielory.scripts import blas
 from yielory.scripts.commands import options
 from yielory.scripts.commands.up import archipelago_options, launch
 
@@ -110,6 +111,7 @@ def command(
 
     The exit status is 3 if some files are left unsolved.
     """
+    blas.load_numpy()
     from yielory.islands.tasks.programs.inputs import names_in
     from yielory.islands.tasks.programs.settings import Settings
     from yielory.scripts.launch.staging import as_toml, staged

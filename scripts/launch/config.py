@@ -66,6 +66,7 @@ class RunConfig:
     seed: int
     # With one seed, a list that is made from a set has one order in every island.
     hash_seed: str = field(default_factory=_hash_seed)
+    runs_programs: bool = False
 
     def island(self, index: int, name: str, out: Path) -> IslandConfig:
         common = {key: getattr(self.options, key) for key in CommonOptions.__dataclass_fields__}

@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 import zlib
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -48,8 +49,9 @@ class IslandProcess:
     spool: Spool
     selector: Selector
 
-    def __init__(self, config: IslandConfig) -> None:
-        self.config = config
+    def __init__(self, config: IslandConfig, own_variables: Sequence[str] = ()) -> None:
+        """`own_variables` are in its environment for its start, and not for its programs."""
+        self.config, self._own_variables = config, own_variables
         self.agent: Agent | None = None
         self.stopping = False
         self._reloaded_at = -_RELOAD_SECONDS
@@ -57,6 +59,8 @@ class IslandProcess:
 
     def run(self) -> None:
         on_stop(self._stop)
+        for name in self._own_variables:
+            del os.environ[name]
         self.task = self.config.source.load(self.config.shard is not None)
         with contextlib.ExitStack() as stack:
             self._open_folder(stack)

@@ -12,11 +12,18 @@ from typing import TYPE_CHECKING, TypeAlias
 from rich.console import Console
 
 from yielory.islands.policies import make_policy
+from yielory.islands.tasks.files import PORTFOLIO
 from yielory.islands.tasks.task import Task
 from yielory.islands.work import index
 from yielory.islands.work.instances import WHOLE, FixedSet
 from yielory.islands.work.ledger import Ledger
-from yielory.islands.work.run_folder import RESULTS, SUMMARY, DamagedManifestError, RunFolder
+from yielory.islands.work.run_folder import (
+    RESULTS,
+    SUMMARY,
+    DamagedManifestError,
+    Manifest,
+    RunFolder,
+)
 from yielory.protocol.client import CIAClient
 from yielory.protocol.errors import InputError, UnreachableError, YieloryError
 from yielory.protocol.messages import Event, Feed, Lesson, Status, StatusQuery
@@ -30,6 +37,7 @@ from yielory.scripts.launch.demonstration import measure_fixed_costs
 from yielory.scripts.launch.island import INTERRUPTED
 from yielory.scripts.launch.lifeline import on_stop
 from yielory.scripts.launch.local import LocalBackend
+from yielory.scripts.launch.revision import find_revision, revise
 from yielory.scripts.launch.services import Services
 from yielory.scripts.launch.suspend import suspend_descendants_too
 from yielory.scripts.text import counted
@@ -83,12 +91,23 @@ class Launcher:
         with contextlib.ExitStack() as stack:
             make_backend, default_count = self._choose_backend(stack)
             folder = RunFolder(options.out) if options.out else RunFolder.new(task.info.name)
-            resumed = _is_resumed(folder, task)
+            manifest, revision = _manifest(folder), None
+            if manifest:
+                revision = find_revision(manifest.task, task)
+                folder.require_same(revision.new if revision else manifest.task, task.info)
+            resumed = manifest is not None
             folder.path.mkdir(parents=True, exist_ok=True)
             if not (lock := try_lock(folder.path / "run.lock")):
                 raise InputError(f"another run is using {folder.path}; stop it or change --out")
             stack.enter_context(lock)
+            lesson = None if resumed else lesson
+            if manifest and revision:
+                with contextlib.closing(Ledger(folder, FixedSet(task))) as earlier:
+                    lesson = revise(folder, earlier, revision, manifest.seed)
+                self._display.say(f"Since {revision}, what is unsolved is tried again.")
             seed = folder.adopt(task.info, options.seed)
+            if task.portfolio:
+                folder.write(PORTFOLIO, task.portfolio(task.info.name))
             ledger = (
                 Ledger(folder, FixedSet(task), options.shard or WHOLE) if task.is_fixed else None
             )
@@ -97,18 +116,28 @@ class Launcher:
                 if options.retry_unsolved:
                     ledger.forget_unsolved()
             services = stack.enter_context(
-                Services(folder, options.bind, options.secret_file, options.dashboard)
+                Services(
+                    folder, options.bind, options.secret_file, options.dashboard, not task.portfolio
+                )
             )
             client = services.connect()
             self._feed = client.follow(None)
-            if lesson and not resumed:
+            if lesson:
                 client.request(lesson, Status)
 
             count = options.islands or default_count
             self._print_start(count, folder, services, resumed)
             wanted = self._policy.wants_g_island and count > 1
             has_g_island = wanted if options.g_island is None else options.g_island
-            run = RunConfig(options, count, has_g_island, task.repertoires, services.address, seed)
+            run = RunConfig(
+                options,
+                count,
+                has_g_island,
+                task.repertoires,
+                services.address,
+                seed,
+                runs_programs=bool(task.portfolio),
+            )
             backend = make_backend(run, folder, services, ledger)
             on_stop(self._stop)
             suspend_descendants_too()
@@ -194,11 +223,15 @@ class Launcher:
         self, backend: Backend, services: Services, client: CIAClient, ledger: Ledger | None
     ) -> None:
         events: tuple[Event, ...] = ()
-        counted_at = 0.0
+        counted_at = eager_until = 0.0
         while not self._stopping and backend.poll(events):
             services.restart_dead()
             with contextlib.suppress(UnreachableError):
-                events = self._show_events(client, wait=0.05)
+                # An island's process ends just after it has left, and there is no event for that.
+                wait = 0.0 if time.monotonic() < eager_until else _PROGRESS_SECONDS
+                events = self._show_events(client, wait)
+                if any(event.kind == "left" for event in events):
+                    eager_until = time.monotonic() + _PROGRESS_SECONDS
                 if time.monotonic() - counted_at > _PROGRESS_SECONDS:
                     counted_at = time.monotonic()
                     self._display.advance(ledger.finished() if ledger else self._episodes(client))
@@ -247,10 +280,10 @@ class Launcher:
         return ending
 
 
-def _is_resumed(folder: RunFolder, task: Task) -> bool:
-    """Refuses another task's folder. A damaged manifest is made again from the CIA's store."""
+def _manifest(folder: RunFolder) -> Manifest | None:
+    """A damaged one is made again from the CIA's store."""
     try:
-        return folder.check(task.info) is not None
+        return folder.manifest()
     except DamagedManifestError:
         from yielory.cia.storage.store import STORE_NAME, StoreReader
 
@@ -260,7 +293,7 @@ def _is_resumed(folder: RunFolder, task: Task) -> bool:
             if not (records := list(store.tasks().values())):
                 raise
     folder.write_manifest(records[0].facts.info, secrets.randbits(48))
-    return folder.check(task.info) is not None
+    return folder.manifest()
 
 
 def _default_islands(task: Task, is_demonstration: bool) -> int:

@@ -9,6 +9,7 @@ from yielory.islands.tasks.loader import TaskSource
 from yielory.islands.work.ledger import Ledger
 from yielory.islands.work.run_folder import RunFolder
 from yielory.protocol.messages import Event
+from yielory.scripts import blas
 from yielory.scripts.launch.config import RunConfig
 from yielory.scripts.launch.island import IslandProcess
 from yielory.scripts.launch.process import stop_all
@@ -30,14 +31,17 @@ class LocalBackend:
         self._ledger = ledger
         self._running: list[Supervisor] = []
         environment = services.environment | {"PYTHONHASHSEED": run.hash_seed}
+        for_start = blas.one_thread() if run.runs_programs else {}
         given = run.options.source  # without a staged task's content, which is on this disk
         source = TaskSource(given.spec, given.feature_columns, given.timeout)
         names = [f"island-{number}" for number in range(1, run.islands + 1)]
         self._supervisors = [
             Supervisor(
-                IslandProcess(replace(run.island(index, name, folder.path), source=source)),
+                IslandProcess(
+                    replace(run.island(index, name, folder.path), source=source), list(for_start)
+                ),
                 services.logs / f"{name}.log",
-                environment,
+                environment | for_start,
             )
             for index, name in enumerate(names)
         ]

@@ -26,7 +26,7 @@ class Services:
     """Starts both at once. `connect` waits for the CIA; nothing waits for the kernel service."""
 
     def __init__(
-        self, folder: RunFolder, bind: str, secret_file: Path | None, dashboard: bool
+        self, folder: RunFolder, bind: str, secret_file: Path | None, dashboard: bool, kernels: bool
     ) -> None:
         self.logs = folder.path / "logs"
         self.logs.mkdir(exist_ok=True)
@@ -52,14 +52,14 @@ class Services:
         roomy = len(tempfile.gettempdir()) <= _LONGEST_SOCKET_FOLDER
         private = tempfile.TemporaryDirectory(prefix="yielory-", dir=None if roomy else "/tmp")
         self._kernels_address = f"ipc://{self._stack.enter_context(private)}/kernels"
-        self.environment = {"YIELORY_KERNELS": self._kernels_address}
+        self.environment = {"YIELORY_KERNELS": self._kernels_address} if kernels else {}
         if self.secret:
             self.environment[SECRET_VARIABLE] = self.secret.reveal()
         # The CIA of a launcher that was killed a moment ago may still be closing its store.
         if lock := try_lock(folder.path / "cia.lock", GRACE_SECONDS):
             lock.close()
         self._cia = self._start_cia(bind)
-        self._kernels: ChildProcess | None = self._start_kernels()
+        self._kernels = self._start_kernels() if kernels else None
 
     def connect(self) -> CIAClient:
         with contextlib.suppress(YieloryError):

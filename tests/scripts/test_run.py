@@ -1,12 +1,18 @@
 """`yielory run`, from the command line to the answers on disk."""
 
 import contextlib
+import csv
 import os
 import signal
 
 import pytest
+from formulas import INSTANCES, needs
 from strays import assert_all_end, descendants, recorded_pids, wait_until
 from user_files import QUICK, results, stored_answers, take_seen, write
+
+import yielory
+from yielory.cia.storage.store import StoreReader
+from yielory.protocol.runs import OK
 
 # Notes each file that it is given, and refuses those that say "hard".
 COPY = """copy=sh -c 'echo {} >> .seen; ! grep -q hard {} && cat {}'"""
@@ -62,7 +68,7 @@ def test_resuming_does_only_what_is_left_or_has_changed(commands, tmp_path, six_
     assert len(results(tmp_path)) == 7
 
     before = snapshot(tmp_path / "out")
-    refused = commands.run("run", "--algo", "copy=wc {}", "--out=out", "in", status=1)
+    refused = commands.run("run", "--algo", "count=wc {}", "--out=out", "in", status=1)
     assert "different task" in refused.stderr
     assert snapshot(tmp_path / "out") == before
 
@@ -118,3 +124,49 @@ def test_a_mistake_is_one_message_and_leaves_nothing(
     before = set(tmp_path.rglob("[!.]*"))
     assert message in commands.run("run", *arguments, status=status).stderr
     assert set(tmp_path.rglob("[!.]*")) == before
+
+
+@needs("z3")
+def test_a_solver_that_gives_up_hands_over_and_is_not_named_best(commands, tmp_path):
+    for number in range(6):
+        write(tmp_path / f"in/{number}.smt2", INSTANCES["sat.smt2"])
+    solvers = ("--algo", "quits=z3 rlimit=20 {}", "--algo", "z3=z3 {}")
+    assert commands.json("run", *solvers, "--islands=1", "--out=out", "in")["best"] == "z3"
+    rows = results(tmp_path).values()
+    assert {(r["algorithm"], r["verdict"], r["exit_status"]) for r in rows} == {("z3", "sat", "0")}
+    with (tmp_path / "out/attempts.csv").open(newline="") as file:
+        attempts = list(csv.DictReader(file))
+    for row in rows:
+        own = [attempt for attempt in attempts if attempt["instance"] == row["instance"]]
+        assert len(own) == int(row["attempts"])
+        cpu = sum(float(attempt["cpu_seconds"]) for attempt in own)
+        assert 0 < cpu == pytest.approx(float(row["cpu_seconds"]))
+        assert int(row["peak_memory"]) > 1 << 20
+
+
+def test_resuming_after_mending_a_command_and_raising_the_timeout(commands, tmp_path, six_files):
+    write(tmp_path / "in/4.txt", "hard")
+    write(tmp_path / "in/5.txt", "slow")
+    script = "a=sh -c 'echo {} $OPENBLAS_NUM_THREADS >> .seen; grep -q slow {} && sleep 0.6; %s'"
+
+    def run(ending, timeout, status, *more):
+        task = ("--algo", script % ending, "--algo=b=false", f"--timeout={timeout}", *more)
+        done = commands.run("run", *task, "--islands=1", "--out=out", "in", status=status)
+        return sorted(set(take_seen(tmp_path))), done
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("OPENBLAS_NUM_THREADS")  # what Yielory sets for itself must not be passed on
+        assert len(run("grep -v hard {}", 0.5, 3)[0]) == 6
+    before = stored_answers(tmp_path)
+    assert "different task" in run("cat {}", 0.4, 1)[1].stderr
+    assert "different task" in run("cat {}", 0.5, 1, "--solved=a")[1].stderr
+    seen, done = run("cat {}", 0.5, 3)
+    assert seen[-2:] == ["in/4.txt", "in/5.txt"] and "in/3.txt" not in seen
+    assert "the command of a has changed" in done.stdout
+    assert "in/4.txt" not in run("cat {}", 60, 0)[0]
+    assert stored_answers(tmp_path) == before | {"in/4.txt": "hard", "in/5.txt": "slow"}
+    assert len(set(yielory.load(tmp_path / "out/earlier/1")["episode"])) == 6
+    with StoreReader(tmp_path / "out") as store:
+        pool = store.tasks()["programs"].pool
+    runs = [pool.algorithms.names[row["algorithm"]] for row in pool.rows if row["outcome"] == OK]
+    assert runs == ["a", "a"]  # those of the old command are forgotten

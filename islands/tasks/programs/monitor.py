@@ -52,7 +52,7 @@ class Monitor:
 
     def run(self) -> tuple[int, Measurement]:
         """OK if it ended by itself, FAILED if it took too much memory."""
-        child, outcome = self._child, FAILED
+        child, outcome, tree = self._child, FAILED, None
         try:
             tree = ProcessTree(child.pid)
             outcome = self._await_exit(tree)
@@ -61,7 +61,7 @@ class Monitor:
             if outcome != OK or tree.has_descendants:
                 tree.sample()
         finally:
-            status = child.end(search=outcome != OK)
+            status = child.end(outcome != OK, tree.older if tree else ())
         if self._copier:
             self._copier.copy()
         return outcome, Measurement(self._stopwatch.seconds, *tree.totals(child.usage), status)

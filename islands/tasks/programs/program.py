@@ -21,7 +21,6 @@ from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 
 # A program that ends with no answer after this share of its `{limit}` has run out of time.
 _SPENT_SHARE = 0.9
-_LAST_OWN_STATUS = 128  # with a higher one, a shell reports a signal
 
 
 class _NoAnswerError(Exception):
@@ -128,11 +127,10 @@ class Program(Runner):
     ) -> None:
         criteria, cost = self.criteria, None
         if (pattern := criteria.value) is not None:
-            was_killed = not 0 <= (measured.exit_status or 0) <= _LAST_OWN_STATUS
-            cost = last_number(pattern, output.answer, was_killed)
+            cost = last_number(pattern, output.answer, measured.was_killed)
             if cost is None:
                 output.require_space()
-                cost = last_number(pattern, output.log, was_killed)
+                cost = last_number(pattern, output.log, measured.was_killed)
             is_unsat = measured.verdict == verdicts.UNSAT
             if cost is None and is_unsat and known is verdicts.Format.MAXSAT:
                 cost = 0.0  # it has shown that no assignment has a cost

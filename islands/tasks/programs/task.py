@@ -1,6 +1,5 @@
 """A task of external programs over files, as `yielory run` and a TOML file describe it."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -81,7 +80,7 @@ def portfolio_task(portfolio: Portfolio, files: list[str]) -> Task:
         },
         directory=folder,
         sort_key=inputs.sort_key,
-        portfolio=json.dumps(msgspec.to_builtins(portfolio), indent=2).encode(),
+        portfolio=portfolio.encode,
         store_answer=_store_answer,
     )
 

@@ -87,7 +87,7 @@ class DaskBackend:
             ),
             task=task.info,
             directory=Path.cwd(),
-            kernels=services.environment["YIELORY_KERNELS"],
+            kernels=services.environment.get("YIELORY_KERNELS"),
             secret_file=services.secret_file and services.secret_file.resolve(),
             workers=tuple(self._workers),
         )

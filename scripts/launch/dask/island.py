@@ -70,7 +70,8 @@ class DaskIsland(IslandProcess):
         path = cluster.secret_file
         if secret := find_secret(path if path and path.exists() else None):
             os.environ[SECRET_VARIABLE] = secret.reveal()
-        os.environ.setdefault("YIELORY_KERNELS", cluster.kernels)
+        if cluster.kernels:
+            os.environ.setdefault("YIELORY_KERNELS", cluster.kernels)
         if isinstance(source, StagedSource):
             self.config = replace(self.config, source=source.copy_to(self.config.out))
         super().run()

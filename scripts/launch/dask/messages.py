@@ -22,7 +22,7 @@ class ClusterConfig:
     run: RunConfig
     task: TaskInfo
     directory: Path
-    kernels: str
+    kernels: str | None
     secret_file: Path | None
     workers: tuple[str, ...]  # their addresses at the start
 

@@ -140,7 +140,7 @@ def test_a_stopped_run_needs_an_objective_and_passes_every_check(tmp_path):
 def test_the_cost_that_is_kept_is_that_of_the_assignment(tmp_path):
     run = attempt(tmp_path, "clasp", "hard.wcnf", limit=0.3, cost=OBJECTIVE)
     values = [line.split()[1:] for line in printed(run).splitlines() if line.startswith("v ")]
-    true = {word for line in values for word in line} - {"0"}
+    true = set({word.lstrip("-"): word for line in values for word in line}.values())
     soft = [line.split()[1:-1] for line in INSTANCES["hard.wcnf"].splitlines()[1:]]
     assert run.measured.cost == sum(true.isdisjoint(clause) for clause in soft)
     assert run.measured.verdict == "feasible"
