@@ -93,7 +93,7 @@ class Launcher:
             folder = RunFolder(options.out) if options.out else RunFolder.new(task.info.name)
             manifest, revision = _manifest(folder), None
             if manifest:
-                revision = find_revision(manifest.task, task)
+                revision = find_revision(folder, manifest.task, task)
                 folder.require_same(revision.new if revision else manifest.task, task.info)
             resumed = manifest is not None
             folder.path.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ aside, and a new one starts from the runs that still hold.
 """
 
 import itertools
+import json
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from msgspec.structs import replace
 
 from yielory.islands.tasks.task import ALGORITHM_ASPECT, Task
 from yielory.islands.work.ledger import Ledger
-from yielory.islands.work.run_folder import RunFolder
+from yielory.islands.work.run_folder import SUMMARY, RunFolder
 from yielory.protocol.errors import InputError
 from yielory.protocol.messages import Lesson, Shared, TaskInfo
 from yielory.protocol.system.locks import try_lock
@@ -36,7 +37,7 @@ class Revision:
         return " and ".join(changes)
 
 
-def find_revision(old: TaskInfo, task: Task) -> Revision | None:
+def find_revision(folder: RunFolder, old: TaskInfo, task: Task) -> Revision | None:
     """None if nothing has changed that results can outlast."""
     given, definition = task.info, dict(old.definition)
     if not task.is_fixed or task.hindsight is not None:
@@ -49,6 +50,8 @@ def find_revision(old: TaskInfo, task: Task) -> Revision | None:
         ):
             mended.append(name)
             definition[aspect] = given.definition[aspect]
+    if len(mended) == len(task.algorithms) and _solved_everything(folder):
+        return None  # nothing needed mending: it is another job, which would get this one's answers
     new = replace(old, definition=definition)
     if (given.timeout or math.inf) > (old.timeout or math.inf):
         new = replace(new, timeout=given.timeout, penalty=given.penalty)
@@ -75,6 +78,14 @@ def revise(folder: RunFolder, ledger: Ledger, revision: Revision, seed: int) -> 
         path.rename(place / path.name)
     folder.write_manifest(revision.new, seed)
     return lesson
+
+
+def _solved_everything(folder: RunFolder) -> bool:
+    try:
+        summary = json.loads((folder.path / SUMMARY).read_bytes())
+        return not (summary["left"] or summary["unsolved_count"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def _without(shared: Shared, algorithms: Collection[str]) -> Shared:

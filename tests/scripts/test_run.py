@@ -68,7 +68,7 @@ def test_resuming_does_only_what_is_left_or_has_changed(commands, tmp_path, six_
     assert len(results(tmp_path)) == 7
 
     before = snapshot(tmp_path / "out")
-    refused = commands.run("run", "--algo", "count=wc {}", "--out=out", "in", status=1)
+    refused = commands.run("run", "--algo", "copy=wc {}", "--out=out", "in", status=1)
     assert "different task" in refused.stderr
     assert snapshot(tmp_path / "out") == before
 

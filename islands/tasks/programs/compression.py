@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from yielory.protocol.system.files import cannot_write
 
-HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 15  # twice that takes 2 ms to get out of xz
 SUFFIX = re.compile(r"(?<=[^/])\.(gz|xz|bz2|zst)$", re.IGNORECASE)
 _BLOCK_BYTES = 1 << 20
 _MODULES = {

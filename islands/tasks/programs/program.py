@@ -53,6 +53,9 @@ class Program(Runner):
         self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], limit: float | None
     ) -> Run:
         file, told = args[0], whole_seconds(limit)
+        if limit is not None and self.command.has_limit and self.criteria.value:
+            # An optimiser writes its answer once the time that it was told is up.
+            limit = max(limit, told + self.limits.grace)
         try:
             size = (self.runner.folder / file).stat().st_size
         except OSError as error:
@@ -60,7 +63,7 @@ class Program(Runner):
         known = verdicts.format_of(f"{self.runner.folder / file}")
         output = self.runner.new_output()
         outcome, measured, cause = self.runner.execute(
-            self.command, file, output, self._limits(limit, told), told
+            self.command, file, output, replace(self.limits, seconds=limit), told
         )
         seconds = measured.cpu_seconds if self.limits.is_cpu else measured.seconds
         was_stopped = outcome == TIMED_OUT
@@ -87,12 +90,6 @@ class Program(Runner):
 
     def close(self) -> None:
         self.runner.close()
-
-    def _limits(self, limit: float | None, told: int) -> Limits:
-        if self.command.has_limit and limit is not None and told <= limit:
-            # It is about to stop by itself, and a signal could cost us its answer.
-            limit = max(limit, told + self.limits.grace)
-        return replace(self.limits, seconds=limit)
 
     def _read_verdict(
         self, known: verdicts.Format | None, output: Output, measured: Measurement, stopped: bool

@@ -79,7 +79,9 @@ def read_portfolio(folder: Path) -> Portfolio:
     try:
         fields = json.loads(read_text(path))
         if (found := fields["yielory_portfolio"]) != PORTFOLIO_FORMAT:
-            raise StoreError(f"{path} is in format {found}; this release reads {PORTFOLIO_FORMAT}")
+            raise StoreError(
+                f"{path} is in format {found!r}; this release reads {PORTFOLIO_FORMAT}"
+            )
         portfolio = msgspec.convert(fields, Portfolio)
     except (ValueError, TypeError, KeyError, RecursionError, msgspec.ValidationError) as error:
         raise StoreError(f"{path} is damaged ({error}); resume the run to mend it") from None

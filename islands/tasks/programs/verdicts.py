@@ -33,7 +33,7 @@ _EXTENSIONS = {
     **{known.value: known for known in Format},
     **dict.fromkeys((".dimacs", ".qdimacs", ".qcnf"), Format.DIMACS),
 }
-_FIRST_LINE = re.compile(rb"^[ \t]*([^c;\s].*)", re.MULTILINE)
+_FIRST_LINE = re.compile(rb"(?:^|[\r\n])[ \t]*([^c;\s][^\r\n]*)")
 _STARTS = {
     Format.DIMACS: re.compile(rb"p\s+cnf\s+\d"),
     # Since 2022 it has no header, and starts with a hard clause or with a weight.

@@ -150,7 +150,7 @@ def test_the_cost_that_is_kept_is_that_of_the_assignment(tmp_path):
 @needs("glpsol")
 def test_a_solver_that_is_told_its_limit_may_end_by_itself(tmp_path):
     command = "glpsol --tmlim {limit} --lp {} -o {answer}"
-    run = attempt(tmp_path, command, "pack.lp", limit=1, cost=r"^Objective: +loss = (\S+)")
+    run = attempt(tmp_path, command, "pack.lp", limit=0.5, cost=r"^Objective: +loss = (\S+)")
     assert "INTEGER NON-OPTIMAL" in printed(run)
     assert run.measured.cost < -30_000
 
