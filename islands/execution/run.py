@@ -9,6 +9,7 @@ from enum import Enum
 from numbers import Real
 from typing import Any, TypeAlias
 
+from yielory.islands.execution.measurement import Measurement
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_ALGORITHMS, check_name
 from yielory.protocol.runs import OK
@@ -28,6 +29,7 @@ class Run:
     kwargs: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     # Makes the writes of a run in another process, and gives its value with the caller's objects.
     commit: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)
+    measured: Measurement | None = None  # only of a program
 
 
 class Runner(ABC):
