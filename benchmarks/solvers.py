@@ -3,8 +3,8 @@
     python benchmarks/solvers.py [sat] [smt] [mip] [--seeds 3]
 
 It needs Debian's parallel, cadical, minisat, cryptominisat, clasp, z3, cvc5, coinor-cbc and
-glpk-utils. CPU time is that of all processes, from start to finish. Each seed has the same instances
-under other meaningless names, and lists the solvers in another order.
+glpk-utils. CPU time is that of all processes, from start to finish. Each seed has the same
+instances under other meaningless names, and lists the solvers in another order.
 """
 
 import argparse

@@ -27,6 +27,9 @@ OUTCOME_NAMES: Final = ("ok", "timed out", "failed")
 FIRST: Final = 1
 LAST: Final = 2
 SWITCH: Final = 4
+COMPARED: Final = 8  # with others on its instance. Its `credit` then tells its gap to the best.
+DISCARDED: Final = 16  # a compared run whose answer was not kept
+LEAST_GAP: Final = 0.003  # added to gaps, so that they have logarithms
 
 ROW: Final = np.dtype(
     [
@@ -119,12 +122,29 @@ def episode_starts(rows: Rows) -> NDArray[np.intp]:
 
 
 def episode_ends(rows: Rows) -> NDArray[np.intp]:
-    return np.flatnonzero(rows["flags"] & LAST)
+    """Each episode's last run, or where runs were compared, the one whose answer was kept."""
+    flags = rows["flags"]
+    return np.flatnonzero(np.where(flags & COMPARED, flags & DISCARDED == 0, flags & LAST))
+
+
+def gap_of(credit: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Of compared runs: the share by which each was worse than the best, from 0 to 1."""
+    return np.clip(np.nan_to_num(1 - credit.astype(np.float64) / 100, nan=1.0), 0.0, 1.0)
+
+
+def credit_of(gap: float) -> float:
+    return 100 * (1 - gap)
+
+
+def winners(rows: Rows) -> NDArray[np.bool_]:
+    """The runs whose answers were kept."""
+    kept: NDArray[np.bool_] = (rows["outcome"] == OK) & (rows["flags"] & DISCARDED == 0)
+    return kept
 
 
 def episode_costs(rows: Rows, penalty: float | None) -> NDArray[np.float64]:
     """What each whole episode cost: all its attempts, or the penalty if it ended unsolved."""
-    spent = np.where(np.isnan(rows["cost"]), 0.0, rows["cost"])
+    spent = np.where(np.isnan(rows["cost"]) | (rows["flags"] & DISCARDED > 0), 0.0, rows["cost"])
     starts = episode_starts(rows)
     costs: NDArray[np.float64] = (
         spent if len(starts) == len(rows) else np.add.reduceat(spent, starts)

@@ -7,11 +7,12 @@ censored observation, as in the Kaplan-Meier estimator.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from yielory.cia.estimates.comparisons import as_costs, as_gaps
 from yielory.cia.estimates.trend import Floats, fit_trends, standardise
 from yielory.cia.history.pool import RunPool, ages, newest
 from yielory.protocol.messages import TaskInfo
@@ -63,11 +64,13 @@ def rank(
     """
     if not len(pool.rows) or not len(instances.rows):
         return {}
-    chosen = newest(pool.rows["algorithm"], _RUNS_PER_ALGORITHM, _MAX_RUNS)
+    every, usable = as_gaps(pool_rows := pool.rows)
+    chosen = usable[newest(every["algorithm"][usable], _RUNS_PER_ALGORITHM, _MAX_RUNS)]
     compared = slice(None) if relevant is None else relevant
     islands, known = pool.tags["island"][chosen], pool.features[chosen][:, compared]
-    chosen = chosen[~_warm_ups(pool.rows[chosen], islands, known)]
-    rows, tags = pool.rows[chosen], pool.tags[chosen]
+    if not (is_relative := every is not pool_rows):
+        chosen = chosen[~_warm_ups(every[chosen], islands, known)]
+    rows, tags = every[chosen], pool.tags[chosen]
     count = min(len(instances.rows), comparisons // len(rows))
     sample = np.linspace(0, len(instances.rows) - 1, count).astype(np.intp)
 
@@ -106,7 +109,15 @@ def rank(
             logarithmic,
             finish_probability,
         )
-    return _totals(predictions, task, logarithmic, scale)
+    estimates = _totals(predictions, task, logarithmic, scale)
+    if not is_relative:
+        return estimates
+    costs = {
+        name: as_costs(e.each, instances.rows[sample], pool_rows) for name, e in estimates.items()
+    }
+    return {
+        name: replace(CostEstimate(*c.mean(axis=1).tolist()), each=c) for name, c in costs.items()
+    }
 
 
 def _finish_probability(rows: Rows, timeout: float | None) -> Callable[[Floats], Floats]:

@@ -8,7 +8,7 @@ import numpy as np
 from yielory.cia.state.island_record import IslandRecord
 from yielory.protocol.limits import MAX_GROUPS
 from yielory.protocol.messages import Batch, Event
-from yielory.protocol.runs import OK, SWITCH, Runs, episode_costs, episode_starts
+from yielory.protocol.runs import SWITCH, Runs, episode_costs, episode_starts, winners
 from yielory.protocol.summary import Baselines
 
 # Further switches of a batch become one event. The stored runs keep each one's reason.
@@ -64,7 +64,7 @@ class Totals(msgspec.Struct):
         costs = episode_costs(rows, penalty)
         cost = float(costs.sum())
         self.episodes += len(firsts)
-        self.unsolved += max(0, len(firsts) - int(outcomes[:, OK].sum()))
+        self.unsolved += max(0, len(firsts) - int(winners(rows).sum()))
         self.switches += len(switches)
         self.cost += cost
         highest = [*self.highest_costs, *np.sort(costs)[-_HIGHEST_COSTS_KEPT:].tolist()]
@@ -94,7 +94,7 @@ class Totals(msgspec.Struct):
         if not runs.groups:
             return
         rows, width = runs.rows, len(runs.algorithms)
-        won = rows[(rows["outcome"] == OK) & (rows["group"] > 0)]
+        won = rows[winners(rows) & (rows["group"] > 0)]
         counts = np.bincount((won["group"].astype(np.intp) - 1) * width + won["algorithm"])
         for cell in np.flatnonzero(counts).tolist():
             group, name = runs.groups[cell // width], runs.algorithms[cell % width]

@@ -91,7 +91,7 @@ class EpisodeReader:
             "algorithm": texts(algorithms, first["algorithm"]),
             "reason": texts([runs.reasons for runs in tables], first["reason"]),
             "switched": first["flags"] & SWITCH > 0,
-            "attempts": ends - starts + 1,
+            "attempts": np.diff(starts, append=len(rows)),
             "outcome": TextColumn(OUTCOME_NAMES, last["outcome"].astype(np.intp)),
             "solved_by": texts(algorithms, np.where(solved, last["algorithm"].astype(np.intp), -1)),
             "cost": np.where(solved | np.isnan(penalties), episode_costs(rows, None), penalties),

@@ -30,11 +30,8 @@ class TimedOutError(UnsolvedError, TimeoutError):
 @dataclass(slots=True)
 class Solution:
     runs: list[Run]
-    cost: float  # spent on all of them
-
-    @property
-    def winner(self) -> Run | None:
-        return self.runs[-1] if self.runs[-1].outcome == OK else None
+    cost: float  # spent on all of them; the winner's if they were compared
+    winner: Run | None = None
 
     @property
     def failures(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from yielory.islands.policies import Attempt
+from yielory.islands.policies.base import Attempt, gaps
 from yielory.protocol.limits import (
     MAX_ALGORITHMS,
     MAX_GROUPS,
@@ -18,7 +18,17 @@ from yielory.protocol.limits import (
     clip,
 )
 from yielory.protocol.messages import Batch, Hindsight, Notice, NoticeKind
-from yielory.protocol.runs import FEATURE, FIRST, LAST, ROW, SWITCH, Runs
+from yielory.protocol.runs import (
+    COMPARED,
+    DISCARDED,
+    FEATURE,
+    FIRST,
+    LAST,
+    ROW,
+    SWITCH,
+    Runs,
+    credit_of,
+)
 
 _MAX_ROWS = 1 << 15
 _MAX_TEXTS = 256  # of reasons or of instance names, which keeps a batch within its frame
@@ -60,7 +70,10 @@ class Recorder:
     An episode is added, and a buffer is replaced, in one step, so an interrupt cannot split either.
     """
 
-    def __init__(self, feature_names: Callable[[], tuple[str, ...]]) -> None:
+    def __init__(
+        self, feature_names: Callable[[], tuple[str, ...]], compares: bool = False
+    ) -> None:
+        self._compares = compares
         self.on_full: Callable[[], object] = lambda: None
         self._feature_names = feature_names
         self._batches: list[PendingBatch] = []
@@ -79,8 +92,9 @@ class Recorder:
             features = self._fit(features)
         buffer = self._buffer
         name, outcome, cost, seconds, reason = attempts[0]
-        if outcome or note:
-            buffer.add(features, attempts, switched, yielons, credit, note)
+        if outcome or note or self._compares:
+            found = gaps(attempts) if self._compares else []
+            buffer.add(features, attempts, switched, yielons, credit, note, found)
         else:
             # A first attempt that succeeded is the whole episode.
             if name is not buffer.name or reason is not buffer.reason:
@@ -144,11 +158,16 @@ class _Buffer:
         yielons: float,
         credit: float,
         note: Note | None,
+        gaps: list[float],
     ) -> None:
+        kept = gaps.index(0.0) + 1 if gaps else 0
         group = 0 if note is None else self._annotate(note)
         cells: list[Any] = []
         for place, (name, outcome, cost, seconds, reason) in enumerate(attempts, 1):
             flags = (place == 1) * (FIRST | SWITCH * switched) | (place == len(attempts)) * LAST
+            if gaps:
+                flags |= COMPARED | (place != kept) * DISCARDED
+                credit = credit_of(gaps[place - 1])
             code = self.code(name, reason) & ~_WHOLE
             label = code | group << _GROUP | outcome << _OUTCOME | flags << _FLAGS
             cells += [_pack(label, cost, seconds, yielons, credit), *features]

@@ -3,13 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yielory.protocol.messages import NoticeKind, View
+from yielory.protocol.runs import OK
 
 # An outcome beside those of yielory.protocol.runs. It never leaves its island.
 DECLINED: Final = 3
@@ -28,6 +29,21 @@ class Attempt(NamedTuple):
     cost: float  # finite if OK; otherwise what was spent, or NaN if unknown
     seconds: float  # NaN if unknown
     reason: str
+
+
+def gaps(attempts: Sequence[Attempt]) -> list[float]:
+    """The share by which each was worse than the best, and 1 for no answer.
+
+    Empty if there is nothing to compare.
+    """
+    costs = [attempt.cost for attempt in attempts if attempt.outcome == OK]
+    if len(attempts) < 2 or not costs:
+        return []
+    best = min(costs)
+    return [
+        1.0 if outcome != OK else min((cost - best) / (max(abs(cost), abs(best)) or 1.0), 1.0)
+        for _, outcome, cost, _, _ in attempts
+    ]
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,7 @@ class Experience:
     cost: NDArray[np.float64]
     seconds: NDArray[np.float32]
     features: NDArray[np.float32]  # in the columns that `choose` gets
+    credit: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
 
 
 class Shortcut(ABC):
@@ -165,6 +182,10 @@ class Policy(ABC):
         if not untried:
             return None
         return untried[self.setting.rng.integers(len(untried))], None, "handed over"
+
+    def compare(self, features: Sequence[float], attempts: Sequence[Attempt]) -> Decision | None:
+        """Where the task asks for comparisons: another attempt, although one has succeeded."""
+        return None
 
     def share(self, view: View, experience: Experience | None) -> None:  # noqa: B027
         """Take in the CIA's view, and any runs that are new to this island."""

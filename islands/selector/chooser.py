@@ -53,9 +53,11 @@ class Chooser:
         self.timeout = None if options.timeout is None else float(options.timeout)
         by_default = not executor.in_process or self.timeout is not None
         self.handover = by_default if options.handover is None else options.handover
+        self.compares = options.compares
+        self.handover |= self.compares
         self.columns = columns = FeatureColumns(repertoire.catalogue.values(), lock)
         self.conditions = Conditions(columns)
-        self.recorder = Recorder(lambda: columns.names) if options.cia else None
+        self.recorder = Recorder(lambda: columns.names, self.compares) if options.cia else None
         self.inbox: deque[View] = deque(maxlen=INBOX_LENGTH)
         # Steps to take before the next choice. Each can be repeated, and is removed only once it
         # has finished, so a KeyboardInterrupt cannot leave the parts out of step.

@@ -14,7 +14,7 @@ from yielory.islands.policies import Attempt, Decision, Policy
 from yielory.islands.policies.base import DECLINED
 from yielory.islands.selector.chooser import Chooser, NotApplicableError
 from yielory.islands.selector.pin import ENVIRONMENT, KEY
-from yielory.protocol.runs import FAILED, TIMED_OUT
+from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 
 # Less than this share of the timeout is not worth another attempt.
 _LEAST_SHARE = 1e-6
@@ -29,7 +29,7 @@ class Episode:
         "limit", "policy", "previous", "reason", "remaining",
     )  # fmt: skip
     features: Sequence[float]
-    earlier: tuple[Attempt, ...]  # the attempts that did not succeed
+    earlier: tuple[Attempt, ...]  # the attempts that did not end it
     learned: int  # how many of those the policy has been shown
     previous: str | None  # the first choice of the episode before
     remaining: float | None  # seconds, for this attempt and all later ones
@@ -66,7 +66,7 @@ class Episode:
         self.is_told = False
 
     def hand_over(self, attempt: Attempt, cause: str, may_go_on: bool = True) -> Self | None:
-        """After an attempt that did not succeed: the next, or None if it is time to `finish`."""
+        """After an attempt that does not end it: the next, or None if it is time to `finish`."""
         chooser, attempts = self.chooser, (*self.earlier, attempt)
         if attempt.outcome == FAILED:
             chooser.notify("failure", attempt.algorithm, cause or "failed")
@@ -127,7 +127,8 @@ class Episode:
 
     def _after(self, attempt: Attempt) -> Self:
         following = copy.copy(self)
-        if self.remaining is not None and attempt.seconds > 0:
+        # A comparison is fair only if each has the time that it would have alone.
+        if self.remaining is not None and attempt.seconds > 0 and not self.chooser.compares:
             following.remaining = self.remaining - attempt.seconds
         return following
 
@@ -135,7 +136,9 @@ class Episode:
         chooser, remaining = self.chooser, self.remaining
         if remaining is not None and remaining <= _LEAST_SHARE * (chooser.timeout or 0.0):
             return None
-        if self.earlier:
+        if chooser.compares and any(attempt.outcome == OK for attempt in self.earlier):
+            decision = self.policy.compare(self.features, self.earlier)
+        elif self.earlier:
             decision = self.policy.hand_over(self.features, self.earlier, remaining)
         else:
             decision = self.policy.choose(self.features)

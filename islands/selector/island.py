@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 from yielory.islands.execution.executor import Executor
 from yielory.islands.link.spool import Spool
-from yielory.islands.policies import adaptive, make_policy  # noqa: F401 (so the first call is quick)
+from yielory.islands.policies import make_policy
+from yielory.islands.policies.adaptive import Adaptive
+from yielory.islands.policies.adaptive.comparing import Comparing
 from yielory.islands.selector import state_file
 from yielory.islands.selector.chooser import Chooser
 from yielory.islands.selector.follow_ups import FollowUps
@@ -55,12 +57,18 @@ class Island:
         self.name = _name(options, is_copy)
         self.token = secrets.token_hex(8)  # tells its copies from other selectors'
         if isinstance(policy := options.policy, str):
-            policy = make_policy(policy)
+            policy = (
+                Comparing() if options.compares and policy == "adaptive" else make_policy(policy)
+            )
         elif hasattr(policy, "setting"):
             raise InputError("this policy object already serves a selector; make another")
         else:  # copies start from the object as it is now, before it is tied to this island
             self.options = replace(options, policy=copy.deepcopy(policy))
 
+        if options.compares and type(policy) is Adaptive:
+            policy = Comparing()
+        if options.compare and not repertoire.runnable:
+            raise InputError("compare is for functions and programs, not for ask and tell")
         functions, isolate = repertoire.functions, options.isolates(repertoire.kind)
         self.executor = Executor(options.cost, options.verify, isolate, functions.values())
         if not is_copy:

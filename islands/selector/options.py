@@ -29,6 +29,7 @@ class Keywords(TypedDict, total=False):
     verify: Callable[[Run], bool] | None
     timeout: float | None
     handover: bool | None
+    compare: bool
     policy: str | Policy
     switch_cost: float
     cia: str | InMemoryCIA | None
@@ -57,6 +58,7 @@ class Options:
     credit: Callable[[Run], float] | None = None
     timeout: float | None = None
     handover: bool | None = None
+    compare: bool = False
     isolate: bool = False
     policy: str | Policy = "adaptive"
     switch_cost: float = 0.0
@@ -79,6 +81,8 @@ class Options:
         for keyword in ("features", "cost", "verify", "credit"):
             if Kind.of(getattr(self, keyword)) is not Kind.PLAIN:
                 raise InputError(f"{keyword} must be a plain function, not an async one")
+        if self.compare and self.cost is None:
+            raise InputError("compare needs a cost function, by which to keep the better answer")
         if not self.learn and (self.state is None or self.cia is not None):
             raise InputError("learn=False chooses from a state file alone: give state, and no cia")
         if not (isinstance(self.switch_cost, Real) and 0 <= self.switch_cost < math.inf):
@@ -97,6 +101,10 @@ class Options:
             isinstance(self.seed, Integral) and self.seed >= 0
         ):
             raise InputError(f"seed must be a whole number, zero or more, not {self.seed!r}")
+
+    @property
+    def compares(self) -> bool:
+        return self.compare and self.handover is not False
 
     def isolates(self, kind: Kind) -> bool:
         """Whether algorithms of this kind run in a worker. A timeout cancels async ones instead."""

@@ -70,6 +70,7 @@ class Selector(Generic[P, R]):
         timeout: Seconds for one instance over all attempts. Plain functions then run in a worker.
         handover: Whether an instance goes to another algorithm after a failure or time slice.
             On by default, except for functions run in this process with no timeout.
+        compare: Run several on one instance until their ranking is clear; keep the best answer.
         policy: "adaptive", "paper", "greedy", or a `Policy` object.
         switch_cost: What a change of algorithm costs, in the cost's unit.
         cia: An address or a `LocalCIA`, through which to share experience.
@@ -119,7 +120,7 @@ class Selector(Generic[P, R]):
     def for_task(cls, task: Task, **keywords: Any) -> Self:
         """A selector over a task's algorithms. Keywords override the task's own settings."""
         shared = ("features", "cost", "verify", "timeout", "handover", "switch_cost", "credit")
-        settings = {keyword: getattr(task, keyword) for keyword in (*shared, "isolate")}
+        settings = {keyword: getattr(task, keyword) for keyword in (*shared, "isolate", "compare")}
         settings["task"] = task.info
         return cls(task.algorithms, **(settings | keywords))
 

@@ -48,6 +48,8 @@ class Task:
     verify: Callable[[Run], bool] | None = None
     timeout: float | None = None
     handover: bool | None = None
+    # Run several algorithms on one instance until their ranking is clear, and keep the best answer.
+    compare: bool = False
     switch_cost: float = 0.0
     # A reward for the `paper` and `greedy` policies, in place of the inverse of the cost.
     credit: Callable[[Run], float] | None = None

@@ -75,7 +75,7 @@ def choose_trial(
         waste += failure[k] * max(failure_cost[k] - cost, 0.0)
         if not is_too_hard and schedule.is_due(stats, waste / mean_cost):
             return stats, RETRIAL
-        gain = (1 - least_failure[k]) * _gain(gap, own[k], noise[k], bool(failure[k]))
+        gain = (1 - least_failure[k]) * expected_gain(gap, own[k], noise[k], bool(failure[k]))
         gain -= least_failure[k] * max(failure_cost[k] / cost - 1, 0.0)
         # The trials that are still under way will teach most of that.
         score = worth * gain / (1 + stats.trials_begun) ** 2 - waste
@@ -86,7 +86,7 @@ def choose_trial(
         elif (score := score + stats.promise * (step > _LEAST_STEP)) > highest:
             trial, highest = stats, score
     # Running the best also teaches something, and wastes nothing.
-    if trial and highest > worth * _gain(closest, own[b], noise[b], False):
+    if trial and highest > worth * expected_gain(closest, own[b], noise[b], False):
         return trial, PROMISING
     return None
 
@@ -98,7 +98,7 @@ def _excess(gap: float, variance: float) -> float:
     return above - _cdf(gap / spread)
 
 
-def _gain(gap: float, variance: float, noise: float, may_fail: bool) -> float:
+def expected_gain(gap: float, variance: float, noise: float, may_fail: bool) -> float:
     """The share of the cost that is expected to be saved by what a few more runs would show."""
     variance = max(variance, 1e-12)
     variance *= variance / (variance + noise / _RUNS_TO_SETTLE)

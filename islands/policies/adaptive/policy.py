@@ -36,7 +36,7 @@ _MOST_IMPORTED_FAILURE = 0.03  # a chance
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _recovering(method: Method) -> Method:
+def recovering(method: Method) -> Method:
     """For a method that an exception, such as KeyboardInterrupt, could leave half done.
 
     What `save` returns is valid at every moment, and the rest is derived from it again.
@@ -80,13 +80,13 @@ class Adaptive(Policy):
         self._fitted_copy: tuple[float, Predictor] | None = None  # with its tick
         self._is_changing = False
 
-    @_recovering
+    @recovering
     def set_repertoire(self, held: Sequence[str], importable: Sequence[str]) -> None:
         super().set_repertoire(held, importable)
         self._collect()
         self._forget_fit()
 
-    @_recovering
+    @recovering
     def set_conditions(self, conditions: Mapping[str, int]) -> None:
         super().set_conditions(conditions)
         self._forget_fit()
@@ -134,7 +134,7 @@ class Adaptive(Policy):
             if predictor.scale.level(attempt.cost) > least + _OVERDUE:
                 self._learn(features, [attempt._replace(outcome=OK)], True, False)
 
-    @_recovering
+    @recovering
     def hand_over(
         self, features: Sequence[float], attempts: Sequence[Attempt], remaining: float | None
     ) -> Decision | None:
@@ -153,7 +153,7 @@ class Adaptive(Policy):
         tried = {attempt.algorithm for attempt in attempts}
         return next(((stats.name, None, NEXT) for stats in ranked if stats.name not in tried), None)
 
-    @_recovering
+    @recovering
     def share(self, view: View, experience: Experience | None) -> None:
         schedule = self._schedule
         schedule.position, schedule.islands = view.position, max(view.islands, 1)
@@ -164,7 +164,7 @@ class Adaptive(Policy):
             if self._predictor.needs_fit(()):
                 self._cache.end_interval()
 
-    @_recovering
+    @recovering
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
         predictor, forecast = self._fitted(), None
         if predictor.evidence.size:
@@ -187,7 +187,7 @@ class Adaptive(Policy):
         best = min(applicable, key=costs.__getitem__, default=None)
         return {"best": best, "algorithms": algorithms, "yielons": self.yielons}
 
-    @_recovering
+    @recovering
     def freeze(self) -> Ranking:
         predictor = self._fitted()
         known = [s for s in self._held if predictor.evidence.size and predictor.known[s.index]]
@@ -275,7 +275,7 @@ class Adaptive(Policy):
             self._forecasts[key] = predictor.forecast(features)
         return self._forecasts[key]
 
-    _recovered_forecast = _recovering(_forecast)
+    _recovered_forecast = recovering(_forecast)
 
     def _applicable(self, features: Sequence[float]) -> list[AlgorithmStats]:
         if not self.conditions:
@@ -308,7 +308,7 @@ class Adaptive(Policy):
             candidates, forecast, self._predictor, attempts, remaining, boldness, switch_cost
         )
 
-    @_recovering
+    @recovering
     def _deliberate(self, features: Sequence[float]) -> Decision:
         self._collect()
         forecast = self._forecast(features, fresh=True)
@@ -427,7 +427,7 @@ class Adaptive(Policy):
         if len(runs) == 1 and () in self._forecasts:
             self._learning.learn_mean(name, total / count, count, self._forecasts[()])
 
-    @_recovering
+    @recovering
     def _learn(
         self, features: Sequence[float], attempts: Sequence[Attempt], began: bool, ended: bool
     ) -> None:

@@ -51,9 +51,12 @@ class Call:
         outcome = DECLINED if declined else run.outcome
         attempt = _new_tuple(Attempt, (run.algorithm, outcome, cost, run.seconds, episode.reason))
         solution.runs.append(run)
-        if cost == cost:
-            solution.cost += cost
-        if run.outcome != OK:
+        if not island.chooser.compares:
+            solution.cost += cost if cost == cost else 0.0
+            solution.winner = run if run.outcome == OK else None
+        elif run.outcome == OK and not (solution.winner and solution.cost <= cost):
+            solution.winner, solution.cost = run, cost
+        if run.outcome != OK or island.chooser.compares:
             may_go_on = may_hand_over is None or may_hand_over(run)
             with island.lock:
                 if declined:
@@ -64,20 +67,20 @@ class Call:
                 self.episode = following
                 return
         credit = None
-        if run.outcome == OK and island.options.credit:
-            credit = float(island.options.credit(run))
+        if (winner := solution.winner) and island.options.credit:
+            credit = float(island.options.credit(winner))
         self.is_open = False
         note = self.annotate(solution) if self.annotate else None
         with island.lock:
             episode.finish(attempt, credit, note)
-        if run.commit and run.outcome == OK:  # only now, since `verify` needs the original input
-            run.value, run.commit = run.commit(run.value), None
+        if winner and winner.commit:  # only now, since `verify` needs the original input
+            winner.value, winner.commit = winner.commit(winner.value), None
 
     def value(self) -> Any:
         """The winner's, or else the error."""
+        if winner := self.solution.winner:
+            return winner.value
         run, island = self.solution.runs[-1], self.island
-        if run.outcome == OK:
-            return run.value
         if island.executor.in_process and not island.chooser.handover and run.error is not None:
             raise run.error
         raise self.solution.error()

@@ -152,6 +152,7 @@ class FeatureColumns:
             cost=rows["cost"],
             seconds=rows["seconds"],
             features=np.where(np.isfinite(features), features, np.float32(np.nan)),
+            credit=rows["credit"],
         )
 
     def _read_sequence(self, features: Sequence[Any], learns: bool) -> list[float]:

@@ -66,6 +66,7 @@ def portfolio_task(portfolio: Portfolio, files: list[str]) -> Task:
         credit=(lambda run: max(-_cost(run), 0.0)) if settings.maximise else None,
         timeout=settings.timeout,
         handover=settings.handover,
+        compare=has_value and shared.formula is None,
         name=settings.name,
         unit=unit,
         group=inputs.group if any(portfolio.kinds) else None,
