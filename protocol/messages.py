@@ -37,6 +37,7 @@ class TaskInfo(Record, frozen=True):
     penalty: Cost | None = None  # the cost of an unsolved instance; None: what was spent on it
     unit: Text = ""
     algorithms: Algorithms = ()  # all that the task defines; empty if the island cannot know
+    parameters: tuple[Text, ...] | None = None  # positional, if features are read from arguments
 
     def difference(self, other: "TaskInfo") -> str | None:
         """Why `other` is not this task, or None if it is."""

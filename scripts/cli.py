@@ -16,6 +16,7 @@ COMMANDS = (
     "watch",
     "status",
     "report",
+    "export",
     "audit",
     "repertoire",
     "secret",

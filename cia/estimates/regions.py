@@ -5,10 +5,9 @@ and the split is kept only if those predictions confirm it.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +15,14 @@ from yielory.cia.estimates.predictions import Predictions, predict
 from yielory.cia.estimates.relevance import Indices
 from yielory.cia.estimates.sample import WeightedSample
 from yielory.cia.estimates.trend import Floats
+from yielory.protocol.rules.cuts import (
+    cut_gains,
+    is_category,
+    losses_from,
+    round_threshold,
+    shortlist,
+)
+from yielory.protocol.rules.tree import Cut, Split, Term, Tree, grow
 
 _MAX_REGIONS = 5
 _MAX_CANDIDATES = 8
@@ -36,18 +43,10 @@ _MIN_EXPECTED_RUNS = 15
 _ROUNDING_LOSS = 0.03
 
 
-class Condition(msgspec.Struct, frozen=True):
-    feature: str
-    at_least: float | None = None
-    below: float | None = None
-    or_missing: bool = False
-
-
 @dataclass(frozen=True)
 class Region:
     """A node of the tree. The columns of its predictions are the candidate algorithms."""
 
-    when: tuple[Condition, ...]
     runs: Indices
     tried: Indices  # how many of them are each candidate's
     instances: Indices
@@ -59,15 +58,17 @@ class Region:
         return means
 
     @property
+    def ranking(self) -> list[int]:
+        """The candidates, the best first. Those that have hardly run here come last."""
+        unproven = self.tried < min(_MIN_RUNS, self.tried.max())
+        ranking: list[int] = np.lexsort(
+            (self.mean(self.predictions.pessimistic), unproven)
+        ).tolist()
+        return ranking
+
+    @property
     def choice(self) -> int:
-        proven = self.tried >= min(_MIN_RUNS, self.tried.max())
-        return int(np.where(proven, self.mean(self.predictions.pessimistic), np.inf).argmin())
-
-
-@dataclass(frozen=True)
-class _Split:
-    gain: float
-    sides: tuple[Region, Region]
+        return self.ranking[0]
 
 
 class TreeBuilder:
@@ -85,24 +86,16 @@ class TreeBuilder:
             weights @ predictions.costs
         )
         factors[~(np.isfinite(factors) & (factors > 0))] = 1.0
-        columns = _shortlist(predictions.costs * factors, weights)
+        columns = shortlist(predictions.costs * factors, weights, _MAX_CANDIDATES)
         self._factors = factors[columns]
         self.candidates: Indices = active[columns]
         predictions = Predictions(*(table[:, columns] * self._factors for table in predictions))
-        self._whole = Region((), runs, self._tried(runs), instances, weights, predictions)
+        self._whole = Region(runs, self._tried(runs), instances, weights, predictions)
         self._scale = float(weights @ np.abs(predictions.costs[:, 0]) / weights.sum()) or 1.0
         self._by_ratio = sample.task.penalty is None and bool((predictions.low > 0).all())
 
-    def regions(self) -> list[Region]:
-        regions, splits = [self._whole], [self._split(self._whole)]
-        while any(splits):
-            split = max(filter(None, splits), key=lambda split: split.gain)
-            place = next(index for index, found in enumerate(splits) if found is split)
-            regions[place : place + 1] = split.sides
-            if len(regions) == _MAX_REGIONS:
-                break
-            splits[place : place + 1] = map(self._split, split.sides)
-        return regions
+    def tree(self) -> Tree[Region]:
+        return grow(self._whole, self._split, _MAX_REGIONS)
 
     def _tried(self, runs: Indices) -> Indices:
         algorithms = self._sample.rows["algorithm"][runs]
@@ -110,48 +103,29 @@ class TreeBuilder:
 
     def _losses(self, region: Region, costs: Floats) -> Floats:
         """Each instance's part in the run's cost, as a fraction of the best fixed algorithm's."""
-        losses = costs / self._scale
-        if self._by_ratio:
-            # Otherwise the large instances would decide alone, and small ones get wrong advice.
-            losses = (losses + np.log(np.maximum(losses, 1e-300))) / 2
         shares = region.weights / self._whole.weights.sum()
-        weighted: Floats = np.clip(losses, -1e6, 1e6) * shares[:, None]
-        return weighted
+        return losses_from(costs / self._scale, shares, self._by_ratio)
 
-    def _split(self, region: Region) -> _Split | None:
+    def _split(self, region: Region) -> Split[Region] | None:
         losses = self._losses(region, region.predictions.pessimistic)
         shares = region.weights / self._whole.weights.sum()
         features = self._sample.features[region.instances].astype(float)
-        cuts = [_cuts(values, losses, shares) for values in features.T]
-        for column in np.argsort([-gains.max() for _, gains in cuts])[:_CUTS_TRIED].tolist():
-            values, gains = cuts[column]
-            if gains.max() < _MIN_GAIN / 2:
+        ordered, gains = cut_gains(features.T, losses, shares, _MIN_INSTANCES, _MIN_SHARE)
+        for column in np.argsort(-gains.max(axis=1))[:_CUTS_TRIED].tolist():
+            if (most := gains[column].max()) < _MIN_GAIN / 2:
                 break
-            threshold = next(
-                number
-                for number in _round_numbers(values[gains.argmax() - 1], values[gains.argmax()])
-                if gains[np.searchsorted(values, number)] >= (1 - _ROUNDING_LOSS) * gains.max()
-            )
-            sides = self._divide(region, column, threshold)
-            gain = sum(self._gain(region, side) for side in sides)
-            if sides[0].choice != sides[1].choice and gain >= _MIN_GAIN:
-                return _Split(gain, sides)
+            threshold = round_threshold(ordered[column], gains[column], (1 - _ROUNDING_LOSS) * most)
+            name, values = self._sample.feature_names[column], self._sample.features[:, column]
+            under = values.astype(float) < threshold
+            low, high = self._part(region, under), self._part(region, ~under)
+            gain = self._gain(region, low) + self._gain(region, high)
+            if low.choice != high.choice and gain >= _MIN_GAIN:
+                missing = bool(np.isnan(values[region.runs]).any())
+                cut = Cut(Term((name,)), threshold, missing, is_category=is_category(name, values))
+                return Split(gain, cut, low, high)
         return None
 
-    def _divide(self, region: Region, column: int, threshold: float) -> tuple[Region, Region]:
-        name, values = self._sample.feature_names[column], self._sample.features[:, column]
-        former = next((c for c in region.when if c.feature == name), Condition(name))
-        rest = tuple(condition for condition in region.when if condition is not former)
-        missing = bool(np.isnan(values[region.runs]).any())
-        under = values.astype(float) < threshold
-        return (
-            self._part(region, under, (*rest, Condition(name, former.at_least, threshold))),
-            self._part(region, ~under, (*rest, Condition(name, threshold, former.below, missing))),
-        )
-
-    def _part(
-        self, whole: Region, inside: NDArray[np.bool_], when: tuple[Condition, ...]
-    ) -> Region:
+    def _part(self, whole: Region, inside: NDArray[np.bool_]) -> Region:
         runs, kept = whole.runs[inside[whole.runs]], inside[whole.instances]
         instances, tried = whole.instances[kept], self._tried(runs)
         own = predict(self._sample, instances, runs, self.candidates)
@@ -161,7 +135,7 @@ class TreeBuilder:
             np.where(usable, new * self._factors, old[kept])
             for new, old in zip(own, whole.predictions, strict=True)
         )
-        return Region(when, runs, tried, instances, whole.weights[kept], Predictions(*predictions))
+        return Region(runs, tried, instances, whole.weights[kept], Predictions(*predictions))
 
     def _gain(self, whole: Region, side: Region) -> float:
         """The gain from giving this side its own choice, or 0 if it is not significant."""
@@ -185,39 +159,3 @@ class TreeBuilder:
             error *= _NOISE_SHARE_WITH_TIMEOUT
         needed = _ERRORS_FOR_LARGE_GAIN if gain >= _LARGE_GAIN else _STANDARD_ERRORS
         return gain if gain >= needed * error else 0.0
-
-
-def _shortlist(costs: Floats, weights: Floats) -> list[int]:
-    """The best column alone, then whichever adds most to those before it."""
-    cheapest, chosen = np.full(len(costs), np.inf), list[int]()
-    for _ in range(min(_MAX_CANDIDATES, costs.shape[1])):
-        totals = weights @ np.minimum(cheapest[:, None], costs)
-        order = np.lexsort((weights @ costs, totals)).tolist()
-        chosen.append(next(column for column in order if column not in chosen))
-        cheapest = np.minimum(cheapest, costs[:, chosen[-1]])
-    return chosen
-
-
-def _cuts(values: Floats, losses: Floats, shares: Floats) -> tuple[Floats, Floats]:
-    """A feature's sorted values, and the gain from a cut just below each."""
-    order = np.argsort(values)
-    values, shares, below = values[order], shares[order].cumsum(), losses[order].cumsum(axis=0)
-    total, below = below[-1], below[:-1]
-    gains = total.min() - below.min(axis=1) - (total - below).min(axis=1)
-    counts = np.arange(1, len(values))
-    allowed = (
-        (values[1:] > values[:-1])
-        & np.isfinite(values[1:] - values[:-1])
-        & np.isfinite(gains)
-        & (np.minimum(counts, len(values) - counts) >= _MIN_INSTANCES)
-        & (np.minimum(shares[:-1], shares[-1] - shares[:-1]) >= _MIN_SHARE)
-    )
-    return values, np.concatenate([[0.0], np.where(allowed, gains, 0.0), [0.0]])
-
-
-def _round_numbers(below: float, above: float) -> Iterator[float]:
-    """Thresholds near a gap between two values, the roundest first. The last lies in the gap."""
-    middle = math.sqrt(below * above) if below > 0 else (below + above) / 2
-    for digits in range(1, 10):
-        yield float(f"{middle:.{digits}g}")
-    yield float(above)

@@ -194,6 +194,7 @@ class CIAState:
             known,
             definition=definition if len(definition) <= MAX_ALGORITHMS else info.definition,
             algorithms=info.algorithms or known.algorithms,
+            parameters=known.parameters if info.parameters is None else info.parameters,
         )
         self.tasks[info.name] = task
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from yielory.islands.policies.beliefs import Beliefs
 from yielory.protocol.messages import NoticeKind, View
 
 # The algorithm, the seconds that it may take (None: all that is left), and why it was chosen.
@@ -145,6 +146,10 @@ class Policy(ABC):
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
         """What it believes about such an instance, as plain values. Changes nothing."""
         return {}
+
+    def beliefs(self) -> Beliefs | None:
+        """Its model of costs, if it has one, from which rules are drawn. Changes nothing."""
+        return None
 
     def save(self) -> Mapping[str, Any]:
         """What was learned, as values that msgpack takes."""

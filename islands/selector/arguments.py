@@ -62,19 +62,19 @@ class ArgumentReader:
         self, kinds: Sequence[Kind], keywords: Sequence[str]
     ) -> Iterator[tuple[str, str | None]]:
         """Each feature's name, and its category or None for the next of the numbers."""
-        known, count = self._parameters, len(kinds) - len(keywords)
+        known, count = self.parameters, len(kinds) - len(keywords)
         names = [known[i] if i < len(known) else f"args[{i}]" for i in range(count)]
         names += [word if word in self._public else digest(word) for word in keywords]
         for name, kind in zip(names, kinds, strict=True):
             yield from _describe(name, kind)
 
     @cached_property
-    def _parameters(self) -> list[str]:
+    def parameters(self) -> tuple[str, ...]:
         try:
             parameters = inspect.signature(self._functions[0]).parameters.values()
         except Exception:
-            return []
-        return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+            return ()
+        return tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
 
     @cached_property
     def _public(self) -> frozenset[str]:

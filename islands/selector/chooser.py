@@ -38,6 +38,7 @@ class Chooser:
         lock: threading.RLock,
     ) -> None:
         self.policy, self.repertoire, self.lock = policy, repertoire, lock
+        self.may_read_arguments = options.features is None
         self.timeout = None if options.timeout is None else float(options.timeout)
         self.handover = not executor.in_process if options.handover is None else options.handover
         self.columns = columns = FeatureColumns(repertoire.functions.values(), lock)

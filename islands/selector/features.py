@@ -48,6 +48,7 @@ class FeatureColumns:
         self._lock = lock or threading.RLock()
         self._keys: set[str] = set()  # the names that mappings have had
         self._has_had_sequences = False
+        self.parameters: tuple[str, ...] | None = None  # the positional ones, once a call is read
         self.names = ()
 
     @property
@@ -243,6 +244,7 @@ class FeatureColumns:
             # Probably strings that never repeat, each of which would cost a layout.
             self._arguments.allowed_digests = frozenset(name[-5:] for name in self.names)
             self._layouts = {}
+        self.parameters = self._arguments.parameters
         limit = min(MAX_ARGUMENT_COLUMNS + positional_width(self.names), MAX_FEATURES)
         sources: dict[int | None, int] = {}
         number = _FIRST_NUMBER

@@ -10,10 +10,13 @@ import weakref
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from yielory.islands.execution.executor import Executor
 from yielory.islands.link.base import Link, LocalLink
 from yielory.islands.link.recorder import PendingBatch
 from yielory.islands.link.spool import Spool
+from yielory.islands.selector.arguments import ArgumentReader
 from yielory.islands.selector.chooser import Chooser
 from yielory.islands.selector.follow_ups import FollowUps
 from yielory.islands.selector.options import FilePath, Options
@@ -62,6 +65,8 @@ class Resources:
         assert cia is not None and recorder is not None
         if not isinstance(info, TaskInfo):
             info = task_info(info or "task", chooser.timeout, options.cost is None)
+        if chooser.may_read_arguments and (functions := chooser.repertoire.functions):
+            info = replace(info, parameters=ArgumentReader(functions.values()).parameters)
 
         def drain() -> list[PendingBatch]:
             with chooser.lock:

@@ -20,6 +20,7 @@ from yielory.islands.selector import copies
 from yielory.islands.selector.chooser import AlgorithmFinder
 from yielory.islands.selector.episode import Choice, Episode
 from yielory.islands.selector.island import Blueprint, Island
+from yielory.islands.selector.learned.summary import summarise
 from yielory.islands.selector.options import FilePath, Options
 from yielory.islands.selector.repertoire import Repertoire
 from yielory.islands.selector.resources import CLOSE_PATIENCE_SECONDS
@@ -309,6 +310,9 @@ class Selector:
     @property
     def is_closed(self) -> bool:
         return self._island.resources.is_closed
+
+    def __repr__(self) -> str:
+        return summarise(type(self).__name__, lambda: self._island.chooser)
 
     def __enter__(self) -> Self:
         return self

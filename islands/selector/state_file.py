@@ -8,12 +8,13 @@ import os
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgpack
 import msgspec
 import numpy as np
 
+from yielory.islands.policies import Policy
 from yielory.islands.selector.chooser import Chooser
 from yielory.protocol.errors import StoreError
 from yielory.protocol.system.files import atomic_write
@@ -22,8 +23,9 @@ from yielory.protocol.system.locks import try_lock
 log = logging.getLogger(__name__)
 
 FORMAT = 2
-UNCHECKED_FORMAT = 1  # the same without the checksum
+UNCHECKED_FORMAT = 1  # no checksum, and nothing after `knowledge`
 SAVE_SECONDS = 10.0
+NAME_IN_FOLDER = "state"  # if the path is a folder's
 _DIGEST_BYTES = 32
 
 
@@ -32,11 +34,27 @@ class SavedSelector(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     policy: str
     feature_names: tuple[str, ...]
     knowledge: Mapping[str, Any]
+    # The rest let the file be read without the program that wrote it. A selector has its own.
+    algorithms: tuple[str, ...] | None = None  # the repertoire, then those that it may import
+    parameters: tuple[str, ...] | None = None  # None unless features were read from arguments
+    timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    handover: bool = True
+    cost_is_time: bool = True
 
 
 def pack(chooser: Chooser) -> bytes:
-    policy = chooser.policy
-    saved = SavedSelector(FORMAT, policy.name, chooser.columns.names, policy.save())
+    policy, columns = chooser.policy, chooser.columns
+    saved = SavedSelector(
+        FORMAT,
+        policy.name,
+        columns.names,
+        policy.save(),
+        algorithms=(*chooser.repertoire.held, *chooser.repertoire.importable),
+        parameters=columns.parameters,
+        timeout=chooser.timeout,
+        handover=bool(chooser.handover),
+        cost_is_time=policy.setting.cost_is_time,
+    )
     # The checksum is the map's last value, and covers every byte before it.
     fields = {**msgspec.structs.asdict(saved), "checksum": bytes(_DIGEST_BYTES)}
     body: bytes = msgpack.packb(fields)[:-_DIGEST_BYTES]
@@ -44,13 +62,19 @@ def pack(chooser: Chooser) -> bytes:
 
 
 def restore(chooser: Chooser, packed: bytes, origin: object) -> None:
-    saved, policy = _unpack(packed, origin), chooser.policy
+    saved, policy = unpack(packed, origin), chooser.policy
     if saved.policy != policy.name:
         raise StoreError(
             f"{origin} holds what the {saved.policy} policy learned, which the "
             f"{policy.name} policy cannot use; give it a state file of its own"
         )
     chooser.columns.names = saved.feature_names
+    if chooser.may_read_arguments:
+        chooser.columns.parameters = saved.parameters
+    restore_policy(policy, saved, origin)
+
+
+def restore_policy(policy: Policy, saved: SavedSelector, origin: object) -> None:
     if saved.yielory_state != UNCHECKED_FORMAT:
         return policy.restore(saved.knowledge)
     try:  # without a checksum, damage shows only in use
@@ -61,7 +85,7 @@ def restore(chooser: Chooser, packed: bytes, origin: object) -> None:
         raise damaged(origin) from error
 
 
-def _unpack(packed: bytes, origin: object) -> SavedSelector:
+def unpack(packed: bytes, origin: object) -> SavedSelector:
     try:
         fields = msgpack.unpackb(packed)
         found = fields["yielory_state"]
@@ -92,7 +116,7 @@ class StateFile:
         self._saving, self._stopping = threading.Lock(), threading.Event()
         self._first = Path(path).expanduser().resolve()
         if self._first.is_dir():
-            self._first /= "state"
+            self._first /= NAME_IN_FOLDER
         try:
             self._first.parent.mkdir(parents=True, exist_ok=True)
             for slot in itertools.count():

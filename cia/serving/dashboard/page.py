@@ -12,11 +12,12 @@ from string import Template
 import msgspec
 
 from yielory.cia.estimates.advice import advise
+from yielory.cia.serving.dashboard.state_view import StateView
 from yielory.cia.serving.dashboard.task_view import TaskView, build_view
 from yielory.cia.storage.store import StoreReader
 
 _STATIC = Path(__file__).parent / "static"
-_SCRIPTS = ("elements.js", "charts.js", "answer.js", "islands.js", "lists.js", "app.js")
+_SCRIPTS = ("elements.js", "charts.js", "answer.js", "islands.js", "lists.js", "state.js", "app.js")
 _PLOTLY = "plotly/package_data/plotly.min.js"
 _MAX_EVENTS = 2_000
 _MIN_EVENTS_PER_TASK = 100
@@ -35,8 +36,8 @@ def build_report(folder: Path, task: str | None = None) -> bytes:
     return render(views)
 
 
-def render(views: Sequence[TaskView] | None = None) -> bytes:
-    """A report of these tasks or, without any, the dashboard."""
+def render(views: Sequence[TaskView] | StateView | None = None) -> bytes:
+    """A report of these tasks or this state or, without either, the dashboard."""
     plotly = Path(str(distribution("plotly").locate_file(_PLOTLY))).read_bytes()
     script = "\n".join(_read(name) for name in _SCRIPTS)
     # The browser runs these two scripts and no other, and lets them reach nothing but the CIA.

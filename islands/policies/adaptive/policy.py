@@ -9,12 +9,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from yielory.islands.policies.adaptive import cache, exploration, limits, timeouts
+from yielory.islands.policies.adaptive.beliefs import beliefs_of
 from yielory.islands.policies.adaptive.cache import CACHED, DecisionCache
 from yielory.islands.policies.adaptive.learning import Learning
 from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
 from yielory.islands.policies.adaptive.yielory import FULL, SwitchYielory
 from yielory.islands.policies.base import Attempt, Decision, Experience, Policy, Setting
+from yielory.islands.policies.beliefs import Beliefs
 from yielory.protocol.errors import StoreError
 from yielory.protocol.messages import View
 from yielory.protocol.runs import OK
@@ -161,6 +163,12 @@ class Adaptive(Policy):
         costs = {s.name: forecast.expected[s.index] for s in candidates if forecast and s.known}
         best = min(costs, key=costs.__getitem__, default=None)
         return {"best": best, "algorithms": algorithms, "yielons": self.yielons}
+
+    def beliefs(self) -> Beliefs:
+        names, uncounted = [*self.held, *self.importable], self._cache.runs
+        return beliefs_of(
+            self._predictor, self._fit, self._is_changing, self._schedule, names, uncounted
+        )
 
     def save(self) -> Mapping[str, Any]:
         return {

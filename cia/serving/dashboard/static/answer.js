@@ -5,21 +5,11 @@ const MIN_RUNS_TO_COMPARE = 30;
 function showRules({ advice, summary }) {
   if (!advice) return fill(byId("rules"), note("There is no episode yet."));
   const { rules, map } = advice;
-  const rows = rules.map((rule) => [
-    rule.when.length ? rule.when.map((part, i) => [i > 0 && " and ", condition(part)]) : "always",
-    algorithm(rule.algorithm),
-    percent(rule.share),
-    amount(rule.cost, summary.unit),
-    rule.runner_up === null ? "–" : [
-      userText(rule.runner_up), `, ${amount(rule.runner_up_cost, summary.unit)}`,
-      rule.is_close && span("tag", "close"),
-    ],
-  ]);
   const single = rules.length === 1;
   const untried = Object.entries(summary.algorithms).filter(([, a]) => !a.runs && !a.retired);
   const overtaken = single && summary.best !== null && summary.best !== rules[0].algorithm;
   fill(byId("rules"),
-    table(["When", ["Use", "tight"], ["Share", "number"], ["Cost", "number"], ["Next best", "tight faint"]], rows),
+    rulesTable(rules, summary.unit),
     note(
       `${inUnit("Costs are estimates per instance", summary.unit)}, with every algorithm priced on the same instances. `,
       rules.some((rule) => rule.is_close) && "Where it is close, the next best may really be the better. ",
@@ -30,15 +20,34 @@ function showRules({ advice, summary }) {
       untried.length > 0 && `${counted(untried.length, "algorithm has", "algorithms have")} not run yet.`));
 }
 
-function condition({ feature, at_least: least, below, or_missing: missing }) {
-  const name = userText(featureName(feature));
-  const [low, high] = [least, below].map((bound) => exact.format(bound));
-  if (least === null) return [name, `\u00a0<\u00a0${high}`];
-  if (below !== null) return [`${low}\u00a0≤\u00a0`, name, `\u00a0<\u00a0${high}`];
-  return [name, `\u00a0≥\u00a0${low}`, missing && " (or missing)"];
+function rulesTable(rules, unit) {
+  const rows = rules.map((rule) => [
+    rule.when.length ? rule.when.map((part, i) => [i > 0 && " and ", condition(part)]) : "always",
+    algorithm(rule.algorithm),
+    percent(rule.share),
+    amount(rule.cost, unit),
+    rule.runner_up === null ? "–" : [
+      userText(rule.runner_up), `, ${amount(rule.runner_up_cost, unit)}`,
+      rule.is_close && span("tag", "close"),
+    ],
+  ]);
+  return table(["When", ["Use", "tight"], ["Share", "number"], ["Cost", "number"], ["Next best", "tight faint"]], rows);
 }
 
-const featureName = (name) => (/^#\d+$/.test(name) ? `features[${name.slice(1)}]` : name);
+function condition({ feature, times, over, at_least: least, below, or_missing: missing, is_category: isCategory }) {
+  if (isCategory) return [least === null && "not ", userText(featureName(feature))];
+  const operand = (sign) => (other) => [`\u00a0${sign}\u00a0`, userText(featureName(other))];
+  const name = [userText(featureName(feature)), times.map(operand("×")), over.map(operand("/"))];
+  if (least === null && below === null) return [name, missing ? " is missing" : " is given"];
+  const [low, high] = [least, below].map((bound) => exact.format(bound));
+  const bounded =
+    least === null ? [name, `\u00a0<\u00a0${high}`]
+    : below === null ? [name, `\u00a0≥\u00a0${low}`]
+    : [`${low}\u00a0≤\u00a0`, name, `\u00a0<\u00a0${high}`];
+  return [bounded, missing && " (or missing)"];
+}
+
+const featureName = (name) => name.replace(/^#(\d+)(?=$|[=[])/, "features[$1]");
 
 function showSaving({ advice, summary }) {
   if (!advice) return fill(byId("saving"));
@@ -91,7 +100,7 @@ function showTotals({ summary, began, ended }, live) {
   const islands = Object.values(summary.islands);
   const inState = (state) => islands.filter((island) => island.state === state).length;
   const lost = inState("lost");
-  const totals = [
+  fillTotals([
     ["Episodes", count(summary.episodes)],
     live
       ? ["Episodes a second", short(Math.round(10 * islands.reduce((sum, i) => sum + i.rate, 0)) / 10)]
@@ -101,13 +110,15 @@ function showTotals({ summary, began, ended }, live) {
     ["Switches", count(summary.switches)],
     ["Unsolved", span(summary.unsolved ? "bad" : "", count(summary.unsolved))],
     [inUnit("Cost per instance", summary.unit), amount(summary.cost / summary.episodes, summary.unit)],
-  ];
+  ]);
+}
+
+function fillTotals(totals) {
   fill(byId("totals"), totals.map(([name, value]) =>
     element("div", "", element("dt", "", name), element("dd", "", value))));
 }
 
-function showMap({ advice, summary }) {
-  const map = advice?.map;
+function showMap(map, unit) {
   const mapped = Boolean(map?.feature_names.length);
   byId("axes").hidden = byId("map-frame").hidden = !mapped;
   fill(byId("map-note"), mapped
@@ -116,7 +127,7 @@ function showMap({ advice, summary }) {
   if (!mapped) return;
   const quantities = [
     ...map.feature_names.map((name, i) => ({ name: featureName(name), values: map.features[i], unit: "" })),
-    { name: "lowest cost", values: map.costs, unit: summary.unit },
+    { name: "lowest cost", values: map.costs, unit },
   ];
   const names = quantities.map((quantity) => quantity.name);
   const [across, upward] = ["across", "upward"].map((id, i) => {

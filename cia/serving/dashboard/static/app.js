@@ -1,8 +1,9 @@
-// Gets task views, from inside the page or from the CIA, and shows them.
+// Gets task views or a state's view, from inside the page or from the CIA, and shows them.
 
 const REFRESH_MILLISECONDS = 2000;
 const embedded = JSON.parse(byId("data").textContent);
 const live = embedded === null;
+const stateView = live || Array.isArray(embedded) ? null : embedded;
 let taskView = null;
 let shownIslands = [];
 let mapped = null;
@@ -24,9 +25,14 @@ function show(tasks, fresh) {
     section(taskView, live);
   }
   const version = `${advice?.episodes} ${[...colourNumbers]}`;
-  if (version !== mapped) showMap(taskView);
+  if (version !== mapped) refreshMap();
   mapped = version;
   refreshIslands();
+}
+
+function refreshMap() {
+  if (stateView) showMap(stateView.map, stateView.unit);
+  else showMap(taskView.advice?.map, taskView.summary.unit);
 }
 
 function refreshIslands() {
@@ -42,6 +48,7 @@ function clearCharts() {
 
 function redraw() {
   clearCharts();
+  if (stateView) showState(stateView);
   if (taskView) show([...byId("task").options].map((option) => option.value), taskView);
 }
 
@@ -53,9 +60,7 @@ function setStatus(kind, text) {
 function showReport() {
   const chosen = embedded[Math.max(0, byId("task").selectedIndex)];
   show(embedded.map(({ summary }) => summary.task), chosen);
-  if (!chosen?.ended) return;
-  const ended = new Date(1000 * chosen.ended).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
-  setStatus("", `Report, up to ${ended}`);
+  if (chosen?.ended) setStatus("", `Report, up to ${moment(chosen.ended)}`);
 }
 
 async function fetchTaskView() {
@@ -95,8 +100,8 @@ function goToPage(page) {
 }
 
 onPick("task", () => (live ? wake() : showReport()));
-onPick("across", () => showMap(taskView));
-onPick("upward", () => showMap(taskView));
+onPick("across", refreshMap);
+onPick("upward", refreshMap);
 onPick("measure", refreshIslands);
 onPick("kind", () => showEvents(taskView));
 byId("find").addEventListener("input", () => goToPage(0));
@@ -112,4 +117,8 @@ new ResizeObserver(() => {
 }).observe(document.body);
 
 if (live) follow();
-else showReport();
+else if (stateView) {
+  for (const section of document.querySelectorAll(".history")) section.hidden = true;
+  byId("advice").className = "";
+  showState(stateView);
+} else showReport();

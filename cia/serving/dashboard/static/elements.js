@@ -48,6 +48,8 @@ const count = (number) => whole.format(number);
 const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 const percent = (share) => `${(100 * share).toFixed(share && Math.abs(share) < 0.0995 ? 1 : 0)}%`;
 const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
+const moment = (seconds) =>
+  new Date(1000 * seconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
 // Numbers from `longest` up are written as 1.2M and so on.
 function short(value, longest = 1e6) {

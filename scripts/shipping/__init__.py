@@ -1,0 +1,1 @@
+"""What `yielory export` does, and `yielory report` on a state file."""
