@@ -6,6 +6,7 @@ in any one of them. A cut may therefore test a product or a ratio of features.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,14 @@ _MAX_CANDIDATES, _MAX_COLUMNS, _MAX_SIZES = 12, 64, 12
 _MIN_INSTANCES = 2
 _BEAM = 3  # terms that are tried with one more feature
 _LONGER_TERM = 1.1  # times the gain, for each feature that a term adds
-# What a rule must save, as a share of the cost: within these bounds, this share of all that can be.
-_LEAST_PRICE, _MOST_PRICE, _PRICE_SHARE = 1e-4, 1e-3, 0.02
+# Cuts across kinds fit the sample's accidents, so such a tree must be this much the better.
+_ACROSS_KINDS = 1.3
+
+
+class Limits(NamedTuple):
+    leaves: int
+    longest_term: int  # in features
+    price: float  # what a rule must save, as a share of the cost
 
 
 class Leaf(NamedTuple):
@@ -46,30 +53,32 @@ class _Candidate(NamedTuple):
 
 
 def fit_tree(
-    names: Sequence[str],
-    features: Floats,
-    costs: Floats,
-    weights: Floats,
-    most_leaves: int,
-    longest_term: int,
+    names: Sequence[str], features: Floats, costs: Floats, weights: Floats, limits: Limits
 ) -> Tree[Leaf]:
     """The tables have a row per instance. Costs are positive, and infinite where an algorithm does
     not apply; on each instance one must."""
     with np.errstate(all="ignore"):
-        fitter = _Fitter(names, features, costs, weights, longest_term)
-        # More are grown than kept, since a cut may pay only through those below it.
-        tree = grow(np.arange(len(costs)), fitter.split, 2 * most_leaves).map(fitter.leaf)
-        price = fitter.price
-        while len((pruned := _pruned(tree, price)[0]).cuts()) >= most_leaves:
-            price *= 1.2
-        return pruned
+        fitter, found = _Fitter(names, features, costs, weights, limits), []
+        # Where each kind of instance has a border of its own, the cut that gains most is a poor
+        # start: it serves them all badly. Where they share one, it is the best.
+        for kinds_first in (False, True)[: 1 + fitter.has_kinds]:
+            split = partial(fitter.split, kinds_first=kinds_first)
+            # More are grown than kept, since a cut may pay only through those below it.
+            tree = grow(np.arange(len(costs)), split, 2 * limits.leaves).map(fitter.leaf)
+            price = limits.price
+            while len((pruned := _pruned(tree, price)[0]).cuts()) >= limits.leaves:
+                price *= 1.2
+            total = _pruned(pruned, limits.price)[1]
+            found.append((pruned, total if kinds_first else total * _ACROSS_KINDS))
+        return min(found, key=lambda pair: pair[1])[0]
 
 
 class _Fitter:
     def __init__(
-        self, names: Sequence[str], features: Floats, costs: Floats, weights: Floats, longest: int
+        self, names: Sequence[str], features: Floats, costs: Floats, weights: Floats, limits: Limits
     ) -> None:
-        self._longest_term, self._applies = longest, np.isfinite(costs)
+        self._longest_term, self._price = limits.longest_term, limits.price
+        self._applies = np.isfinite(costs)
         self._shares = shares = weights / weights.sum()
         losses = losses_from(costs / (shares @ costs.min(axis=1)), shares, by_ratio=True)
         regrets = losses - losses.min(axis=1, keepdims=True)
@@ -79,8 +88,6 @@ class _Fitter:
         candidates = shortlist(self._all_regrets, np.ones(len(costs)), _MAX_CANDIDATES)
         self._regrets = self._all_regrets[:, candidates]
         self._regrets -= self._regrets.min(axis=1, keepdims=True)
-        attainable = float(self._regrets.sum(axis=0).min())
-        self.price = min(max(_PRICE_SHARE * attainable, _LEAST_PRICE), _MOST_PRICE)
 
         columns = dict(zip(names, features.T, strict=False))
         self._flags = {name for name, values in columns.items() if is_flag(values)}
@@ -91,8 +98,12 @@ class _Fitter:
         if len(self._columns) > _MAX_COLUMNS:
             every = np.arange(len(costs))
             ranked = self._rate([Term((name,)) for name in self._columns], every)
-            kept = [candidate.cut.term.factors[0] for candidate in ranked]
+            kept = list(dict.fromkeys(candidate.cut.term.factors[0] for candidate in ranked))
             self._columns = {name: columns[name] for name in kept[:_MAX_COLUMNS]}
+        self.has_kinds = any(
+            0 < (values if name in self._flags else np.isnan(values)).mean() < 1
+            for name, values in self._columns.items()
+        )
 
     def leaf(self, instances: Indices) -> Leaf:
         regrets, applies = self._all_regrets[instances], self._applies[instances]
@@ -103,29 +114,33 @@ class _Fitter:
         ranking = np.argsort(means, kind="stable").tolist()
         return Leaf(instances, ranking, float(regrets[:, choice].sum()))
 
-    def split(self, instances: Indices) -> Split[Indices] | None:
-        if self._regrets[instances].sum(axis=0).min() <= self.price:
+    def split(self, instances: Indices, kinds_first: bool) -> Split[Indices] | None:
+        if self._regrets[instances].sum(axis=0).min() <= self._price:
             return None
-        best = self._best(instances)
-        if best is None or best.gain <= self.price / 2:
+        ranked = self._rate([Term((name,)) for name in self._columns], instances)
+        if not ranked:
+            return None
+        kinds = (c for c in ranked if self._divides_kinds(c.cut) and c.gain > self._price / 2)
+        best = (kinds_first and next(kinds, None)) or self._best_term(ranked, instances)
+        if best.gain <= self._price / 2:
             return None
         cut, values = best.cut, self._values(best.cut.term, instances)
         if math.isfinite(cut.threshold):
-            threshold = round_threshold(best.values, best.gains, best.gain - self.price / 2)
+            threshold = round_threshold(best.values, best.gains, best.gain - self._price / 2)
             cut = cut._replace(threshold=threshold)
         low = np.where(np.isnan(values), cut.missing_is_low, values < cut.threshold)
         if not cut.has_missing:  # should one come, it is taken for a typical instance
             is_typical = 2 * self._shares[instances][low].sum() > self._shares[instances].sum()
             is_off = cut.term.factors[0] in self._flags
             cut = cut._replace(missing_is_low=bool(is_typical or is_off))
-        return Split(best.gain, cut, instances[low], instances[~low])
+        return Split(max(best.gain, ranked[0].gain), cut, instances[low], instances[~low])
 
-    def _best(self, instances: Indices) -> _Candidate | None:
-        """A beam search, over terms of more and more features."""
-        ranked = self._rate([Term((name,)) for name in self._columns], instances)
-        if not ranked:
-            return None
-        names = [candidate.cut.term.factors[0] for candidate in ranked]
+    def _divides_kinds(self, cut: Cut) -> bool:
+        return math.isinf(cut.threshold) or cut.term.factors[0] in self._flags
+
+    def _best_term(self, ranked: Sequence[_Candidate], instances: Indices) -> _Candidate:
+        """A beam search over terms of more and more features, from those of one."""
+        names = dict.fromkeys(candidate.cut.term.factors[0] for candidate in ranked)
         sizes = [
             name
             for name in names
@@ -136,13 +151,14 @@ class _Fitter:
             terms = dict.fromkeys(longer for term in beam for longer in _longer(term, sizes))
             if not (ranked := self._rate(list(terms), instances)):
                 break
-            beam, margin = [found.cut.term for found in ranked[:_BEAM]], margin * _LONGER_TERM
-            if ranked[0].gain > margin * best.gain + self.price:
+            beam = list(dict.fromkeys(candidate.cut.term for candidate in ranked))[:_BEAM]
+            margin *= _LONGER_TERM
+            if ranked[0].gain > margin * best.gain + self._price:
                 best, margin = ranked[0], 1.0
         return best
 
     def _rate(self, terms: Sequence[Term], instances: Indices) -> list[_Candidate]:
-        """The best way to cut each term that varies here, in order of gain."""
+        """The ways to cut these terms, in order of gain."""
         cuts: list[Cut] = []
         rows: list[Floats] = []
         for term in terms:
@@ -166,10 +182,7 @@ class _Fitter:
                 np.array(rows[part]), regrets, shares, _MIN_INSTANCES, impurity=_impurity
             )
             found += map(_Candidate, gains.max(axis=1).tolist(), cuts[part], values, gains)
-        best: dict[Term, _Candidate] = {}
-        for candidate in sorted(found, key=lambda candidate: -candidate.gain):
-            best.setdefault(candidate.cut.term, candidate)
-        return list(best.values())
+        return sorted(found, key=lambda candidate: -candidate.gain)
 
     def _values(self, term: Term, instances: Indices) -> Floats:
         above, below = (math.prod(self._columns[n][instances] for n in part) for part in term)

@@ -7,12 +7,14 @@ import shutil
 import pytest
 from batches import batch, hello
 from playwright.sync_api import expect, sync_playwright
-from stores import HOSTILE, crossover, serving
+from stores import HOSTILE, crossover, serving, teach
 
+from yielory import Selector
 from yielory.cia.serving.dashboard.page import build_report
 from yielory.protocol.client import CIAClient
 from yielory.protocol.messages import Ack
 from yielory.protocol.security import Secret
+from yielory.scripts.shipping.state_report import build_state_report
 
 expect.set_options(timeout=60_000)
 
@@ -157,3 +159,27 @@ def test_the_dashboard_follows_two_hundred_islands_and_a_restart(commands, page)
     expect(page.locator("#status")).to_have_text("Live")
     expect(charts(page)).to_have_text([re.compile("i177.*53 episodes")])
     expect(page.locator(".island .xtick").last).to_have_text("50")
+
+
+def test_the_report_on_a_state_shows_only_what_it_holds(commands, page):
+    def draw(rng):
+        return {"n": 10 ** rng.uniform(0, 4), HOSTILE: 10 ** rng.uniform(0, 4)}
+
+    def costs(features):
+        return {HOSTILE: features["n"] * features[HOSTILE], "steady": 5000}
+
+    for policy in ("adaptive", "greedy"):
+        state = commands.folder / policy
+        with Selector([HOSTILE, "steady"], state=state, policy=policy, seed=0) as selector:
+            teach(selector, draw, costs, 400)
+    commands.run("report", "adaptive")
+    page.goto((commands.folder / "adaptive.html").as_uri())
+    expect(page.locator("#rules tbody tr").first).to_contain_text(re.compile(r"\u00d7\sn\s<"))
+    expect(page.locator("#leaderboard tbody tr")).to_contain_text(["steady", "onerror"])
+    expect(page.locator("#map .point").nth(20)).to_be_attached()
+    expect(page.locator("h2:visible")).to_have_text(
+        ["Which algorithm to use when", "Leaderboard", "Who wins where"]
+    )
+    (commands.folder / "adaptive.html").write_bytes(build_state_report(commands.folder / "greedy"))
+    page.reload()
+    expect(page.locator("#rules")).to_contain_text("does not show which algorithm is best")

@@ -64,3 +64,11 @@ def crossover(address, episodes=400, island="one", task="job", text=None):
             suited = (choice.algorithm == small) == (size < 100)
             selector.tell(choice, (1 if suited else 3) * rng.lognormal(0, 0.05))
         selector.sync()
+
+
+def teach(selector, draw, costs, episodes):
+    """`draw` takes a generator and gives features; `costs` takes those and gives each name's."""
+    rng = np.random.default_rng(0)
+    for _ in range(episodes):
+        choice = selector.ask(features := draw(rng))
+        selector.tell(choice, costs(features)[choice.algorithm] * rng.lognormal(0, 0.03))

@@ -9,7 +9,7 @@ import numpy as np
 from yielory.islands.policies import Policy
 from yielory.islands.policies.beliefs import Beliefs, Floats
 from yielory.islands.selector.learned.similar import similar_instances
-from yielory.protocol.rules.table import Leaf, fit_tree
+from yielory.protocol.rules.table import Leaf, Limits, fit_tree
 from yielory.protocol.rules.tree import Tree
 
 _RUNS_TO_TELL = 5  # for each algorithm, on average
@@ -17,12 +17,11 @@ _RUNS_TO_TELL = 5  # for each algorithm, on average
 
 class Detail(NamedTuple):
     instances: int  # on which the model is asked
-    leaves: int
-    longest_term: int
+    limits: Limits
 
 
-FULL = Detail(instances=4000, leaves=32, longest_term=4)
-BRIEF = Detail(instances=400, leaves=4, longest_term=2)
+FULL = Detail(8000, Limits(leaves=40, longest_term=4, price=0.0002))
+BRIEF = Detail(600, Limits(leaves=4, longest_term=2, price=0.003))
 
 
 class Rules(NamedTuple):
@@ -76,6 +75,9 @@ def fit_rules(beliefs: Beliefs, names: Sequence[str], detail: Detail) -> Rules |
     # The remembered instances weigh as much as all the made-up ones.
     added = len(features) - len(seen)
     weights = np.concatenate([counts, np.full(added, counts.sum() / max(added, 1))])
-    tree = fit_tree(names, features, costs, weights, detail.leaves, detail.longest_term)
+    # One that is far costlier than any real one must not outweigh those.
+    least = costs.min(axis=1)
+    weights *= np.minimum(1.0, least[: len(seen)].max() / least)
+    tree = fit_tree(names, features, costs, weights, detail.limits)
     counts = np.pad(counts, (0, added))
     return Rules(beliefs.algorithms, tree, features, costs + beliefs.origin, counts)

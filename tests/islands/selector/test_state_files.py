@@ -33,7 +33,8 @@ def test_format_1_opens_whole_and_is_saved_as_format_2(tmp_path, policy):
         knowledge["format"] = 2
         del knowledge["model"]["weights"], knowledge["model"]["harsh"]
         knowledge["roster"] = [fields[:7] for fields in knowledge["roster"]]
-    assert after == before | {"yielory_state": 2, "checksum": after["checksum"]}
+    assert {key: after[key] for key in before} == before | {"yielory_state": 2}
+    assert after["algorithms"] == ["slow", "fast"] and "checksum" in after
     opened(path, policy).close()
 
 
