@@ -155,6 +155,10 @@ class _Fitter:
             margin *= _LONGER_TERM
             if ranked[0].gain > margin * best.gain + self._price:
                 best, margin = ranked[0], 1.0
+        factors, divisors = best.cut.term
+        if divisors and best.values[best.gains.argmax()] < 1:  # 200 reads better than 0.005
+            inverse = self._rate([Term(divisors, factors)], instances)
+            best = next((c for c in inverse if c.gain >= best.gain - self._price / 2), best)
         return best
 
     def _rate(self, terms: Sequence[Term], instances: Indices) -> list[_Candidate]:

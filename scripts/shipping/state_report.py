@@ -11,6 +11,7 @@ from yielory.cia.serving.dashboard.state_view import AlgorithmView, Credits, Sta
 from yielory.islands.policies.beliefs import Beliefs, Floats
 from yielory.islands.selector.learned.rules import (
     FULL,
+    MAIN,
     Rules,
     current_algorithm,
     fit_rules,
@@ -19,6 +20,7 @@ from yielory.islands.selector.learned.rules import (
 from yielory.islands.selector.learned.stored import read_state
 from yielory.islands.selector.state_file import damaged
 from yielory.protocol.limits import clip
+from yielory.protocol.rules.cuts import is_flag
 from yielory.protocol.rules.table import Leaf
 from yielory.protocol.rules.tree import Condition
 
@@ -44,10 +46,10 @@ def state_view(path: Path) -> StateView:
     view.episodes, view.is_too_soon = beliefs.episodes, is_too_soon(beliefs)
     rules = fit_rules(beliefs, saved.feature_names, FULL)
     view.algorithms = {name: _algorithm(name, beliefs, rules) for name in beliefs.records}
-    if rules:
-        with np.errstate(all="ignore"):
-            view.rules = [_rule(when, leaf, rules) for when, leaf in rules.tree.leaves()]
-        view.map = _map(rules, saved.feature_names)
+    if rules and (main := fit_rules(beliefs, saved.feature_names, MAIN)):
+        view.rules, view.map = _rules(rules), _map(rules, saved.feature_names)
+        is_short = len(view.rules) <= len(main_rules := _rules(main))
+        view.main_rules = None if is_short else main_rules
     return view
 
 
@@ -60,6 +62,10 @@ def _algorithm(name: str, beliefs: Beliefs, rules: Rules | None) -> AlgorithmVie
         view.always_applies = bool(np.isfinite(rules.costs[:, column]).all())
         view.wins = _mean(rules.costs.argmin(axis=1) == column, rules.counts)
     return view
+
+
+def _rules(rules: Rules) -> list[Rule]:
+    return [_rule(when, leaf, rules) for when, leaf in rules.tree.leaves()]
 
 
 def _rule(when: tuple[Condition, ...], leaf: Leaf, rules: Rules) -> Rule:
@@ -86,6 +92,8 @@ def _map(rules: Rules, names: tuple[str, ...]) -> WinnerMap:
     values = dict(zip(names, features.T, strict=False))
     ranked = dict.fromkeys([*rules.tree.features(), *values])
     varied = [name for name in ranked if len(np.unique(values[name])) > 1][:MAPPED_FEATURES]
+    # The first two are the axes, on which an instance that lacks either has no place.
+    varied.sort(key=lambda name: is_flag(values[name]) or bool(np.isnan(values[name]).any()))
     return WinnerMap(
         varied,
         [values[name].tolist() for name in varied],

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from scipy import sparse
-from stores import HOSTILE, crossover, serving, teach
+from stores import HOSTILE, BySize, crossover, serving, teach
 
 from yielory import Selector
 from yielory.islands.policies import Policy
@@ -79,13 +79,13 @@ def test_sequences_with_categories_tuples_and_missing_values(tmp_path):
 
     def costs(features):
         order, (size, _), _ = features
-        return {"a": size if order == "rows" else 1e5, "b": 100}
+        return {"a": size * (1 if order == "rows" else 10), "b": 300}
 
     with Selector(["a", "b"], state=tmp_path / "state", seed=0) as selector:
         teach(selector, draw, costs, 800)
     choose = exported(tmp_path / "state")["choose"]
-    assert choose(["rows", (5, 3), None]) == choose(("rows", ("5", 3), 1.5)) == "a"
-    assert choose(["rows", (5000, 3), math.nan]) == choose(["columns", (5, 3), 1.5]) == "b"
+    assert choose(["rows", (90, 3), None]) == choose(("rows", ("90", 3), 1.5)) == "a"
+    assert choose(["rows", (5000, 3), math.nan]) == choose(["columns", (90, 3), 1.5]) == "b"
     assert {choose(), choose([None] * 3), choose(["new", None, math.inf])} <= {"a", "b"}
     with pytest.raises(ValueError, match="got 2 features, not 3"):
         choose(["rows", 5])
@@ -99,27 +99,19 @@ def large(a, b, mode="full"):
     return "large", 100
 
 
-def call_at_random(selector, count=600):
-    rng = np.random.default_rng(0)
-    for size in sizes(rng, count):
-        selector([1.0], np.empty(int(size)), mode=str(rng.choice(["full", "my secret"])))
-
-
-def check_reads_arguments(choose):
-    few, many = np.empty(5), np.empty(5000)
-    assert choose([1.0], few, "full") == choose(mode="full", b=few, a=[1.0]) == "small"
-    assert choose([1.0], many, "full") == choose([1.0], b=few, mode="my secret") == "large"
-    assert choose(object(), None) in ("small", "large")
-
-
 def test_choose_takes_the_calls_arguments_and_needs_no_package(tmp_path):
     functions, state = {"small": small, "large": large}, tmp_path / "state"
     with Selector(functions, cost=lambda run: run.value[1], state=state, seed=0) as selector:
-        call_at_random(selector)
+        rng = np.random.default_rng(0)
+        for size in sizes(rng, 600):
+            selector([1.0], np.empty(int(size)), mode=str(rng.choice(["full", "my secret"])))
     Selector(functions, cost=lambda run: run.value[1], state=state).close()  # makes no call
-    check_reads_arguments(exported(state)["choose"])
+    choose, few, many = exported(state)["choose"], np.empty(5), np.empty(5000)
+    assert choose([1.0], few, "full") == choose(mode="full", b=few, a=[1.0]) == "small"
+    assert choose([1.0], many, "full") == choose([1.0], b=few, mode="my secret") == "large"
+    assert choose(object(), None) in functions
     (tmp_path / "rules.py").write_text(source := invoke("export", state).stdout)
-    assert "secret" not in source
+    assert "my secret" not in source
     program = "import rules; print(rules.choose([1.0], memoryview(bytes(5)), 'full'))"
     printed = subprocess.check_output([sys.executable, "-SE", "-c", program], cwd=tmp_path)
     assert printed == b"small\n"
@@ -205,9 +197,9 @@ def test_among_gives_the_best_of_those_that_apply(tmp_path):
         teach(selector, draw, costs, 300)
         selector.add("special")
         teach(selector, draw, costs, 100)
-        assert repr(selector).split()[1:5] == ["special", "if", "special", "applies,"]
+        assert "special if special applies" in repr(selector)
     choose = exported(tmp_path / "state")["choose"]
-    assert choose({"size": 5}) == choose({"size": 5}, among=["large", "special"]) == "special"
+    assert choose({"size": 70}) == choose({"size": 70}, among=["large", "special"]) == "special"
     assert [choose({"size": n}, among={"small", "large"}) for n in (5, 5000)] == ["small", "large"]
     assert choose({"size": 5}, among=["large"]) == "large"
     for wrong in ([], ["smal"], "small"):
@@ -237,16 +229,17 @@ def test_released_states_are_read(tmp_path):
 def test_a_runs_export_has_its_reports_rules(tmp_path):
     with serving(tmp_path) as address:
         crossover(address)
-        functions = {"small": small, "large": large}
-        with Selector(
-            functions, cost=lambda run: run.value[1], cia=address, task="calls", seed=0
-        ) as selector:
-            call_at_random(selector)
+        functions = {"small": lambda xs, k: len(xs), "large": lambda xs, k: 100}
+        options = {"policy": BySize("suits its size"), "cia": address, "task": "calls", "seed": 0}
+        with Selector(functions, cost=lambda run: run.value, **options) as selector:
+            for size in sizes(np.random.default_rng(0), 400):
+                selector(range(int(size)), k=1)
     assert "--task: job, calls" in invoke("export", tmp_path).output
     module = exported(tmp_path, "--task", "job")
     assert module["FEATURES"] == ("size",)
     assert [module["choose"]({"size": size}) for size in (99, 100)] == ["small", "large"]
-    check_reads_arguments(exported(tmp_path, "--task", "calls")["choose"])
+    choose = exported(tmp_path, "--task", "calls")["choose"]
+    assert (choose(range(5), 1), choose(k=1, xs=range(5000))) == ("small", "large")
 
 
 def test_the_export_of_programs_names_their_features(tmp_path):

@@ -32,6 +32,7 @@ class StateView(msgspec.Struct):
     algorithms: dict[str, AlgorithmView]
     episodes: int = 0
     is_too_soon: bool = False
-    rules: list[Rule] = []
+    rules: list[Rule] = []  # those of an export
+    main_rules: list[Rule] | None = None  # fewer and coarser ones, if those are many
     map: WinnerMap | None = None
     credits: Credits | None = None

@@ -12,7 +12,7 @@ from yielory.islands.selector.learned.similar import similar_instances
 from yielory.protocol.rules.table import Leaf, Limits, fit_tree
 from yielory.protocol.rules.tree import Tree
 
-_RUNS_TO_TELL = 5  # for each algorithm, on average
+_RUNS_TO_TELL, _ENOUGH_RUNS = 5, 200  # for each algorithm on average, or else in all
 
 
 class Detail(NamedTuple):
@@ -20,8 +20,10 @@ class Detail(NamedTuple):
     limits: Limits
 
 
+# For an export, the top of a report, and a `repr`.
 FULL = Detail(8000, Limits(leaves=40, longest_term=4, price=0.0002))
-BRIEF = Detail(600, Limits(leaves=4, longest_term=2, price=0.003))
+MAIN = Detail(2000, Limits(leaves=6, longest_term=2, price=0.003))
+BRIEF = Detail(300, Limits(leaves=4, longest_term=2, price=0.003))
 
 
 class Rules(NamedTuple):
@@ -43,9 +45,8 @@ def applies_column(algorithm: str) -> str:
 
 def is_too_soon(beliefs: Beliefs) -> bool:
     runs = sum(record.remembered for record in beliefs.records.values())
-    return len(beliefs.records) > 1 and (
-        len(beliefs.algorithms) < 2 or runs < _RUNS_TO_TELL * len(beliefs.algorithms)
-    )
+    needed = min(_RUNS_TO_TELL * len(beliefs.algorithms), _ENOUGH_RUNS)
+    return len(beliefs.records) > 1 and (len(beliefs.algorithms) < 2 or runs < needed)
 
 
 def current_algorithm(policy: Policy) -> str | None:

@@ -119,6 +119,6 @@ new ResizeObserver(() => {
 if (live) follow();
 else if (stateView) {
   for (const section of document.querySelectorAll(".history")) section.hidden = true;
-  byId("advice").className = "";
+  byId("advice").className = "state";
   showState(stateView);
 } else showReport();

@@ -10,16 +10,19 @@ function showState(state) {
   (state.credits ? showCredits : showModel)(state, entries);
 }
 
-function showModel({ rules, map, unit, episodes, policy, is_too_soon: tooSoon }, entries) {
+function showModel({ rules, main_rules: main, map, unit, episodes, policy, is_too_soon: tooSoon }, entries) {
   const untried = entries.filter(([, entry]) => !entry.remembered).length;
   const remembered = entries.reduce((sum, [, entry]) => sum + entry.remembered, 0);
   fill(byId("rules"), rules.length === 0 ? note("No run has been learned from yet.") : [
     tooSoon && element("p", "warning", "Too soon to tell: these rules rest on very few runs."),
-    rulesTable(rules, unit),
+    rulesTable(main ?? rules, unit),
     note(
       `${inUnit("Costs are the policy's estimates per instance", unit)}. `,
       "Shares are of the instances that it remembers, which are not a uniform sample of the work. ",
-      untried > 0 && `${counted(untried, "algorithm has", "algorithms have")} not run yet.`)]);
+      untried > 0 && `${counted(untried, "algorithm has", "algorithms have")} not run yet.`),
+    main && element("details", "",
+      element("summary", "note", `In full: the ${count(rules.length)} rules that yielory export writes`),
+      rulesTable(rules, unit))]);
   fillTotals([
     ["Policy", policy], ["Episodes", count(episodes)], ["Runs remembered", count(remembered)],
     ["Algorithms", count(entries.length)],
@@ -47,7 +50,6 @@ function showCredits({ credits, policy }, entries) {
   fillTotals([
     ["Policy", policy], ["Latest credit, of 100", short(credits.credit)],
     ...(credits.yielons === null ? [] : [["Yielons", short(credits.yielons)]]),
-    ["Algorithms", count(entries.length)],
   ]);
   const record = (name) => (Object.hasOwn(credits.records, name) ? credits.records[name] : null);
   const ranked = entries.map(([name]) => name).sort((a, b) => (record(b) ?? -1) - (record(a) ?? -1));
