@@ -12,7 +12,6 @@ import os
 # BLAS reads these when NumPy is first imported.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-import argparse
 import runpy
 import subprocess
 import sys
@@ -22,7 +21,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-from live import TURN
+from live import TURN, parse_arguments
 from live_jobs import HELD_OUT, JOBS, Job
 
 from yielory import Selector
@@ -87,20 +86,14 @@ def measure(name: str, seed: int, folder: Path) -> Result:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--held-out", action="store_true", help="also run the held-out jobs")
-    options = parser.parse_args()
-    if unknown := [name for name in options.jobs if name not in JOBS]:
-        parser.error(f"no job is called {unknown[0]}; choose from {', '.join(JOBS)}")
+    names, seeds = parse_arguments(__doc__)
     print(
         "| Job | Rules | Same choice | Export / frozen (worst seed) | `choose` | `repr` "
         "| `export` |\n|---|---:|---:|---:|---:|---:|---:|"
     )
-    for name in options.jobs or [name for name in JOBS if options.held_out or name not in HELD_OUT]:
+    for name in names:
         results = []
-        for seed in range(options.seeds):
+        for seed in range(seeds):
             with tempfile.TemporaryDirectory() as folder:
                 results.append(measure(name, seed, Path(folder)))
         mean = Result(*np.mean(results, axis=0))

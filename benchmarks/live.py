@@ -117,8 +117,9 @@ def report(name: str, seeds: int) -> float | None:
     return won
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def parse_arguments(manual: str) -> tuple[list[str], int]:
+    """The jobs' names, and the number of seeds."""
+    parser = argparse.ArgumentParser(description=manual.splitlines()[0])
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--held-out", action="store_true", help="also run the held-out jobs")
@@ -129,12 +130,16 @@ def main() -> None:
         parser.error("--seeds must be at least 1")
     names = options.jobs or [name for name in JOBS if name not in HELD_OUT]
     names = list(dict.fromkeys([*names, *(HELD_OUT if options.held_out else ())]))
+    return names, options.seeds
 
+
+def main() -> None:
+    names, seeds = parse_arguments(__doc__)
     print(
         "| Job | Calls | Best fixed | Its seconds | Oracle / best | Yielory / best (worst seed) "
         "| Within 3% + 30 ms | Oracle's gain won |\n|---|---:|---|---:|---:|---:|---|---:|"
     )
-    shares = [won for name in names if (won := report(name, options.seeds)) is not None]
+    shares = [won for name in names if (won := report(name, seeds)) is not None]
     if shares:
         print(f"\nMean share won, where the oracle gains 15% or more: {np.mean(shares):.0%}.")
     print(f"\nA settled call on two small arrays adds {settled_overhead() * 1e6:.1f} µs.")

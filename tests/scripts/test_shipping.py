@@ -19,8 +19,11 @@ from stores import HOSTILE, BySize, crossover, serving, teach
 from yielory import Selector
 from yielory.islands.policies import Policy
 from yielory.islands.selector.features import FeatureColumns
+from yielory.protocol.rules.table import Limits, fit_tree
 from yielory.scripts.cli import main
 from yielory.scripts.shipping import readers, runtime
+from yielory.scripts.shipping.module import write_module
+from yielory.scripts.shipping.ruleset import Ruleset
 from yielory.scripts.shipping.state_report import state_view
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -89,6 +92,22 @@ def test_sequences_with_categories_tuples_and_missing_values(tmp_path):
     assert {choose(), choose([None] * 3), choose(["new", None, math.inf])} <= {"a", "b"}
     with pytest.raises(ValueError, match="got 2 features, not 3"):
         choose(["rows", 5])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_module_sends_each_instance_to_its_leaf_despite_zeros_and_missing_values(seed):
+    rng, names, module = np.random.default_rng(seed), ("a", "b", "c"), {}
+    features = np.where(rng.random((400, 3)) < 0.15, np.nan, rng.integers(0, 12, (400, 3)))
+    a, b, c = features.T
+    wins = (a < rng.uniform(0.3, 3) * b) ^ (np.isnan(c) | (c * a > 40))
+    costs = np.column_stack([np.where(wins, 1.0, 4.0), np.full(400, 2.0)])
+    tree = fit_tree(names, features, costs, np.ones(400), Limits(20, 3, 0.001))
+    numbered = tree.map(lambda leaf: [str(leaf.instances.tolist())])
+    exec(write_module(Ruleset(numbered, "a table", names)), module)
+    assert any(cut.term.divisors for cut in tree.cuts())
+    for _, leaf in tree.leaves():
+        rows = (dict(zip(names, row, strict=True)) for row in features[leaf.instances].tolist())
+        assert set(map(module["choose"], rows)) == {str(leaf.instances.tolist())}
 
 
 def small(a, b, mode="full"):
