@@ -17,6 +17,7 @@ COMMANDS = (
     "watch",
     "status",
     "report",
+    "export",
     "audit",
     "repertoire",
     "secret",

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from yielory.islands.policies.beliefs import Beliefs
 from yielory.protocol.messages import NoticeKind, View
 from yielory.protocol.runs import OK
 
@@ -203,6 +204,10 @@ class Policy(ABC):
             return sorted(self.held, key=lambda name: name != best)
 
         return ranking
+
+    def beliefs(self) -> Beliefs | None:
+        """Its model of costs, if it has one, from which rules are drawn. Changes nothing."""
+        return None
 
     def save(self) -> Mapping[str, Any]:
         """What was learned, as values that msgpack takes."""

@@ -50,6 +50,7 @@ class Chooser:
     ) -> None:
         self.policy = self.decider = policy
         self.repertoire, self.lock = repertoire, lock
+        self.may_read_arguments = options.features is None
         self.timeout = None if options.timeout is None else float(options.timeout)
         by_default = not executor.in_process or self.timeout is not None
         self.handover = by_default if options.handover is None else options.handover

@@ -22,6 +22,7 @@ from yielory.islands.selector.calls.functions import UNFINISHED, call_function
 from yielory.islands.selector.episode import Choice
 from yielory.islands.selector.features.columns import UnknownFeatureError
 from yielory.islands.selector.island import Blueprint, Island
+from yielory.islands.selector.learned.summary import summarise
 from yielory.islands.selector.options import Keywords, Options
 from yielory.islands.selector.pin import ENVIRONMENT, KEY
 from yielory.islands.selector.repertoire import Predicate, Repertoire, When, name_of
@@ -337,6 +338,9 @@ class Selector(Generic[P, R]):
     @property
     def is_closed(self) -> bool:
         return self._island.resources.is_closed
+
+    def __repr__(self) -> str:
+        return summarise(type(self).__name__, lambda: self._island.chooser)
 
     def __enter__(self) -> Self:
         return self

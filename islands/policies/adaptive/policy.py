@@ -9,12 +9,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from yielory.islands.policies.adaptive import cache, exploration, limits, timeouts
+from yielory.islands.policies.adaptive.beliefs import beliefs_of
 from yielory.islands.policies.adaptive.cache import CACHED, DecisionCache, is_untried
 from yielory.islands.policies.adaptive.learning import Learning
 from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats, RetrialSchedule
 from yielory.islands.policies.adaptive.yielory import FULL, SwitchYielory
 from yielory.islands.policies.base import Attempt, Decision, Experience, Policy, Ranking, Setting
+from yielory.islands.policies.beliefs import Beliefs
 from yielory.protocol.errors import StoreError
 from yielory.protocol.messages import View
 from yielory.protocol.runs import OK
@@ -211,12 +213,16 @@ class Adaptive(Policy):
         log_costs = predictor.compile(indices, np.zeros(len(indices)))
         return lambda features: ordered(log_costs(features))
 
+    def beliefs(self) -> Beliefs:
+        names = [*self.held, *self.importable]
+        return beliefs_of(self._fitted(), self._schedule, names, self._cache.runs)
+
     def save(self) -> Mapping[str, Any]:
         return {
             "format": FORMAT,
             "model": {**self._predictor.evidence.save(), "tick": self._predictor.tick},
-            "roster": self._schedule.save(),
-            "episodes": self._schedule.episodes,
+            "roster": self._schedule.save(uncounted := dict(self._cache.runs)),
+            "episodes": self._schedule.episodes + sum(uncounted.values()),
             "timed": self._runs_are_timed,
         }
 

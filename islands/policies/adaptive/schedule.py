@@ -5,8 +5,8 @@ changed. So one that has not run for a while gets a retrial, ever more rarely.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -121,8 +121,9 @@ class RetrialSchedule:
             stats.benched = False
             self._notify("readmitted", stats.name, "it is expected to be the best again")
 
-    def save(self) -> list[list[Any]]:
-        return [[getattr(stats, field) for field in _SAVED] for stats in self.stats.values()]
+    def save(self, uncounted: Mapping[str, int]) -> list[list[Any]]:
+        every = (replace(s, uses=s.uses + uncounted.get(s.name, 0)) for s in self.stats.values())
+        return [[getattr(stats, field) for field in _SAVED] for stats in every]
 
     def restore(self, saved: Sequence[Sequence[Any]]) -> None:
         # Format 1 has more fields after these.
