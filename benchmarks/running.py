@@ -107,7 +107,9 @@ def main():
             f"| An isolated function on {label} | {ours * scale:.0f} {unit} | "
             f"`ProcessPoolExecutor`: {theirs * scale:.0f} {unit} |"
         )
-    print(f"\n| Written by | {' | '.join(reading)} |\n|---{'|---' * len(reading)}|")
+    print(
+        f"\n| A formula of 1 MB, written by | {' | '.join(reading)} |\n|---{'|---' * len(reading)}|"
+    )
     print(f"| Default features | {' | '.join(f'{s * 1e3:.1f} ms' for s in reading.values())} |")
 
 
