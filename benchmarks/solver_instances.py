@@ -18,10 +18,10 @@ def cnfgen(arguments: Callable[[Random], str]) -> Family:
 
 
 SAT = {
-    "random": cnfgen(lambda r: f"randkcnf 3 {(n := r.randint(140, 220))} {round(4.26 * n)}"),
+    "random": cnfgen(lambda r: f"randkcnf 3 {(n := r.randint(170, 250))} {round(4.26 * n)}"),
     "pigeonhole": cnfgen(lambda r: f"php {(n := r.randint(10, 24)) + 1} {n} {r.randint(4, 5)}"),
-    "parity": cnfgen(lambda r: f"tseitin randomodd gnd {2 * r.randint(7, 12)} 4"),
-    "colouring": cnfgen(lambda r: f"kcolor 4 gnm {(n := r.randint(60, 115))} {round(4.4 * n)}"),
+    "parity": cnfgen(lambda r: f"tseitin randomodd gnd {2 * r.randint(8, 13)} 4"),
+    "colouring": cnfgen(lambda r: f"kcolor 4 gnm {(n := r.randint(80, 135))} {round(4.4 * n)}"),
     "ordering": cnfgen(lambda r: f"op {r.randint(12, 27)}"),
     "clique": cnfgen(lambda r: f"kclique {r.randint(9, 10)} gnp {r.randint(40, 62)} 0.5"),
 }
@@ -33,12 +33,12 @@ def script(logic: str, sort: str, names: list[str], assertions: list[str]) -> st
 
 
 def job_shop(rng: Random) -> str:
-    jobs, machines = rng.randint(8, 12), rng.randint(7, 9)
+    jobs, machines = rng.randint(11, 14), rng.randint(8, 10)
     steps = list(itertools.product(range(jobs), range(machines)))
     length = {step: rng.randint(1, 30) for step in steps}
     start = {(j, m): f"s{j}_{m}" for j, m in steps}
     after = lambda a, b: f"(>= (- {start[b]} {start[a]}) {length[a]})"  # noqa: E731
-    deadline, rules = 14 * (jobs + machines), []
+    deadline, rules = 15 * (jobs + machines), []
     for j in range(jobs):
         order = [(j, m) for m in rng.sample(range(machines), machines)]
         rules += [after(a, b) for a, b in itertools.pairwise(order)]

@@ -67,7 +67,7 @@ MIP_SOLVERS = {
 }
 JOBS = {
     "sat": Job(solver_instances.SAT, 300, ".cnf", 2, SAT_SOLVERS, (10, 20, 30)),
-    "smt": Job(solver_instances.SMT, 200, ".smt2", 2, commands(z3="z3 {}", cvc5="cvc5 {}")),
+    "smt": Job(solver_instances.SMT, 160, ".smt2", 2, commands(z3="z3 {}", cvc5="cvc5 {}")),
     "mip": Job(solver_instances.MIP, 100, ".lp", 1, MIP_SOLVERS),
 }
 

@@ -15,7 +15,8 @@ PROMISING = "uncertain, and may be the best"
 RETRIAL = "due for a retrial"
 
 _HORIZON = 300  # episodes that are expected to come, beyond as many as have been
-_LOCALITY = 0.5  # the share of instances on which a trial's lesson bears
+# The share of instances on which a trial's lesson bears.
+_LOCALITY, _LOCALITY_IF_RUGGED = 0.5, 0.15
 _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
 _CHEAP = 3.0  # times the cost of an instance that a fifth are cheaper than
@@ -56,7 +57,8 @@ def choose_trial(
         if is_cheap and first.trials_begun <= max(waited, 0) and first is not best:
             return first, RETRIAL if first.known else UNTRIED
 
-    worth = _LOCALITY * (_HORIZON + episodes) * math.sqrt(schedule.islands) / schedule.patience
+    worth = _LOCALITY_IF_RUGGED if predictor.is_rugged else _LOCALITY
+    worth *= (_HORIZON + episodes) * math.sqrt(schedule.islands) / schedule.patience
     worth *= math.sqrt(mean_cost * min(cost, mean_cost))
     trial, highest, closest = None, 0.0, math.inf
     for stats, limit in zip(candidates, most_waste, strict=True):

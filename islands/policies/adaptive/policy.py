@@ -143,7 +143,7 @@ class Adaptive(Policy):
         ranked = self._applicable(features)
         if forecast := self._forecast(features):
             ranked = self._eligible(ranked, forecast)
-            if self._predictor.timeouts_are_common and remaining is not None:
+            if self._predictor.slices_pay and remaining is not None:
                 plan = self._plan(ranked, forecast, attempts, remaining)
                 place = int(plan.urgency.argmax())
                 seconds = float(plan.seconds[place])
@@ -323,7 +323,7 @@ class Adaptive(Policy):
         candidates = self._eligible(held, forecast) if forecast else held
         if forecast and predictor.timeouts_are_common:
             self._cache.clear()
-            if timeout and not self._guard.is_undivided:
+            if timeout and predictor.slices_pay and not self._guard.is_undivided:
                 plan = self._plan(candidates, forecast, (), timeout)
                 scores = (-plan.urgency).tolist()
                 stats, _ = self._weigh(candidates, scores, forecast, _CAPACITY_IN_SLICES)
@@ -331,7 +331,7 @@ class Adaptive(Policy):
             every = timeouts.single_run_scores(forecast, predictor, self._boldness)
             scores = [every[stats.index] for stats in candidates]
             stats, reason = self._weigh(candidates, scores, forecast, _CAPACITY)
-            return stats.name, None, timeouts.UNDIVIDED if timeout else reason
+            return stats.name, None, timeouts.UNDIVIDED if predictor.slices_pay else reason
         known = [stats for stats in candidates if forecast and predictor.known[stats.index]]
         if not (forecast and known):
             stats = min(held, key=lambda stats: stats.trials_begun)

@@ -132,6 +132,22 @@ def test_the_best_solver_is_found_though_it_never_finishes_early():
         assert winners[150:].count("steady") > 25, seed
 
 
+@pytest.mark.parametrize("timeout", [2.0, 7200.0])
+def test_solvers_that_find_the_same_instances_hard_are_not_sliced(timeout):
+    speeds, attempts, lost = {"p": 1.6, "q": 1.0, "r": 2.5, "s": 1.4}, 0, 0
+    for seed in range(3):
+        selector, rng = Selector(list(speeds), timeout=timeout), np.random.default_rng(seed)
+        for hardness in timeout * np.exp(rng.normal(-2.2, 1.4, 200)):
+            needed = {name: hardness * x * rng.lognormal(0, 0.3) for name, x in speeds.items()}
+            choice = selector.ask([rng.random()])
+            while choice:
+                attempts += 1
+                solved = (seconds := needed[choice.algorithm]) <= choice.limit
+                choice = selector.tell(choice, min(seconds, choice.limit), not solved)
+            lost += (needed["q"] <= timeout) - int(solved)
+    assert attempts < 660 and lost < 24
+
+
 def by_kind(_, instance):
     return {"a": 1.0, "b": 8.0} if instance["txt"] else {"a": 9.0, "b": 2.0}
 

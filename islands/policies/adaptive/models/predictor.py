@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from yielory.islands.policies.adaptive.models import marginal
 from yielory.islands.policies.adaptive.models.base import CostModel, inexperience
 from yielory.islands.policies.adaptive.models.basis import Basis
 from yielory.islands.policies.adaptive.models.evidence import (
@@ -28,6 +29,8 @@ _WINDOW, _WINDOW_WITH_TIMEOUTS, _LARGEST_WINDOW = 400, 1000, 1600
 _ROWS_PER_ALGORITHM = 4
 _GROWTH, _GROWTH_IF_RUGGED = 1.0, 0.3  # of the evidence, between two fits
 _RUGGED_NOISE = 0.2  # what the regression leaves unexplained, as a variance of levels
+# Slices need run times whose levels have this variance. If not, a restart loses more than it wins.
+_WIDE, _FEW_FINISHED = 8.0, 4
 _SAMPLE = 96
 _FEW_ROWS = 8
 # Differences in cost below this share of the mean are ignored. Slices need the finer view.
@@ -59,7 +62,7 @@ class Predictor:
         self.tick = 0.0  # counts the instances that were learned from
         self.known: list[bool] = []  # for each algorithm, whether the model has seen it run
         self.conditions: dict[int, int] = {}  # as `Policy.conditions`, by the algorithm's index
-        self.timeouts_are_common = False
+        self.timeouts_are_common = self.slices_pay = False
         self.regression: Regression | None = None
         self.unfitted = self._rows_until_fit = 0
         self._handover = setting.handover
@@ -178,6 +181,7 @@ class Predictor:
         self.scale = CostScale(
             every, self._timeout, _DETAIL_IN_SLICES if self._handover else _DETAIL
         )
+        self.slices_pay = self._handover and self.timeouts_are_common and self._is_spread_widely()
         self.feature_scale = scale = FeatureScale(features)
         constant = np.flatnonzero(~scale.varies).tolist()
         self._constants = [
@@ -206,7 +210,7 @@ class Predictor:
         if is_rugged:
             self.model = self._process = GaussianProcess(
                 rows, scores[timed], self.scale.levels(rows["cost"]), scale, novelty,
-                len(rows) + growth, self._handover, self._handover and self.timeouts_are_common,
+                len(rows) + growth, self._handover, self.slices_pay,
                 previous,
             )  # fmt: skip
         self.unfitted, self._rows_until_fit = 0, growth
@@ -233,6 +237,12 @@ class Predictor:
         self.mean_cost = float((lowest * np.exp(-np.minimum(variance[best] / 2, MAX_LEVEL))).mean())
         self.low_cost = sorted(lowest.tolist())[len(lowest) // 5]
         return self.regression
+
+    def _is_spread_widely(self) -> bool:
+        rows = self.evidence.rows[self.evidence.rows["outcome"] < FAILED]
+        if np.count_nonzero(finished := rows["outcome"] <= OK) < _FEW_FINISHED:
+            return True
+        return marginal.fit(self.scale.levels(rows["cost"]), finished)[1] > _WIDE
 
     def _count_timeouts(self) -> bool:
         if self._timeout is None:
