@@ -16,7 +16,7 @@ RETRIAL = "due for a retrial"
 
 _HORIZON = 300  # episodes that are expected to come, beyond as many as have been
 # The share of instances on which a trial's lesson bears.
-_LOCALITY, _LOCALITY_IF_RUGGED = 0.5, 0.15
+_LOCALITY, _LOCALITY_IF_RUGGED = 0.5, 0.25
 _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
 _CHEAP = 3.0  # times the cost of an instance that a fifth are cheaper than
