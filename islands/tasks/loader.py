@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from yielory.islands.tasks.task import Task
+from yielory.islands.tasks.traces.options import TableOptions
 from yielory.protocol.errors import InputError, YieloryError
 from yielory.protocol.limits import MAX_NAME_LENGTH, clip
 
@@ -23,6 +24,7 @@ class TaskSource:
     spec: str
     feature_columns: tuple[str, ...] = ()  # of a CSV trace
     timeout: float | None = None  # in place of the task's own
+    table: TableOptions = dataclasses.field(default_factory=TableOptions)
 
     def load(self, is_sharded: bool = False) -> Task:
         task, name = self._find()
@@ -35,22 +37,27 @@ class TaskSource:
         )
 
     def _find(self) -> tuple[Task, str]:
-        if self.spec in BUILT_IN:
-            return importlib.import_module(f"yielory.islands.tasks.{self.spec}").build(), self.spec
         path = Path(self.spec)
         suffix = path.suffix.lower()
-        if path.is_dir():
+        if path.is_file() and suffix in (".csv", ".tsv"):
+            from yielory.islands.tasks.traces.csv_trace import load_csv
+
+            return load_csv(path, self.feature_columns, self.timeout, self.table), path.stem
+        is_scenario = path.is_dir() and self.spec not in BUILT_IN
+        for name, value in vars(self.table).items():
+            if value and not (is_scenario and name == "unit"):
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} is for a .csv or .tsv file, and {self.spec} is not one")
+        if self.spec in BUILT_IN:
+            return importlib.import_module(f"yielory.islands.tasks.{self.spec}").build(), self.spec
+        if is_scenario:
             from yielory.islands.tasks.traces.aslib import load_aslib
 
-            return load_aslib(path, self.timeout), path.resolve().name
+            return load_aslib(path, self.timeout, self.table.unit), path.resolve().name
         if path.is_file() and suffix == ".toml":
             from yielory.islands.tasks.programs.toml_file import load_toml
 
             return load_toml(path, self.timeout), path.stem
-        if path.is_file() and suffix in (".csv", ".tsv"):
-            from yielory.islands.tasks.traces.csv_trace import load_csv
-
-            return load_csv(path, self.feature_columns, self.timeout), path.stem
         place, _, attribute = self.spec.rpartition(":")
         if path.is_file() or not place:
             place, attribute = self.spec, ""

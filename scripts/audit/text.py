@@ -2,6 +2,7 @@
 
 import textwrap
 
+from yielory.protocol.runs import PENALTY_FACTOR
 from yielory.scripts.audit.verdict import Audit
 from yielory.scripts.text import amount, counted, printable
 
@@ -17,8 +18,10 @@ def render(audit: Audit) -> str:
 
 def _table(audit: Audit) -> str:
     unit = audit.unit if audit.unit == "s" else ""
+    is_timed = audit.unit == unit
     ranked = sorted(audit.algorithms.items(), key=lambda item: item[1].cost)
-    rows = [("", f"{'time' if unit else printable(audit.unit)} per instance", "solved", "best on")]
+    measure = "time" if unit else printable(audit.unit) or "cost"
+    rows = [("", f"{measure} per instance", "solved", "best on")]
     rows += [
         (f"always {printable(name)}", amount(one.cost, unit), f"{one.solved:.0%}", f"{one.wins:,}")
         for name, one in ranked[:MAX_ROWS]
@@ -28,7 +31,7 @@ def _table(audit: Audit) -> str:
     choosers = {"oracle, which knows each instance's best": audit.same_run_oracle_cost}
     if audit.second_run:
         choosers["oracle, scored on a second run"] = audit.oracle_cost
-    if unit:
+    if is_timed:
         choosers["oracle, with features and decisions"] = audit.net_cost
     if audit.replayed == audit.instances:
         choosers["Yielory, learning from nothing"] = audit.learned_cost
@@ -70,6 +73,11 @@ def _verdict(audit: Audit) -> str:
     return f"Selection does not pay here: {reason}. Use {best}."
 
 
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - MAX_ROWS:,} more" if names[MAX_ROWS:] else ""
+    return ", ".join(names[:MAX_ROWS]) + more
+
+
 def _notes(audit: Audit) -> list[str]:
     notes = []
     if audit.verdict == "pays":
@@ -84,8 +92,23 @@ def _notes(audit: Audit) -> list[str]:
         )
     spent = f"A decision takes {amount(audit.decision_seconds, 's')}"
     if audit.feature_seconds is not None:
-        spent += f", and an instance's features {amount(audit.feature_seconds, 's')}"
-    notes.append(spent + ("." if audit.unit == "s" else "; the costs above leave that out."))
+        features = amount(audit.feature_seconds, audit.unit and "s")
+        spent += f", and an instance's features {features}"
+    notes.append(spent + ("." if audit.unit in ("s", "") else "; the costs above leave that out."))
+    if audit.reading:
+        roles = (f"{role}: {_listed(names)}" for role, names in audit.reading.items())
+        notes.append(f"The table was read with {'; '.join(roles)}.")
+    if not audit.unit:
+        notes.append(
+            "The trace names no unit. Its values are taken as times, and decisions are charged as "
+            "if those were seconds. Add --unit to say what they are."
+        )
+    if any(one.solved < 1 for one in audit.algorithms.values()):
+        if audit.cutoff:
+            cutoff = amount(audit.cutoff, audit.unit)
+            notes.append(f"An unsolved run costs {PENALTY_FACTOR} times the cutoff of {cutoff}.")
+        elif audit.unit != "s":
+            notes.append("An unsolved run costs as much as the worst solved one.")
     if audit.from_stream:
         notes.append("These are the stream's first instances. If it drifts, audit more of them.")
     if not audit.second_run:

@@ -33,7 +33,9 @@ class Audit(msgspec.Struct):
     """Costs and seconds are means over the instances."""
 
     task: str
-    unit: str
+    unit: str  # empty for times in a unit that the trace does not name
+    cutoff: float | None
+    reading: dict[str, list[str]]  # the columns of a table, by role
     instances: int
     verdict: Verdict
     pays: bool
@@ -93,6 +95,8 @@ def audit(task: Task, trace: Trace, causes: Mapping[str, str], seed: int) -> Aud
     return Audit(
         task=task.name or "task",
         unit=trace.unit,
+        cutoff=trace.cutoff,
+        reading=dict(trace.reading),
         instances=len(fixed),
         verdict=verdict,
         pays=verdict == "pays",

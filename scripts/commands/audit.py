@@ -1,5 +1,7 @@
 """`yielory audit`."""
 
+from typing import Any
+
 import click
 
 from yielory.scripts.commands import options
@@ -22,17 +24,16 @@ MIN_SAMPLE = 10
     help="Take no new instance after this long. Default: 60, without --instances.",
 )
 @options.timeout
-@options.feature_columns
+@options.table
 @options.seed
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def command(
     task_name: str,
     count: int | None,
     seconds: float | None,
-    timeout: float | None,
-    feature_columns: tuple[str, ...],
     seed: int | None,
     as_json: bool,
+    **settings: Any,
 ) -> None:
     """Say whether selection pays on a task.
 
@@ -41,7 +42,6 @@ def command(
     """
     import msgspec
 
-    from yielory.islands.tasks.loader import TaskSource
     from yielory.scripts.audit.sample import SampleLimits, output_to_stderr, sample
     from yielory.scripts.audit.text import render
     from yielory.scripts.audit.verdict import audit
@@ -51,6 +51,6 @@ def command(
     else:
         limits = SampleLimits(count, seconds, 1)
     with output_to_stderr():
-        task = TaskSource(task_name, feature_columns, timeout).load()
+        task = options.pop_source(task_name, settings).load()
         findings = audit(task, *sample(task, limits, seed or 0), seed or 0)
     click.echo(msgspec.json.format(msgspec.json.encode(findings)) if as_json else render(findings))

@@ -35,7 +35,7 @@ from yielory.scripts.text import counted, printable
     help="Start with these algorithms, and import others by name.",
 )
 @options.together(options.policy, options.parameters, options.seed, options.shard)
-@options.together(options.timeout, options.feature_columns, options.isolate, options.secret_file)
+@options.together(options.timeout, options.table, options.isolate, options.secret_file)
 @click.option(
     "--wait",
     "patience",
@@ -45,18 +45,11 @@ from yielory.scripts.text import counted, printable
     metavar="SECONDS",
     help="How long a finished island waits for an absent CIA.",
 )
-def command(
-    task: str,
-    kernels: str | None,
-    timeout: float | None,
-    feature_columns: tuple[str, ...],
-    **settings: Any,
-) -> None:
+def command(task: str, kernels: str | None, **settings: Any) -> None:
     """Run one island, on any machine.
 
     TASK is as for `yielory up`. Without its CIA, an island warns, works on, and delivers later.
     """
-    from yielory.islands.tasks.loader import TaskSource
     from yielory.protocol.security import SECRET_VARIABLE, find_secret
     from yielory.scripts.launch.config import IslandConfig
     from yielory.scripts.launch.island import INTERRUPTED
@@ -68,7 +61,7 @@ def command(
     if secret := find_secret(settings["secret_file"]):
         os.environ[SECRET_VARIABLE] = secret.reveal()  # for the task's own KernelClient
     suspend_descendants_too()
-    source = TaskSource(task, feature_columns, timeout)
+    source = options.pop_source(task, settings)
     island = StandaloneIsland(IslandConfig(source=source, **settings))
     island.run()
     episodes = counted(island.agent.episodes if island.agent else 0, "episode")

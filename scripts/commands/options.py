@@ -3,11 +3,14 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from yielory.protocol.addresses import DEFAULT_CIA as DEFAULT_CIA
+
+if TYPE_CHECKING:
+    from yielory.islands.tasks.loader import TaskSource
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -24,13 +27,6 @@ running_cia = click.option(
     "address",
     metavar="ADDRESS",
     help="The CIA, as host:port. Default: the latest local run.",
-)
-feature_columns = click.option(
-    "--features",
-    "feature_columns",
-    metavar="A,B",
-    callback=lambda _context, _option, text: names(text),
-    help="The columns of a CSV trace that describe the instance.",
 )
 timeout = click.option(
     "--timeout", type=SECONDS, metavar="SECONDS", help="Time for one instance, over all attempts."
@@ -93,3 +89,36 @@ def _shard(text: str) -> tuple[int, int]:
 
 def names(text: str | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in (text or "").split(",") if name.strip())
+
+
+def _columns(name: str, meaning: str) -> Callable[[Any], Any]:
+    return click.option(
+        f"--{name}",
+        metavar="A,B",
+        multiple=True,
+        callback=lambda _context, _option, texts: names(",".join(texts)),
+        help=f"In a table, the columns {meaning}.",
+    )
+
+
+table = together(
+    _columns("features", "that describe the instance"),
+    _columns("instance", "that name the instance"),
+    _columns("algorithm", "that name the algorithm"),
+    _columns("value", "of times or costs: one, or one for each algorithm"),
+    _columns("status", "that say how a run ended"),
+    _columns("ignore", "or algorithms to leave out"),
+    click.option("--solved", metavar="REGEX", help="In a table, the statuses that mean solved."),
+    click.option("--unit", help="Of a trace's values: s, ms and so on, or the name of a cost."),
+    click.option("--maximise", is_flag=True, help="In a table, a higher value is better."),
+    click.option("--no-cutoff", is_flag=True, help="In a table, equal longest times are real."),
+)
+
+
+def pop_source(spec: str, settings: dict[str, Any]) -> "TaskSource":
+    """Takes the values of `timeout` and `table` out of `settings`."""
+    from yielory.islands.tasks.loader import TaskSource
+    from yielory.islands.tasks.traces.options import TableOptions
+
+    given = TableOptions(**{name: settings.pop(name) for name in TableOptions.__dataclass_fields__})
+    return TaskSource(spec, settings.pop("features"), settings.pop("timeout"), given)

@@ -73,10 +73,8 @@ def launch(source: "TaskSource", **settings: Any) -> NoReturn:
 @click.command()
 @click.argument("task", required=False)
 @archipelago_options
-@options.together(options.timeout, options.feature_columns)
-def command(
-    task: str | None, timeout: float | None, feature_columns: tuple[str, ...], **settings: Any
-) -> None:
+@options.together(options.timeout, options.table)
+def command(task: str | None, **settings: Any) -> None:
     """Run a local archipelago, with its live log and a summary.
 
     TASK is convolution, sorting, selection or robot; a Python file or module:name that defines a
@@ -84,11 +82,10 @@ def command(
     default is convolution: a ten-second demonstration on real, timed work, which ends with a
     comparison against always using each algorithm.
     """
-    from yielory.islands.tasks.loader import TaskSource
-
     spec = _DEMONSTRATION if task is None else task
     if spec == _DEMONSTRATION and settings["episodes"] is None and settings["dask"] is None:
         settings.update(seconds=_DEMONSTRATION_SECONDS, is_demonstration=True)
     elif settings["episodes"] is None:
         settings["episodes"] = _BUILT_IN_EPISODES.get(spec)
-    launch(TaskSource(spec, feature_columns, timeout), **settings)
+    source = options.pop_source(spec, settings)
+    launch(source, **settings)

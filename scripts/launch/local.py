@@ -33,7 +33,7 @@ class LocalBackend:
         environment = services.environment | {"PYTHONHASHSEED": run.hash_seed}
         for_start = blas.one_thread() if run.runs_programs else {}
         given = run.options.source  # without a staged task's content, which is on this disk
-        source = TaskSource(given.spec, given.feature_columns, given.timeout)
+        source = TaskSource(given.spec, given.feature_columns, given.timeout, given.table)
         names = [f"island-{number}" for number in range(1, run.islands + 1)]
         self._supervisors = [
             Supervisor(

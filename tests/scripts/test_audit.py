@@ -1,3 +1,5 @@
+import json
+import re
 import time
 
 import numpy as np
@@ -89,6 +91,27 @@ def test_a_trace_with_repetitions_and_a_task_of_programs(commands, tmp_path):
 
     write(tmp_path / "job.toml", 'files = "*.csv"\n[algorithms]\nfine = "cat"\nbroken = "false"')
     assert "Use fine." in commands.run("audit", "job.toml").stdout
+
+
+def test_audit_and_the_islands_of_up_read_a_table_alike(commands, tmp_path):
+    times = np.random.default_rng(0).uniform(1, 50, (20, 2)).round(2)
+    rows = [
+        f"g{row},{name},{time},{'fine' if time < 40 else 'bad'}"
+        for row, pair in enumerate(times)
+        for name, time in zip("ab", pair, strict=True)
+    ]
+    write(tmp_path / "runs.csv", "\n".join(["graph,code,took,how", *rows]))
+    options = "--instance=graph --algorithm=code --value=took --status=how --solved=fine"
+    arguments = ["runs.csv", *options.split(), "--timeout=45"]
+    costs = np.where(times < 40, times, 450)
+    text = " ".join(commands.run("audit", *arguments).stdout.split())
+    assert f"each instance's best {costs.min(axis=1).mean():.3g} oracle" in text
+    assert "instance: graph; algorithm: code; value: took; status: how" in text
+    assert not re.search(r"\d s\b", text)
+    running = commands.start("up", *arguments, "--islands=1", "--json")
+    running.wait()
+    summary = json.loads(running.stdout)
+    assert summary["baselines"]["best_single_cost"] == pytest.approx(costs.sum(axis=0).min())
 
 
 def test_what_a_task_prints_stays_out_of_the_json(commands, tmp_path):

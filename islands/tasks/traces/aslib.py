@@ -1,7 +1,7 @@
 """Scenarios of ASlib, the algorithm selection library (Bischl et al. 2016), as traces."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from yielory.islands.tasks.files import read_text
 from yielory.islands.tasks.task import Task
 from yielory.islands.tasks.traces.trace import (
+    UNKNOWN_UNIT,
     Floats,
     Trace,
     factorize,
@@ -20,6 +21,7 @@ from yielory.islands.tasks.traces.trace import (
     one_hot,
     tabulate,
 )
+from yielory.islands.tasks.traces.vocabulary import SECONDS
 from yielory.protocol.errors import InputError
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 
@@ -27,9 +29,22 @@ KEYS = ("instance_id", "repetition")
 OUTCOMES = {"ok": OK, "timeout": TIMED_OUT}  # memout, crash and the rest are failures
 
 
-def load_aslib(path: Path, timeout: float | None = None) -> Task:
+def load_aslib(path: Path, timeout: float | None = None, unit: str | None = None) -> Task:
+    trace = read_aslib(path)
+    if unit is not None:
+        if not trace.is_timed or (scale := SECONDS.get(unit.casefold())) is None:
+            raise InputError("for an ASlib scenario, --unit is that of its times, such as s or ms")
+        trace = replace(
+            trace,
+            unit="s",
+            values=trace.values * scale,
+            cutoff=trace.cutoff and trace.cutoff * scale,
+            feature_seconds=None
+            if trace.feature_seconds is None
+            else trace.feature_seconds * scale,
+        )
     # Scenarios list their instances by family, an order that no real workload has.
-    return read_aslib(path).with_timeout(timeout).task(shuffled=True)
+    return trace.with_timeout(timeout).task(shuffled=True)
 
 
 def read_aslib(path: Path | str, every_step: bool = False) -> Trace:
@@ -85,7 +100,8 @@ def read_aslib(path: Path | str, every_step: bool = False) -> Trace:
         list(features),
         means,
         cutoff=description.cutoff(),
-        unit="s" if description.is_timed else measure,
+        # Most scenarios are in seconds, but GRAPHS-2015 is not, and only its readme says so.
+        unit=UNKNOWN_UNIT if description.is_timed else measure,
         maximised=maximised,
         feature_seconds=seconds,
         presolved=presolved,

@@ -1,7 +1,9 @@
-"""A CSV file of recorded runs: wide (a column per algorithm) or long (a row per run)."""
+"""A CSV file of recorded runs, as a trace. What could be misread is refused, with the remedy."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
 
@@ -9,7 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yielory.islands.tasks.task import Task
-from yielory.islands.tasks.traces.table import MISSING, CsvTable, is_number, key
+from yielory.islands.tasks.traces import screening
+from yielory.islands.tasks.traces import vocabulary as words
+from yielory.islands.tasks.traces.layout import Layout
+from yielory.islands.tasks.traces.options import TableOptions, option
+from yielory.islands.tasks.traces.runs import read_runs, read_units
+from yielory.islands.tasks.traces.table import CsvTable, is_number
 from yielory.islands.tasks.traces.trace import (
     Floats,
     Trace,
@@ -18,131 +25,113 @@ from yielory.islands.tasks.traces.trace import (
     one_hot,
     tabulate,
 )
+from yielory.islands.tasks.traces.vocabulary import key
 from yielory.protocol.errors import InputError
-from yielory.protocol.runs import FAILED, OK, TIMED_OUT
-
-INSTANCE = (
-    *("instance", "instance_id", "instance_name", "problem", "file", "filename", "file_name"),
-    *("path", "input", "dataset", "benchmark", "name", "id", "index", ""),
-)
-ALGORITHM = ("algorithm", "algorithm_name", "algo", "solver", "method", "implementation")
-STATUS = ("status", "runstatus", "run_status", "outcome", "solved", "success")
-REPETITION = ("repetition", "rep", "repeat", "run", "trial", "seed")
-
-# Words in the name of a column that say what it measures.
-SECONDS = {"s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 1e-3, "milliseconds": 1e-3}
-SECONDS |= {"us": 1e-6, key("µs"): 1e-6, "microseconds": 1e-6, "ns": 1e-9, "minutes": 60.0}
-TIMES = {"time", "runtime", "walltime", "cputime", "duration", "elapsed", "latency", "par10"}
-COSTS = {"cost", "loss", "error"}
-SCORES = {"score", "accuracy", "quality", "reward"}
-
-# Words in a cell that say how a run ended.
-SOLVED = ("ok", "solved", "success", "done", "true", "yes", "sat", "unsat", "optimal")
-UNFINISHED = ("timeout", "timed out", "timed_out", "time out", "to", "t/o", "dnf", "inf")
-CRASHED = ("memout", "oom", "crash", "crashed", "error", "fail", "failed", "not_applicable")
-OUTCOMES = {
-    **dict.fromkeys(SOLVED, OK),
-    **dict.fromkeys(UNFINISHED, TIMED_OUT),
-    **dict.fromkeys((*CRASHED, "other", "unsolved", "unknown", "false", "no"), FAILED),
-}
-NO_VALUE = MISSING.union(UNFINISHED, CRASHED)
+from yielory.protocol.limits import MAX_ALGORITHMS
+from yielory.protocol.runs import OK, TIMED_OUT
 
 
-def load_csv(path: Path, feature_columns: Sequence[str] = (), timeout: float | None = None) -> Task:
-    return read_csv(path, feature_columns).with_timeout(timeout).task()
+def load_csv(
+    path: Path,
+    features: Sequence[str] = (),
+    timeout: float | None = None,
+    options: TableOptions | None = None,
+) -> Task:
+    return read_csv(path, features, timeout, options).task()
 
 
-def read_csv(path: Path | str, feature_columns: Sequence[str] = ()) -> Trace:
-    table = CsvTable(Path(path))
-    features = [_feature_column(table, name) for name in feature_columns]
-    if (algorithm := table.find(ALGORITHM, unless=features)) is not None:
-        return _read_long(table, features, algorithm)
-    return _read_wide(table, features)
-
-
-def _read_wide(table: CsvTable, feature_columns: list[str]) -> Trace:
-    others = [
-        name for name in table.columns if name not in feature_columns and not _is_label(table, name)
-    ]
-    algorithms = [name for name in others if _holds_runs(table, name)]
-    if len(algorithms) < 2:
-        raise InputError(
-            f"{table.path} needs a column of seconds for each of two or more algorithms, or the "
-            f"columns instance, algorithm and seconds; it has {_column_list(table)}"
-        )
-    instance = table.find(INSTANCE, unless=[*feature_columns, *algorithms])
-    if instance is None and (first := next(iter(table.columns))) in set(others) - set(algorithms):
-        instance = first
-    names = _instance_names(table, instance)
-    if table.find(REPETITION, unless=[*feature_columns, *algorithms]) is None:
-        names = _made_unique(names)
-    instances, rows = factorize(names)
-    runs = [_runs(table, name) for name in algorithms]
-    _reject_size_columns(table, algorithms, [values for values, _ in runs])
-    # `fast_ms` beside `slow` may be just a name; `fast (ms)`, or a unit on every column, is not.
-    units = [SECONDS.get(table.words(name)[-1]) for name in algorithms]
-    scales = [
-        unit if unit and (all(units) or name[-1] in ")]" or name in table.units) else 1.0
-        for name, unit in zip(algorithms, units, strict=True)
-    ]
-    values, outcomes = tabulate(
-        np.tile(rows, len(algorithms)),
-        np.repeat(np.arange(len(algorithms)), len(rows)),
-        np.concatenate([values * scale for (values, _), scale in zip(runs, scales, strict=True)]),
-        np.concatenate([outcomes for _, outcomes in runs]),
-    )
-    return Trace(
-        instances,
-        algorithms,
-        values,
-        outcomes,
-        *_features(table, feature_columns, rows),
-        unit="cost" if (values < 0).any() else "s",
-    )
-
-
-def _read_long(table: CsvTable, feature_columns: list[str], algorithm: str) -> Trace:
-    if (instance := table.find(INSTANCE[:-1], unless=feature_columns)) is not None:
-        instances, rows = factorize(_required_cells(table, instance))
-    elif feature_columns:
-        lines = zip(*(table.texts(name) for name in feature_columns), strict=True)
-        instances, rows = factorize([" ".join(line) for line in lines])
+def read_csv(
+    path: Path | str,
+    features: Sequence[str] = (),
+    timeout: float | None = None,
+    options: TableOptions | None = None,
+) -> Trace:
+    table, options = CsvTable(Path(path)), options or TableOptions()
+    layout = Layout(table, features, options)
+    instances, rows = factorize(_instance_names(table, layout))
+    if layout.algorithm:
+        algorithms, columns = factorize(_algorithm_names(table, layout))
+        _check_repeats(table, layout, rows * len(algorithms) + columns)
     else:
-        raise InputError(
-            f"{table.path} has a row for each run, so it needs a column called instance, or "
-            f"--features with the columns that tell instances apart; it has {_column_list(table)}"
-        )
-    algorithms, columns = factorize(_required_cells(table, algorithm))
-    measure = _measure(table, [algorithm, *feature_columns])
-    words = set(table.words(measure))
-    values, outcomes = _runs(table, measure)
-    is_timed = bool(words & (TIMES | SECONDS.keys()))
-    maximised = not is_timed and bool(words & SCORES)
-    if is_timed and (values < 0).any():
-        raise table.error(int(np.argmax(values < 0)), f"{measure} is negative")
-    values *= -1.0 if maximised else next((SECONDS[w] for w in words & SECONDS.keys()), 1.0)
-    if (status := table.find(STATUS, unless=feature_columns)) is not None:
-        outcomes = np.maximum(outcomes, _statuses(table, status))
-    stopped = values[(outcomes == TIMED_OUT) & np.isfinite(values)]
-    cutoff = None
-    if is_timed and stopped.size and "par10" not in words:
-        # The clock of a run that is stopped overshoots a little, so the least is the cutoff.
-        cutoff = float(max(stopped.min(), np.nanmax(values[outcomes == OK], initial=0))) or None
-    return Trace(
+        algorithms = [series.algorithm for series in layout.series]
+        columns = np.repeat(np.arange(len(algorithms)), len(rows))
+        _check_repeats(table, layout, rows)
+    values, outcomes = read_runs(table, layout, options)
+    scales, unit, maximised = read_units(table, layout, options, values)
+    trace = Trace(
         instances,
         algorithms,
-        *tabulate(rows, columns, values, outcomes),
-        *_features(table, feature_columns, rows),
-        cutoff=cutoff,
-        unit="s" if is_timed else f"negated {measure}" if maximised else measure,
+        *tabulate(np.tile(rows, len(values)), columns, (values * scales).ravel(), outcomes.ravel()),
+        *_features(table, layout.features, rows),
+        unit=unit,
         maximised=maximised,
     )
+    trace, left_out = _real_algorithms(trace, layout, options)
+    if trace.is_timed and not options.no_cutoff:
+        trace = _with_cutoff(trace, layout, timeout)
+    left_out += [*layout.unused, *(f"the row {label}" for label in table.footers)]
+    return replace(trace.with_timeout(timeout), reading=_reading(trace, layout, left_out))
 
 
-def _feature_column(table: CsvTable, name: str) -> str:
-    if (found := name if name in table.columns else table.find([key(name)])) is None:
-        raise InputError(f"{table.path} has no column {name!r}; it has {_column_list(table)}")
-    return found
+def _joined(table: CsvTable, columns: list[str]) -> list[str]:
+    return [" ".join(filter(None, cells)) for cells in zip(*map(table.texts, columns), strict=True)]
+
+
+def _required(table: CsvTable, columns: list[str]) -> list[str]:
+    if "" in (names := _joined(table, columns)):
+        raise table.error(names.index(""), f"the {columns[0]} is empty")
+    return names
+
+
+def _instance_names(table: CsvTable, layout: Layout) -> list[str]:
+    if layout.algorithm:
+        return _required(table, layout.instance)
+    cells = _joined(table, layout.instance) or [""] * len(table.lines)
+    names = [cell or f"row {row}" for row, cell in enumerate(cells, 1)]
+    if layout.repetition or len(counts := Counter(names)) == len(names):
+        return names
+    return [name if counts[name] == 1 else f"{name} (row {n})" for n, name in enumerate(names, 1)]
+
+
+def _algorithm_names(table: CsvTable, layout: Layout) -> list[str]:
+    """In a parameter scan, `./a 10` and `./a 20` are one algorithm: `./a {size}`."""
+    names = _required(table, layout.algorithm)
+    scanned = [column for column in layout.parameters if column in layout.instance]
+    holes = ["{" + column[len("parameter_") :] + "}" for column in scanned]
+    settings = list(zip(*map(table.texts, scanned), strict=True))
+    templates: Counter[str] = Counter()
+    for name, setting in zip(names, settings, strict=False):
+        hole_of = dict(zip(setting, holes, strict=True))
+        pattern = "|".join(map(re.escape, sorted(filter(None, setting), key=len, reverse=True)))
+        parts = re.split(f"({pattern})", name) if pattern else [name]
+        templates["".join(hole_of[p] if i % 2 else p for i, p in enumerate(parts))] += 1
+    # A value may also occur by chance, as 2 does in `bzip2 -2`, so the commonest template wins.
+    template_of: dict[tuple[str, tuple[str, ...]], str] = {}
+    for template, _ in templates.most_common(MAX_ALGORITHMS):
+        for setting in set(settings):
+            command = template
+            for hole, value in zip(holes, setting, strict=True):
+                command = command.replace(hole, value)
+            template_of.setdefault((command, setting), template)
+    return [template_of.get(run, run[0]) for run in zip(names, settings, strict=False)] or names
+
+
+def _check_repeats(table: CsvTable, layout: Layout, runs: NDArray[np.intp]) -> None:
+    """Rows that differ in a setting, such as the size, must not pass for repetitions."""
+    keys = list(zip(runs.tolist(), *map(table.texts, layout.repetition), strict=True))
+    if (distinct := len(set(keys))) == len(keys):
+        return
+    for name in (*layout.features, *layout.unused):
+        cells = table.texts(name)
+        is_measured = any(kind.search(key(name)) for kind in words.MEASURES)
+        is_setting = not is_measured and len(set(cells)) * 2 <= len(cells)
+        if is_setting and len(set(zip(keys, cells, strict=True))) > distinct:
+            remedies = [option("instance", *layout.instance, name)]
+            remedies += [option("algorithm", *layout.algorithm, name)] * bool(layout.algorithm)
+            raise InputError(
+                f"{table.path} repeats runs with another {name!r}. Add {' or '.join(remedies)}; "
+                f"or {option('ignore', name)} if they are repetitions"
+            )
 
 
 def _features(
@@ -150,111 +139,92 @@ def _features(
 ) -> tuple[list[str], Floats]:
     features: dict[str, Floats] = {}
     for name in names:
-        if table.holds_numbers(name):
+        labels = [normalize("NFKC", cell).casefold().rstrip(".") for cell in table.texts(name)]
+        if all(is_number(label) for label in set(labels) - words.MISSING - {"inf", "-inf"}):
             features[name] = table.numbers(name)
         else:
-            labels = (normalize("NFKC", cell).casefold().rstrip(".") for cell in table.texts(name))
-            features |= one_hot(name, [None if label in MISSING else label for label in labels])
+            features |= one_hot(name, [None if one in words.MISSING else one for one in labels])
     return list(features), mean_by_row(rows, list(features.values()), int(rows.max()) + 1)
 
 
-def _measure(table: CsvTable, taken: list[str]) -> str:
-    for words in (TIMES | SECONDS.keys(), COSTS, SCORES):
-        found = [
-            name
-            for name in table.columns
-            if name not in taken
-            and words.intersection(table.words(name))
-            and table.holds_numbers(name)
-        ]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            if (plain := table.find(sorted(words), unless=taken)) in found:
-                return str(plain)
-            raise InputError(
-                f"{table.path}: both {found[0]!r} and {found[1]!r} could be the cost; "
-                "call the one that counts seconds, cost or score"
+def _real_algorithms(
+    trace: Trace, layout: Layout, options: TableOptions
+) -> tuple[Trace, list[str]]:
+    """Without totals and virtual bests, which are listed."""
+    names, is_wide = list(trace.algorithms), not layout.algorithm
+    if unknown := [name for name in layout.ignored_algorithms if name not in names]:
+        raise layout.refusal(f"has no column or algorithm {unknown[0]!r}")
+    kept = [i for i, name in enumerate(names) if name not in layout.ignored_algorithms]
+    left_out = []
+    if layout.is_guessed or not is_wide or any(layout.measure(s.value) for s in layout.series):
+        left_out = [names[i] for i in kept if words.NEVER_ALGORITHM.search(key(names[i]))]
+        kept = [i for i in kept if names[i] not in left_out]
+        values = np.where(trace.outcomes == OK, trace.values, np.nan)[:, :, 0]
+        doubts = {}
+        if is_wide:
+            counts = screening.are_counts(values[:, kept])
+            doubts = {
+                i: "describe the instance"
+                for i, is_count in zip(kept, counts, strict=True)
+                if is_count or words.DOUBTFUL.fullmatch(key(names[i]))
+            }
+        while not doubts and (found := screening.derived(values[:, kept])):
+            place, how = kept[found[0]], f"the {found[1]} of the others"
+            # With whole numbers, as with the costs of optimisers, a real algorithm can tie so.
+            if screening.are_whole(values[:, kept]).all():
+                if is_wide:
+                    doubts[place] = f"be {how}"
+                break
+            left_out.append(f"{names[place]} ({how})")
+            kept.remove(place)
+        if doubts:
+            doubtful = [layout.series[i].value for i in doubts]
+            raise layout.refusal(
+                f"has {', '.join(doubtful)}, which may {next(iter(doubts.values()))} rather than "
+                f"measure an algorithm. Add {option('features', *layout.features, *doubtful)} or "
+                f"{option('ignore', *options.ignore, *doubtful)}; or, if they are algorithms, "
+                f"{option('value', *(layout.series[i].value for i in kept))}"
             )
-    raise InputError(
-        f"{table.path} needs a column called seconds, cost (lower is better) or score (higher is "
-        f"better); it has {_column_list(table)}"
-    )
+    if not kept[1:]:
+        choices = (option("algorithm", name) for name in layout.parameters or ["COLUMN"])
+        raise layout.refusal(f"has fewer than two algorithms; add {' or '.join(choices)}")
+    trace = replace(trace, values=trace.values[:, kept], outcomes=trace.outcomes[:, kept])
+    return replace(trace, algorithms=[names[i] for i in kept]), left_out
 
 
-def _is_label(table: CsvTable, name: str) -> bool:
-    """Whether the column names or counts rows. An algorithm called `index` has fractions."""
-    if key(name) not in (*INSTANCE, *REPETITION):
-        return False
-    cells = [cell for cell in table.texts(name)[:1000] if cell.casefold() not in NO_VALUE]
-    return not name or not all(map(is_number, cells)) or all(map(str.isdigit, cells))
-
-
-def _holds_runs(table: CsvTable, name: str) -> bool:
-    words = {cell.strip().casefold() for cell in table.columns[name][:1000]}
-    return table.holds_numbers(name) or (words <= NO_VALUE and not words <= MISSING)
-
-
-def _runs(table: CsvTable, name: str) -> tuple[Floats, NDArray[np.uint8]]:
-    values = table.numbers(name, NO_VALUE)
-    outcomes = np.zeros(len(values), np.uint8)
-    for row in np.flatnonzero(~np.isfinite(values)).tolist():
-        outcomes[row] = OUTCOMES.get(table.columns[name][row].strip().casefold(), TIMED_OUT)
-    return values, outcomes
-
-
-def _statuses(table: CsvTable, name: str) -> NDArray[np.uint8]:
-    words, places = factorize([cell.casefold() for cell in table.texts(name)])
-    # 0 and 1 could be exit statuses, unless the column is called solved or success.
-    known = OUTCOMES | ({"1": OK, "0": FAILED} if key(name) in ("solved", "success") else {})
-    known[""] = OK
-    for place, word in enumerate(words):
-        if word not in known:
-            row = int(np.argmax(places == place))
-            raise table.error(row, f"the {name} {word!r} is not ok, timeout, memout or crash")
-    outcomes: NDArray[np.uint8] = np.array([known[word] for word in words], np.uint8)[places]
-    return outcomes
-
-
-def _required_cells(table: CsvTable, name: str) -> list[str]:
-    cells = table.texts(name)
-    if "" in cells:
-        raise table.error(cells.index(""), f"the {name} is empty")
-    return cells
-
-
-def _instance_names(table: CsvTable, column: str | None) -> list[str]:
-    cells = [""] * len(table.lines) if column is None else table.texts(column)
-    return [cell or f"row {row}" for row, cell in enumerate(cells, 1)]
-
-
-def _made_unique(names: list[str]) -> list[str]:
-    if len(counts := Counter(names)) == len(names):
-        return names
-    return [name if counts[name] == 1 else f"{name} (row {n})" for n, name in enumerate(names, 1)]
-
-
-def _reject_size_columns(table: CsvTable, names: list[str], columns: list[Floats]) -> None:
-    """A column of sizes that was not named as a feature would look like a very slow algorithm."""
-    known = {name: column[np.isfinite(column)] for name, column in zip(names, columns, strict=True)}
-    whole = [name for name, column in known.items() if (column == column.round()).all()]
-    times = [np.median(column) for name, column in known.items() if name not in whole]
-    sizes = [
-        name
-        for name in whole
-        if times
-        and len(np.unique(known[name])) > 2
-        and np.median(known[name]) > 100 * max(times) > 0
-        and not any("." in cell for cell in table.columns[name])
-    ]
-    if sizes:
+def _with_cutoff(trace: Trace, layout: Layout, timeout: float | None) -> Trace:
+    solved = np.where(trace.outcomes == OK, trace.values, np.nan)
+    stopped = trace.values[(trace.outcomes == TIMED_OUT) & (trace.values > 0)]
+    if stopped.size:
+        penalised = re.search(r"par_?([1-9]\d*)", key(layout.measure(layout.series[0].value)))
+        # The clock of a run that is stopped overshoots a little, so the least is the cutoff.
+        least = float(stopped.min()) / (int(penalised[1]) if penalised else 1)
+        return replace(trace, cutoff=max(least, trace.worst))
+    if (top := screening.ceiling(np.fmax.reduce(solved, axis=2))) is None:
+        return trace
+    if timeout is None:
+        longest = solved[solved < top].max()
+        # PAR10 and PAR2 write that many cutoffs for an unsolved run.
+        likely = next((top / k for k in (10, 2) if 0.7 * top / k < longest <= top / k), top)
         raise InputError(
-            f"{table.path}: {', '.join(sizes)} seem to describe the instance rather than to time "
-            f"an algorithm. Add --features {','.join(sizes)}; or, if they are times, write one "
-            "in each column with a decimal point"
+            f"{(solved >= top).sum():,} runs take {trace.amount(top)} and no other over "
+            f"{trace.amount(longest)}, so they seem to be unsolved. Add --timeout {likely:g}, or "
+            "whatever the cutoff was; or --no-cutoff if they did finish"
         )
+    outcomes = np.where(solved >= top, TIMED_OUT, trace.outcomes).astype(np.uint8)
+    return replace(trace, outcomes=outcomes, cutoff=top)
 
 
-def _column_list(table: CsvTable) -> str:
-    names = list(table.columns)
-    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+def _reading(trace: Trace, layout: Layout, left_out: list[str]) -> dict[str, list[str]]:
+    used = [one for one in layout.series if one.algorithm in ("", *trace.algorithms)]
+    values = [layout.measure(series.value) or series.value for series in used]
+    endings = [layout.measure(name) for series in layout.series for name in series.endings]
+    roles = {
+        "instance": layout.instance,
+        "algorithm": layout.algorithm,
+        "value": values,
+        "status": endings,
+        "features": layout.features,
+        "left out": left_out,
+    }
+    return {role: list(dict.fromkeys(names)) for role, names in roles.items() if names}

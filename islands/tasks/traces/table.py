@@ -1,4 +1,4 @@
-"""A CSV file as people save it: any separator, decimal commas, title rows, empty rows."""
+"""A CSV file as people save it: title rows, several header rows, decimal commas, totals."""
 
 import contextlib
 import csv
@@ -6,93 +6,82 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from itertools import compress, islice
+from itertools import accumulate, islice, zip_longest
 from pathlib import Path
 
+import clevercsv
 import numpy as np
 from numpy.typing import NDArray
 
 from yielory.islands.tasks.files import read_text
+from yielory.islands.tasks.traces.options import option
+from yielory.islands.tasks.traces.vocabulary import is_statistic, key, outcome_of
 from yielory.protocol.errors import InputError
 
 Row = tuple[str, ...]
 
-SEPARATORS = "\t;|,"  # the comma last: in a tie it is a decimal comma
 SAMPLE_ROWS = 60
-MISSING = frozenset({"", "?", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"})
-TOTALS = frozenset({"total", "totals", "sum", "mean", "average", "grand total"})
 UNITS = re.compile(r"\s*(-?|\(\D*\)|\[\D*\]|[mµun]?s|sec|seconds)\s*")
+# Any other cell with digits, such as `4 s`, may be a time, so it is not taken for a failure.
+NO_NUMBER = re.compile(r"\D*|>.*")
 
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0} '\u2019\xa0\u202f]\d{{3}})+(?:{1}\d*)?"
-_PLAIN = r"[-+]?(?:\d+{0}?\d*|{0}\d+)(?:[eE][-+]?\d+)?"
+_SPACES = " '\u2019\xa0\u202f"
+_NUMBER = r"[-+]?((\d+{0}?\d*|{0}\d+)([eE][-+]?\d+)?|[1-9]\d{{0,2}}([{1}]\d{{3}})+({0}\d*)?)"
 NUMBER = {
-    ".": re.compile(_PLAIN.format(r"\.") + "|" + _GROUPED.format(",", r"\.")),
-    ",": re.compile(_PLAIN.format(",") + "|" + _GROUPED.format(".", ",")),
+    mark: re.compile(_NUMBER.format(re.escape(mark), thousands + _SPACES))
+    for mark, thousands in (".,", ",.")
 }
 
 
-def key(name: str) -> str:
-    """A column's name without its letter case and spacing."""
-    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
-
-
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(_normalise_minus(cell)) for pattern in NUMBER.values())
-
-
-def _normalise_minus(cell: str) -> str:
-    return cell.strip().replace("\N{MINUS SIGN}", "-")
+    return any(pattern.fullmatch(cell.strip()) for pattern in NUMBER.values())
 
 
 class CsvTable:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.units: dict[str, str] = {}  # from a row such as `(ms)` under the header
-        self._text = read_text(path)
-        self._separator = max(SEPARATORS, key=self._separator_score)
+        text = read_text(path).replace("\N{MINUS SIGN}", "-")
+        sample = "".join(islice(io.StringIO(text[:50_000]), SAMPLE_ROWS))
+        dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
+        self._separator = (dialect and dialect.delimiter) or ","
+        reader = csv.reader(io.StringIO(text), delimiter=self._separator, skipinitialspace=True)
         try:
-            records = list(self._records(self._separator))
+            # A tuple of strings is left alone by the garbage collector; lists double the time.
+            records = [
+                (reader.line_num, tuple(row))
+                for row in reader
+                if "".join(row).strip() and (len(row) > 1 or not row[0].startswith("#"))
+            ]
         except csv.Error as error:
             raise InputError(f"{path} is not valid CSV: {error}; is a quote left open?") from error
-        start = self._header_index([row for _, row in records[:SAMPLE_ROWS]])
-        header = records[start][1]
-        body = [record for record in records[start + 1 :] if record[1] != header]
-        if body and all(map(UNITS.fullmatch, body[0][1])):
-            self.units = dict(zip(header, body.pop(0)[1], strict=False))
-        while body and self._is_footer(body[-1][1], len(header)):
-            body.pop()
+        start, end = self._find_header([row for _, row in records[:SAMPLE_ROWS]])
+        header = [row for _, row in records[start:end]]
+        headings = _headings(header)
+        body = [record for record in records[end:] if record[1] not in header]
+        units = body.pop(0)[1] if body and all(map(UNITS.fullmatch, body[0][1])) else ()
+        self.footers = _pop_footers(body, width := len(headings))
         if not body:
             raise InputError(f"{path} has no rows under its header")
         self.lines = [line for line, _ in body]
-        width = len(_trimmed(header))
-        for line, row in body:
+        for place, (_, row) in enumerate(body):
             if len(row) < width or (len(row) > width and len(_trimmed(row)) > width):
-                raise InputError(
-                    f"{path}, line {line}: {len(row)} cells, but the header has {width}"
-                )
+                raise self.error(place, f"{len(row)} cells, but the header has {width}")
         self.columns: dict[str, Sequence[str]] = {}
-        for place, name in enumerate(header[:width]):
-            name = " ".join(name.removeprefix("# ").split())  # as numpy.savetxt begins a header
-            self._add(place, unicodedata.normalize("NFC", name), [row[place] for _, row in body])
+        self.headings: dict[str, Row] = {}  # the parts of each name, one for each header row
+        self.units: dict[str, str] = {}  # from a row such as `(ms)` under the header
+        for place, (heading, unit) in enumerate(zip_longest(headings, units[:width], fillvalue="")):
+            name = " ".join(filter(None, heading)) or f"column {place + 1}"
+            if name in self.columns:
+                raise InputError(f"{path} has two columns called {name!r}; rename one")
+            cells = [row[place] for _, row in body]
+            if any(heading) or "".join(cells).strip():
+                self.columns[name], self.headings[name] = cells, tuple(heading)
+                self.units[name] = f" ({unit.strip(' ()[]')})" if key(unit) else ""
 
-    def _records(self, separator: str) -> Iterator[tuple[int, Row]]:
-        reader = csv.reader(io.StringIO(self._text), delimiter=separator, skipinitialspace=True)
-        for row in reader:
-            if "".join(row).strip() and (len(row) > 1 or not row[0].startswith("#")):
-                # A tuple of strings is left alone by the garbage collector; lists double the time.
-                yield reader.line_num, tuple(row)
-
-    def _separator_score(self, separator: str) -> int:
-        try:
-            widths = Counter(len(row) for _, row in islice(self._records(separator), SAMPLE_ROWS))
-        except csv.Error:
-            return 0
-        return max((count for width, count in widths.items() if width > 1), default=0)
-
-    def _header_index(self, rows: list[Row]) -> int:
-        """The first row that is as wide as the data: titles and notes above it are narrower."""
+    def _find_header(self, rows: list[Row]) -> tuple[int, int]:
+        """Titles are narrower than the data. A header has as many rows as make its names differ."""
         widths = Counter(width for row in rows if (width := len(_trimmed(row))) > 1)
         if not widths:
             raise InputError(
@@ -100,40 +89,25 @@ class CsvTable:
                 "separated by commas, semicolons or tabs"
             )
         usual = widths.most_common(1)[0][0]
-        for place, row in enumerate(rows):
-            filled = [cell for cell in row if cell.strip()]
-            if len(_trimmed(row)) >= usual and len(filled) > 1:
-                if sum(map(is_number, filled)) * 2 <= len(filled):
-                    return place
+        start = next(place for place, row in enumerate(rows) if len(_trimmed(row)) >= usual)
+        if sum(map(is_number, rows[start])) * 2 > sum(map(bool, rows[start])):
+            raise InputError(
+                f"{self.path} has no header that names all its {usual} columns; "
+                "if it has decimal commas, separate the columns with semicolons"
+            )
+        end = start + 1
+        while len(set(names := [h for h in _headings(rows[start:end]) if any(h)])) < len(names):
+            if end < len(rows) and not any(map(is_number, rows[end])):
+                end += 1
+            elif start:
+                start -= 1
+            else:
                 break
-        raise InputError(
-            f"{self.path} has no header that names all its {usual} columns; "
-            "if it has decimal commas, separate the columns with semicolons"
-        )
+        return start, end
 
-    @staticmethod
-    def _is_footer(row: Row, width: int) -> bool:
-        label = row[0].strip().rstrip(":").casefold()
-        is_note = len(_trimmed(row)) == 1 and (len(row) < width or " " in label)
-        return label in TOTALS or (is_note and not is_number(label))
-
-    def _add(self, place: int, name: str, cells: Sequence[str]) -> None:
-        if not name and not "".join(cells).strip():
-            return
-        if not name and self.columns:
-            raise InputError(f"{self.path}: column {place + 1} has values but no name")
-        if name in self.columns:
-            raise InputError(f"{self.path} has two columns called {name!r}")
-        self.columns[name] = cells  # a first column with no name is an index, as pandas writes it
-
-    def find(self, keys: Collection[str], unless: Collection[str] = ()) -> str | None:
-        """The column that has the first of these keys."""
-        names = {key(name): name for name in reversed(self.columns) if name not in unless}
-        return next((names[wanted] for wanted in keys if wanted in names), None)
-
-    def words(self, name: str) -> list[str]:
-        """Those of the column's name, then those of its unit."""
-        return key(f"{name} {self.units.get(name, '')}").split("_")
+    def find(self, keys: Iterable[str], among: Collection[str]) -> list[str]:
+        """The columns that have these keys, in the order of the keys."""
+        return [name for wanted in keys for name in among if key(name) == wanted]
 
     def texts(self, name: str) -> list[str]:
         return [cell.strip() for cell in self.columns[name]]
@@ -141,25 +115,21 @@ class CsvTable:
     def holds_numbers(self, name: str) -> bool:
         return any(map(is_number, self.columns[name]))
 
-    def numbers(self, name: str, words: Collection[str] = MISSING) -> NDArray[np.float64]:
-        """The column's values; NaN for any of `words`."""
-        cells = self.columns[name]
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """NaN for a word or an empty cell."""
+        cells, mark = self.columns[name], self._decimal_mark
         with contextlib.suppress(ValueError):
-            if self._decimal_mark == ".":
+            if mark == ".":
                 return np.array(cells, dtype=np.float64)
-            if "." not in "".join(cells):
-                return np.array([cell.replace(",", ".") for cell in cells], dtype=np.float64)
-        pattern = NUMBER[self._decimal_mark]
-        clean = str.maketrans(
-            self._decimal_mark, ".", " '\u2019\xa0\u202f" + ".,".replace(self._decimal_mark, "")
-        )
+        clean = str.maketrans(mark, ".", _SPACES + ".,".replace(mark, ""))
         values = np.full(len(cells), np.nan)
-        for row, cell in enumerate(map(_normalise_minus, cells)):
-            if pattern.fullmatch(cell):
+        for row, cell in enumerate(self.texts(name)):
+            if NUMBER[mark].fullmatch(cell):
                 values[row] = float(cell.translate(clean))
-            elif cell.casefold() not in words:
+            elif not (NO_NUMBER.fullmatch(cell) or outcome_of(cell)):
                 hint = " with this file's decimal mark" if is_number(cell) else ""
-                raise self.error(row, f"{cell!r} in the column {name!r} is not a number{hint}")
+                problem = f"{cell!r} in the column {name!r} is not a number{hint}"
+                raise self.error(row, f"{problem}; mend it, or add {option('ignore', name)}")
         return values
 
     def error(self, row: int, problem: str) -> InputError:
@@ -168,24 +138,45 @@ class CsvTable:
     @cached_property
     def _decimal_mark(self) -> str:
         """Decided by the first number that can be read in one way only."""
-        joined = ["".join(cells) for cells in self.columns.values()]
-        if not any("," in text for text in joined):
+        if not any("," in "".join(cells) for cells in self.columns.values()):
             return "."
         ambiguous = None
-        for mark in ",.":
-            for cells in compress(self.columns.values(), (mark in text for text in joined)):
-                for row, cell in enumerate(map(_normalise_minus, cells)):
-                    if mark in cell and NUMBER[mark].fullmatch(cell):
-                        if not NUMBER[".,".replace(mark, "")].fullmatch(cell):
-                            return mark
-                        if mark == ",":
-                            ambiguous = ambiguous or (row, cell)
-        if ambiguous is None:
-            return "."
-        if self._separator == ";":
-            return ","
-        row, cell = ambiguous
-        raise self.error(row, f"{cell} may hold a decimal comma or thousands; write it without one")
+        for name in filter(self.holds_numbers, self.columns):
+            for row, cell in enumerate(self.texts(name)):
+                marks = [mark for mark, pattern in NUMBER.items() if pattern.fullmatch(cell)]
+                if len(marks) == 1:
+                    return marks[0]
+                if marks and "," in cell:
+                    ambiguous = ambiguous or (row, cell)
+        if ambiguous and self._separator != ";":
+            row, cell = ambiguous
+            raise self.error(row, f"{cell} may hold a decimal comma or thousands; write it without")
+        return "," if ambiguous else "."
+
+
+def _headings(rows: list[Row]) -> list[Row]:
+    """Column by column. A merged cell is saved as its text and then empty cells."""
+    # numpy.savetxt begins a header with "# ".
+    cells = [
+        [unicodedata.normalize("NFC", " ".join(c.removeprefix("# ").split())) for c in row]
+        for row in map(_trimmed, rows)
+    ]
+    *upper, last = zip(*zip_longest(*cells, fillvalue=""), strict=True)
+    spread: list[Row] = [tuple(accumulate(row, lambda left, cell: cell or left)) for row in upper]
+    return list(zip(*spread, last, strict=True))
+
+
+def _pop_footers(body: list[tuple[int, Row]], width: int) -> list[str]:
+    """Removes the notes and statistics under the data, and gives the labels of the latter."""
+    labels, data = [], {row[0].strip() for _, row in body[: (len(body) + 1) // 2]}
+    while len(body) > 1:
+        label, *cells = _trimmed(row := body[-1][1])
+        if (label := label.strip()) not in data and (is_statistic(label) or not label):
+            labels.append(label or f"line {body[-1][0]}")
+        elif cells or is_number(label) or (len(row) >= width and " " not in label):
+            break
+        body.pop()
+    return labels[::-1]
 
 
 def _trimmed(row: Row) -> Row:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,9 @@ from yielory.protocol.runs import FAILED, OK, PENALTY_FACTOR, TIMED_OUT
 Floats = NDArray[np.float64]
 
 MAX_CELLS = 50_000_000  # instances x algorithms x repetitions
+CLOCK_ERROR = 1.01  # a run that is stopped at 100 may be recorded as 99.9
 MAX_LEVELS = 64  # of a feature that is text
+UNKNOWN_UNIT = ""  # of times whose record does not name it
 ABSENT = 255  # the outcome of a repetition that was not recorded
 
 
@@ -37,6 +39,7 @@ class Trace:
     maximised: bool = False  # then the values are the scores, negated
     feature_seconds: Floats | None = None  # per instance
     presolved: NDArray[np.bool_] | None = None  # computing its features solved the instance
+    reading: Mapping[str, list[str]] = field(default_factory=dict)  # a table's columns, by role
 
     def __post_init__(self) -> None:
         if len(self.feature_names) > MAX_FEATURES:
@@ -46,17 +49,30 @@ class Trace:
 
     @property
     def is_timed(self) -> bool:
-        return self.unit == "s"
+        return self.unit in ("s", UNKNOWN_UNIT)
+
+    def amount(self, time: float) -> str:
+        return f"{time:g} {self.unit}".rstrip()
 
     def with_timeout(self, timeout: float | None) -> "Trace":
+        """Without a cutoff, the price of an unsolved run, and so the verdict, would be made up."""
         if timeout is None:
+            unsolved = np.isin(self.outcomes, (TIMED_OUT, FAILED))
+            if self.is_timed and self.cutoff is None and unsolved.any():
+                row, column, _ = np.argwhere(unsolved)[0]
+                raise InputError(
+                    f"runs are unsolved or missing ({unsolved.sum():,}, the first of "
+                    f"{self.algorithms[column]} on {self.instances[row]}), and their cutoff is not "
+                    f"recorded. Add --timeout {_round_up(self.worst):g}, or whatever it was: the "
+                    f"longest solved run took {self.amount(self.worst)}"
+                )
             return self
         if not self.is_timed:
             raise InputError(f"this trace records {self.unit}, not time, so it takes no timeout")
-        if self.cutoff is not None and timeout > self.cutoff:
+        if self.cutoff is not None and timeout > self.cutoff * CLOCK_ERROR:
             raise InputError(
-                f"the runs of this trace were stopped at {self.cutoff:g} s, so it cannot say what "
-                f"would happen with a timeout of {timeout:g} s"
+                f"the runs of this trace were stopped at {self.amount(self.cutoff)}, so it cannot "
+                f"say what would happen by {self.amount(timeout)}; give --timeout {self.cutoff:g}"
             )
         return replace(self, cutoff=timeout)
 
@@ -79,11 +95,10 @@ class Trace:
 
     @cached_property
     def seconds(self) -> Floats:
-        """A run that was stopped at a time not recorded took as long as the longest success."""
+        """An unsolved run whose time was not recorded took the whole cutoff."""
         if not self.is_timed:
             return np.zeros_like(self.values)
-        unknown = np.where(self.outcomes == TIMED_OUT, self.worst, 0.0)
-        return np.where(np.isnan(self.values), unknown, self.values)
+        return np.where(np.isnan(self.values), self.cutoff or 0.0, self.values)
 
     @cached_property
     def run_costs(self) -> Floats:
@@ -175,10 +190,16 @@ class Replay(Runner):
         value, outcome = float(trace.values[cell]), trace.outcomes[cell]
         seconds = float(trace.seconds[cell])
         if limit is not None and (outcome == TIMED_OUT or seconds > limit):
-            return Run(name, args, None, limit, TIMED_OUT, f"not finished after {limit:g} s")
+            cause = f"not finished after {trace.amount(limit)}"
+            return Run(name, args, None, limit, TIMED_OUT, cause)
         if outcome != OK:
             return Run(name, args, None, seconds, FAILED, "recorded as unsolved")
         return Run(name, args, value, seconds)
+
+
+def _round_up(time: float) -> float:
+    step: float = 10.0 ** math.floor(math.log10(time or 1))
+    return math.ceil(time / step) * step or 1.0
 
 
 def trace_behind(task: Task) -> Trace | None:

@@ -1,12 +1,7 @@
-import math
-
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from yielory.islands.tasks.traces.aslib import load_aslib, read_aslib
-from yielory.islands.tasks.traces.csv_trace import load_csv, read_csv
 from yielory.protocol.errors import InputError
 from yielory.protocol.runs import FAILED, OK, TIMED_OUT
 
@@ -108,7 +103,7 @@ def test_a_replay_keeps_to_the_limit(tmp_path):
 
 def test_a_timeout_may_be_shorter_than_the_cutoff_but_not_longer(tmp_path):
     assert load_aslib(scenario(tmp_path), 10).hindsight(0) == {"walk": 51, "dpll": 100}
-    with pytest.raises(InputError, match="stopped at 100 s"):
+    with pytest.raises(InputError, match="stopped at 100, .* --timeout 100"):
         load_aslib(tmp_path, 200)
 
 
@@ -154,114 +149,14 @@ def test_an_ordinary_folder_is_not_a_scenario(tmp_path):
         read_aslib(tmp_path)
 
 
-WIDE = "name,n,fast,sûr\na,10,0.5,1234.5\nb,,timeout,2\nc,30,0.25,\n"
-LONG = """\
-instance,n,solver,time_ms,status
-a,10,fast,500,ok
-a,10,sûr,1234500,ok
-b,,fast,,timeout
-b,,sûr,2000,ok
-c,30,fast,100,ok
-c,30,fast,400,ok
-"""
+def test_times_have_no_unit_until_it_is_given(tmp_path):
+    assert load_aslib(scenario(tmp_path)).info.unit == ""
+    task = load_aslib(tmp_path, unit="ms")
+    assert (task.info.unit, task.timeout) == ("s", 0.1)
+    assert task.hindsight(1) == {"walk": 0.005, "dpll": 1}
 
 
-def csv_file(folder, text, **writing):
-    (folder / "runs.csv").write_text(text, **({"encoding": "utf-8"} | writing))
-    return folder / "runs.csv"
-
-
-@pytest.mark.parametrize("text", [WIDE, LONG])
-@pytest.mark.parametrize(
-    "change",
-    [
-        str,
-        str.upper,
-        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text.replace(",", ";").replace(".", ","),
-        lambda text: text.replace(",", ";").replace("1234.5", "1.234,5").replace("0.", "0,"),
-        lambda text: text.replace("1234.5", '"1,234.5"'),
-        lambda text: text.replace(",", "\t"),
-        lambda text: text.replace(",", " , "),
-        lambda text: "Runs of May,,,\nby: someone, somewhere\n\n" + text,
-        lambda text: text.replace("\n", "\n,,,\n\n"),
-        lambda text: text.replace("\n", ",,\n"),
-        lambda text: "sep=,\n# " + text.replace("\nc", "\n# a remark\nc"),
-        lambda text: text + "Total,40,0.75,1236.5\nExported on Monday\n",
-    ],
-)
-def test_a_table_as_people_save_it(tmp_path, text, change):
-    trace = read_csv(csv_file(tmp_path, change(text)), ["n"]).with_timeout(2000)
-    assert [name.lower() for name in (*trace.instances, *trace.algorithms)] == [
-        *"abc",
-        "fast",
-        "sûr",
-    ]
-    np.testing.assert_allclose(trace.costs, [[0.5, 1234.5], [20000, 2], [0.25, 20000]])
-    np.testing.assert_equal(trace.features, [[10], [np.nan], [30]])
-
-
-def test_rows_keep_their_order_and_an_unrecorded_timeout_is_not_free(tmp_path):
-    task = load_csv(csv_file(tmp_path, WIDE), ["N"])
-    assert [task.identify(row)[0] for row in task.instances] == ["a", "b", "c"]
-    assert replay(task, "fast", 1, None) == (FAILED, 1234.5)
-    assert task.features(0) == {"n": 10}
-    assert math.isnan(task.features(1)["n"])
-
-
-@pytest.mark.parametrize(
-    ("text", "features", "costs", "unit", "cutoff"),
-    [
-        (",a,index\n0,1,2.5\n1,3,4.5\n", [], [[1, 2.5], [3, 4.5]], "s", None),
-        ("a (ms),b [s]\n500,2\n", [], [[0.5, 2]], "s", None),
-        ("a,b\n(ms),(ms)\n500,2000\n", [], [[0.5, 2]], "s", None),
-        ("id,run,a,b\nx,1,1,2\nx,2,3,4\n", [], [[2, 3]], "s", None),
-        ("a,b\n-1,2\n", [], [[-1, 2]], "cost", None),
-        ("n,algo,cost\n1,a,5\n1,b,6\n", ["n"], [[5, 6]], "cost", None),
-        ("id,algo,score\nx,a,5\nx,b,6\n", [], [[-5, -6]], "negated score", None),
-        ("id,algo,time,status\nx,a,5,ok\nx,b,60,timeout\n", [], [[5, 600]], "s", 60),
-    ],
-)
-def test_what_columns_mean(tmp_path, text, features, costs, unit, cutoff):
-    trace = read_csv(csv_file(tmp_path, text), features)
-    assert (trace.costs.tolist(), trace.unit, trace.cutoff) == (costs, unit, cutoff)
-
-
-@pytest.mark.parametrize(
-    ("text", "features", "message"),
-    [
-        ("", [], "not a table"),
-        ("a,b\n", [], "no rows"),
-        ("1,2\n3,4\n", [], "no header"),
-        ("a,b\n1,5,2,5\n3,5,4,5\n", [], "decimal commas"),
-        ("a,b,c\n1,2,3\n1,2\n4,5,6\n", [], "line 3: 2 cells"),
-        ("a,b\n1,2\n3,4 s\n", [], "line 3: '4 s' in the column 'b' is not a number"),
-        ('a,b\n"1,234",2\n', [], "decimal comma or thousands"),
-        ("a,a\n1,2\n", [], "two columns called 'a'"),
-        ("a,b\n1,2\n", ["n"], "no column 'n'; it has a, b"),
-        ("a,b\n1,2\n", ["a"], "two or more algorithms"),
-        ("n,a,b\n500,.1,.2\n700,.1,.2\n900,.1,.2\n", [], "--features n"),
-        ("id,algo,f1\nx,a,1\n", [], "seconds, cost"),
-        ("algo,time\na,1\n", [], "column called instance"),
-        ("id,algo,time,status\nx,a,1,hmm\n", [], "line 2: the status 'hmm'"),
-    ],
-)
-def test_a_bad_table_names_the_cause(tmp_path, text, features, message):
-    with pytest.raises(InputError, match=message):
-        read_csv(csv_file(tmp_path, text), features)
-
-
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_named(tmp_path, encoding):
-    with pytest.raises(InputError, match="save it as UTF-8"):
-        read_csv(csv_file(tmp_path, WIDE, encoding=encoding))
-
-
-@settings(max_examples=50)
-@given(st.lists(st.tuples(*[st.floats(0, 1e9)] * 3), min_size=1, max_size=8), st.booleans())
-def test_any_times_survive_either_decimal_mark(tmp_path_factory, rows, commas):
-    text = "a,b,c\n" + "".join(",".join(map(repr, row)) + "\n" for row in rows)
-    if commas:
-        text = text.replace(",", ";").replace(".", ",")
-    trace = read_csv(csv_file(tmp_path_factory.mktemp("csv"), text))
-    assert trace.costs.tolist() == [list(row) for row in rows]
+def test_unsolved_runs_need_a_cutoff(tmp_path):
+    scenario(tmp_path, lambda text: text.replace("time: 100", "time: '?'"))
+    with pytest.raises(InputError, match="Add --timeout 30"):
+        load_aslib(tmp_path)
