@@ -50,7 +50,7 @@ def read_csv(
     layout = Layout(table, features, options)
     instances, rows = factorize(_instance_names(table, layout))
     if layout.algorithm:
-        algorithms, columns = factorize(_algorithm_names(table, layout))
+        algorithms, columns = factorize(_one_spelling(_algorithm_names(table, layout), rows))
         _check_repeats(table, layout, rows * len(algorithms) + columns)
     else:
         algorithms = [series.algorithm for series in layout.series]
@@ -96,11 +96,16 @@ def _instance_names(table: CsvTable, layout: Layout) -> list[str]:
 def _algorithm_names(table: CsvTable, layout: Layout) -> list[str]:
     """In a parameter scan, `./a 10` and `./a 20` are one algorithm: `./a {size}`."""
     names = _required(table, layout.algorithm)
-    scanned = [column for column in layout.parameters if column in layout.instance]
+    if not (scanned := [column for column in layout.parameters if column in layout.instance]):
+        return names
     holes = ["{" + column[len("parameter_") :] + "}" for column in scanned]
-    settings = list(zip(*map(table.texts, scanned), strict=True))
+    settings = [
+        # pandas may save 100 as 100.0.
+        tuple(cell if cell in name else cell.removesuffix(".0") for cell in cells)
+        for name, *cells in zip(names, *map(table.texts, scanned), strict=True)
+    ]
     templates: Counter[str] = Counter()
-    for name, setting in zip(names, settings, strict=False):
+    for name, setting in zip(names, settings, strict=True):
         hole_of = dict(zip(setting, holes, strict=True))
         pattern = "|".join(map(re.escape, sorted(filter(None, setting), key=len, reverse=True)))
         parts = re.split(f"({pattern})", name) if pattern else [name]
@@ -113,7 +118,19 @@ def _algorithm_names(table: CsvTable, layout: Layout) -> list[str]:
             for hole, value in zip(holes, setting, strict=True):
                 command = command.replace(hole, value)
             template_of.setdefault((command, setting), template)
-    return [template_of.get(run, run[0]) for run in zip(names, settings, strict=False)] or names
+    return [template_of.get(run, run[0]) for run in zip(names, settings, strict=True)]
+
+
+def _one_spelling(names: list[str], rows: NDArray[np.intp]) -> list[str]:
+    """`Kissat` is `kissat`, unless some instance has runs of both, as of `ls -r` and `ls -R`."""
+    counts = Counter(names)
+    folded = {name: normalize("NFKC", name).casefold().rstrip(".") for name in counts}
+    usual = {folded[name]: name for name, _ in reversed(counts.most_common())}
+    if len(usual) == len(counts):
+        return names
+    merged = [usual[folded[name]] for name in names]
+    runs = [len(set(zip(rows.tolist(), one, strict=True))) for one in (names, merged)]
+    return merged if runs[0] == runs[1] else names
 
 
 def _check_repeats(table: CsvTable, layout: Layout, runs: NDArray[np.intp]) -> None:

@@ -127,7 +127,8 @@ class Layout:
             found = [name for name in usable if kind.search(key(name))]
             whole = [name for name in found if is_made_of(name, words.CLOCK, words.AVERAGE)]
             if len(found) == 1 or whole:
-                return min(whole or found, key=lambda name: not kind.fullmatch(key(name)))
+                # The alphabet puts CPU before wall time, and the mean before the median.
+                return min(whole or found, key=lambda n: (not kind.fullmatch(key(n)), key(n)))
             if found:
                 usable = found
                 break

@@ -95,6 +95,10 @@ class CsvTable:
                 f"{self.path} has no header that names all its {usual} columns; "
                 "if it has decimal commas, separate the columns with semicolons"
             )
+        # A row that only groups the columns has gaps, and the names are under it.
+        below = rows[start + 1] if rows[start + 1 :] else ()
+        if "" in _trimmed(rows[start])[1:] and all(below) and not any(map(is_number, below)):
+            start += bool(below)
         end = start + 1
         while len(set(names := [h for h in _headings(rows[start:end]) if any(h)])) < len(names):
             if end < len(rows) and not any(map(is_number, rows[end])):

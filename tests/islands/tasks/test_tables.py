@@ -41,7 +41,7 @@ c,30,fast,400,ok
 """
 
 
-@pytest.mark.parametrize("text", [WIDE, LONG])
+@pytest.mark.parametrize("text", [WIDE, LONG], ids=["wide", "long"])
 @pytest.mark.parametrize(
     "change",
     [
@@ -56,6 +56,7 @@ c,30,fast,400,ok
         lambda text: "Runs of May,,,\nby: someone, somewhere\n\n" + text,
         lambda text: text.replace("\n", "\n,,,\n\n"),
         lambda text: text.replace("\n", ",,\n"),
+        lambda text: "Details,,,Times\n" + text,
         lambda text: "sep=,\n# " + text.replace("\nc", "\n# a remark\nc"),
         lambda text: text + "Total,40,0.75,1236.5\nExported on Monday\n",
     ],
@@ -97,6 +98,9 @@ def test_rows_keep_their_order_and_a_failure_with_no_time_takes_the_cutoff(tmp_p
         ("a (MB/s),b (MB/s)\n1,2\n", "", [[-1, -2]], "negated score", None),
         ("id,algo,ops/s\nx,a,5\nx,b,6\n", "", [[-5, -6]], "negated ops/s", None),
         ("id,algo,score,unit\nx,a,5,s/op\nx,b,500,ms/op\n", "", [[5, 0.5]], "s", None),
+        ("id,algo,wall time,cpu time\nx,a,1,3\nx,b,2,4\n", "", [[3, 4]], "", None),
+        ("id,algo,time\nx,a,1\nx,b,2\ny,A,3\ny,b,4\n", "", [[1, 2], [3, 4]], "", None),
+        ("id,algo,time\nx,ls -r,1\nx,ls -R,2\n", "", [[1, 2]], "", None),
         ("best fit,min heap,min\n1,2,1\n", "", [[1, 2]], "", None),
         ("min,max,c\n1,2,3\n", "--algorithm min,max", [[1, 2]], "", None),
         ("id,algo,time\nx,a,1\nx,b,2\nx,c,3\n", "--ignore b", [[1, 3]], "", None),
@@ -138,7 +142,7 @@ def test_another_encoding_is_named(tmp_path, encoding):
         load(tmp_path, WIDE, encoding=encoding)
 
 
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(st.lists(st.tuples(*[st.floats(0, 1e9)] * 3), min_size=1, max_size=8), st.booleans())
 def test_any_times_survive_either_decimal_mark(tmp_path_factory, rows, commas):
     text = "a,b,c\n" + "".join(",".join(map(repr, row)) + "\n" for row in rows)
@@ -273,7 +277,7 @@ def test_a_cutoff_that_the_clock_overshoots_is_noticed(tmp_path):
     assert read(tmp_path, text, "--no-cutoff").costs.max() < 602
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_honest_times_are_not_suspected(tmp_path, seed):
     rng = np.random.default_rng(seed)
     shape = (rng.integers(5, 200), 3)

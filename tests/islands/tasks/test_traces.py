@@ -103,7 +103,7 @@ def test_a_replay_keeps_to_the_limit(tmp_path):
 
 def test_a_timeout_may_be_shorter_than_the_cutoff_but_not_longer(tmp_path):
     assert load_aslib(scenario(tmp_path), 10).hindsight(0) == {"walk": 51, "dpll": 100}
-    with pytest.raises(InputError, match="stopped at 100, .* --timeout 100"):
+    with pytest.raises(InputError, match=r"stopped at 100, .* --timeout 100"):
         load_aslib(tmp_path, 200)
 
 
