@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from network import Namespace
 from processes import Commands
 
+from yielory.protocol.system.cores import usable_cores
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -22,6 +24,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # A shell's background job ignores Ctrl-C, and so would every process that the tests start.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait out a real timeout, and a spare worker uses the core meanwhile."""
+    return usable_cores() + 1
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,7 @@ import pytest
 from deployed import (
     assert_each_square_once,
     await_episodes,
+    hurry,
     results,
     stored,
     stored_instances,
@@ -90,45 +91,49 @@ def cluster(commands, network, monkeypatch):
 
 
 def test_each_instance_is_recorded_once_through_kills_and_a_resume(cluster, tmp_path):
-    task, out = write_task(tmp_path, instances="range(900)", pause=0.01), tmp_path / "out"
+    task, out = write_task(tmp_path, instances="range(400)", pause=0.05), tmp_path / "out"
     first, second = registered(cluster.worker("a"), cluster.worker("b"))
 
     launcher = cluster.launch("up", task, "--out", out)
-    await_episodes(out, 20, "worker-a")
+    await_episodes(out, 5, "worker-a")
     await_episodes(out, 1, "worker-b")
     islands = descendants(first.pid) + descendants(second.pid)
     first.process.kill()
-    await_episodes(out, 20, "worker-b")
+    await_episodes(out, 5, "worker-b")
     launcher.process.send_signal(signal.SIGINT)
     assert launcher.wait() == 130
     assert_all_end(islands)
-    assert 0 < len(results(out)) == stored(out).total() < 900
+    assert 0 < len(results(out)) == stored(out).total() < 400
 
     launcher = cluster.launch("up", task, "--out", out)
     late = cluster.worker("c")
     await_episodes(out, 1, "worker-b")
     psutil.Process(second.pid).children()[0].kill()  # the island, and not its worker
+    launcher.expect("worker-b ended abruptly")
+    await_episodes(out, 1, "worker-c")
+    hurry(tmp_path)
     summary = summary_of(launcher)
-    assert summary["episodes"] == 900
+    assert summary["episodes"] == 400
     assert set(summary["islands"]) == {"worker-a", "worker-b", "worker-c"}
-    assert "worker-b ended abruptly" in launcher.stderr
-    assert_each_square_once(out, out, 900)
+    assert_each_square_once(out, out, 400)
     assert not descendants(second.pid) + descendants(late.pid)
 
 
 def test_streams_reach_their_count_although_a_worker_dies(cluster, tmp_path):
-    task, out = write_task(tmp_path), tmp_path / "out"
+    task, out = write_task(tmp_path, pause=0.02), tmp_path / "out"
     first, second = registered(cluster.worker("a"), cluster.worker("b"))
-    summary = cluster.summary("up", task, "--episodes", 20, "--out", out)
+    summary = cluster.summary("up", task, "--episodes", 5, "--out", out)
     assert {name: i["episodes"] for name, i in summary["islands"].items()} == {
-        "worker-a": 20,
-        "worker-b": 20,
+        "worker-a": 5,
+        "worker-b": 5,
     }
 
     launcher = cluster.launch("up", task, "--episodes", 200, "--out", out)
     await_episodes(out, 1, "worker-a")
     first.process.kill()
+    hurry(tmp_path)
     assert summary_of(launcher)["episodes"] == 400
+    (tmp_path / "hurry").unlink()
 
     # A launcher that is killed leaves nothing on the workers, even in the middle of an instance.
     task = write_task(

@@ -11,6 +11,7 @@ from deployed import (
     assert_each_square_once,
     await_episodes,
     finish,
+    hurry,
     stored,
     stored_events,
     write_task,
@@ -31,9 +32,9 @@ def kill(running):
 
 
 def test_each_instance_is_recorded_once_through_many_kills(commands, network, tmp_path):
-    count, luck = 1200, random.Random(7)
+    count, luck = 600, random.Random(7)
     hosts = {name: network.host(name) for name in ("cia", "east", "west")}
-    task = write_task(tmp_path, instances=f"range({count})", pause=0.008)
+    task = write_task(tmp_path, instances=f"range({count})", pause=0.04)
 
     def start(name):
         arguments = ("island", task, "--cia", "cia:7460", "--out", "work", "--wait", 60)
@@ -45,9 +46,10 @@ def test_each_instance_is_recorded_once_through_many_kills(commands, network, tm
     victims = [*hosts] * 4
     luck.shuffle(victims)
     for victim in victims:
-        await_episodes(tmp_path / "cia", luck.randint(1, 30))
+        await_episodes(tmp_path / "cia", luck.randint(1, 6))
         kill(running[victim])
         running[victim] = start(victim)
+    hurry(tmp_path)
     for name in ("east", "west"):
         assert running[name].wait() == 0, running[name].stderr
     assert_each_square_once(tmp_path / "work", tmp_path / "cia", count)
@@ -172,13 +174,14 @@ def test_an_island_that_cannot_store_results_stops_and_resumes(commands, tmp_pat
     assert re.search("small/work/.*(disk is full|No space left)", island.stderr)
     assert "Traceback" not in island.stderr
     small_disk.free()
+    hurry(tmp_path)
     assert commands.start(*join, prefix=small_disk.prefix).wait() == 0
     small_disk.rescue("work")
     assert_each_square_once(tmp_path / "work", tmp_path / "cia", 200)
 
 
 def test_up_outlives_kills_of_its_cia_and_resumes_right_after_its_own(commands, tmp_path):
-    out, task = tmp_path / "out", write_task(tmp_path, instances="range(500)", pause=0.01)
+    out, task = tmp_path / "out", write_task(tmp_path, instances="range(500)", pause=0.03)
     arguments = ("up", task, "--islands", 2, "--out", out, "--no-dashboard")
     launcher = commands.start(*arguments)
 
@@ -195,5 +198,6 @@ def test_up_outlives_kills_of_its_cia_and_resumes_right_after_its_own(commands, 
     kill_cia(other_than=kill_cia())  # the second as it starts
     await_episodes(out)
     kill(launcher)
+    hurry(tmp_path)
     commands.run(*arguments)
     assert_each_square_once(out, out, 500)

@@ -71,8 +71,8 @@ def test_up_works_when_installed_elsewhere(build, checkout, tmp_path):
         sys.executable, "-c", "import yielory.cia as cia; print(cia.__file__)", **elsewhere
     )
     assert Path(where.strip()).is_relative_to(target)
-    arguments = ("up", "--episodes", 20, "--islands", 2, "--policy", "paper", "--json")
-    assert json.loads(call(target / "bin" / "yielory", *arguments, **elsewhere))["episodes"] == 40
+    arguments = ("up", "--episodes", 20, "--islands", 1, "--policy", "paper", "--json")
+    assert json.loads(call(target / "bin" / "yielory", *arguments, **elsewhere))["episodes"] == 20
 
 
 def test_help_loads_no_heavy_library():

@@ -62,7 +62,8 @@ def test_a_table_is_markdown():
     ]
 
 
-def test_sorting(tmp_path):
+def test_sorting(tmp_path, monkeypatch):
+    monkeypatch.setattr("yielory.scripts.reproduce.sorting.EPISODES", 150)
     tables = reproduced("sorting", tmp_path, ["sorting-figure-3", "sorting-figure-4"])
     credit, cost = (
         {name: row[column]["mean"] for name, row in tables["overall"].items()}
@@ -78,8 +79,9 @@ def test_sorting(tmp_path):
     assert tables["credits"]["paper"]["I1 published"] == 16019
 
 
-def test_robot(tmp_path):
+def test_robot(tmp_path, monkeypatch):
     pytest.importorskip("pymunk")
+    monkeypatch.setattr("yielory.scripts.reproduce.robot.QUICK_EPISODES", 60)
     figures = ["robot-figure-5", "robot-paths", "robot-collisions"]
     rows = reproduced("robot", tmp_path, figures)["overall"]
     aimless = rows.pop("random driver")

@@ -80,8 +80,15 @@ def test_a_killed_island_is_shown_as_lost_and_its_programs_end(commands, tmp_pat
     assert_all_end(everyone)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.parametrize("kind", ["programs", "functions"])
+@pytest.mark.parametrize(
+    ("kind", "number"),
+    [
+        ("programs", signal.SIGINT),
+        ("functions", signal.SIGTERM),  # which has the same handler
+        ("programs", signal.SIGKILL),
+        ("functions", signal.SIGKILL),
+    ],
+)
 def test_stopping_the_launcher_leaves_no_process(commands, tmp_path, number, kind):
     write(
         tmp_path / "job.py",

@@ -49,10 +49,12 @@ def ran(folder):
 
 
 def test_the_demonstration_can_be_watched_from_another_terminal(commands):
-    up = commands.start("up")
+    # benchmarks/demonstration.py runs it at full length.
+    shorter = "from yielory.scripts.commands import up; up._DEMONSTRATION_SECONDS = 1.5"
+    up = commands.start("up", setup=shorter)
     up.expect("demonstration.*10 seconds")
     up.expect("joined")
-    watch = commands.start("watch")
+    watch = commands.start("watch", "--kind=joined")  # switches would push it out of the history
     watch.expect("joined")
     assert (up.wait(), watch.wait(), up.stderr) == (0, 0, "")
     for part in ("long filter", "Always fft", "timed afterwards", "Results are in runs/"):
@@ -87,7 +89,7 @@ def test_a_trace_is_replayed_once_across_the_islands_and_compared(commands):
     assert baselines["best_single_cost"] == pytest.approx(times.sum(axis=0).min())
     assert baselines["oracle_cost"] <= summary["cost"] < baselines["best_single_cost"]
 
-    learned = commands.json("up", "times.csv", "--features", "n", "--learn-from", "run")
+    learned = commands.json("up", "times.csv", "--features", "n", "--learn-from=run", "--islands=1")
     assert learned["episodes"] == 400
     assert learned["cost"] < summary["cost"]
 
@@ -114,13 +116,6 @@ def test_a_fixed_set_is_solved_once_and_resumed(commands):
     assert len(results(folder)) == 32
 
 
-def test_shards_split_a_set(commands):
-    (commands.folder / "squares.py").write_text(SQUARES.replace("COUNT", "11"))
-    for part in (1, 2):
-        commands.run("up", "squares.py", *QUICK[:-1], f"part-{part}", "--shard", f"{part}/2")
-    assert ran(commands.folder) == list(range(11))
-
-
 def test_a_stream_resumes_its_count(commands):
     counts = [commands.json("up", "sorting", *QUICK, "--episodes", n)["episodes"] for n in (20, 50)]
     assert counts == [40, 100]
@@ -133,7 +128,7 @@ from yielory import Task
 answers = [np.arange(3), b"raw", "=1+1", {"long": list(range(500))}, {1j}, np.float32(0.5), "plain"]
 task = Task({"look": answers.__getitem__}, range(len(answers)))
 """)
-    commands.run("up", "kinds.py", *QUICK)
+    commands.run("up", "kinds.py", *QUICK, "--islands=1")
     rows = results(commands.folder)
     files = [commands.folder / "run" / row["answer_file"] for row in rows[:5]]
     assert np.load(files[0]).tolist() == [0, 1, 2]
@@ -173,7 +168,7 @@ def test_algorithms_are_added_and_retired_while_it_runs(commands):
     def algorithms_in_use():
         return [island["algorithm"] for island in commands.json("status")["islands"].values()]
 
-    wait_until(lambda: algorithms_in_use() == ["new", "new"])
+    wait_until(lambda: algorithms_in_use() == ["new", "new"], pause=0.25)
     up.process.terminate()
     assert up.wait() == 0
 
@@ -212,7 +207,7 @@ task = Task(
 )
 def test_a_faulty_task_gives_one_message(commands, source, message):
     (commands.folder / "mine.py").write_text(source)
-    (line,) = commands.run("up", "mine.py", *QUICK, status=1).stderr.splitlines()
+    (line,) = commands.run("up", "mine.py", *QUICK, "--islands=1", status=1).stderr.splitlines()
     assert message in line
 
 

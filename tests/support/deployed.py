@@ -16,7 +16,7 @@ import os, time
 from yielory import Task
 
 def square(n):
-    time.sleep({pause})
+    time.sleep(0 if os.path.exists("hurry") else {pause})
     return n * n
 
 def stream(rng):
@@ -35,6 +35,11 @@ def write_task(folder, name="squares", instances="stream", pause=0.005, keywords
     )
     (folder / f"{name}.py").write_text(text)
     return f"{name}.py"
+
+
+def hurry(folder):
+    """The pause only keeps a run going until its faults are over. This ends it."""
+    (folder / "hurry").touch()
 
 
 def stored(folder):

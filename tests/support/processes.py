@@ -53,8 +53,12 @@ class Commands:
         self._running = []
         self._numbers = itertools.count()
 
-    def start(self, *arguments, env=None, prefix=()):
-        command = [*prefix, *YIELORY, *map(str, arguments)]
+    def start(self, *arguments, env=None, prefix=(), setup=None):
+        """`setup` is Python that runs first, to shorten a wait that has no option."""
+        program = YIELORY
+        if setup:
+            program = [*YIELORY[:2], "-c", f"{setup}; from {YIELORY[-1]} import main; main()"]
+        command = [*prefix, *program, *map(str, arguments)]
         environment = os.environ | {"COLUMNS": "200"} | (env or {})
         running = Running(command, self.folder, next(self._numbers), environment)
         self._running.append(running)

@@ -42,7 +42,7 @@ def run(commands, tmp_path, monkeypatch):
 
 def up_on_words(commands, instances, *options, status=0):
     write(commands.folder / "words.py", WORDS.replace("INSTANCES", instances))
-    return commands.run("up", "words.py", *QUICK, "--islands=3", *options, status=status)
+    return commands.run("up", "words.py", *QUICK, "--islands=2", *options, status=status)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def up_on_words(commands, instances, *options, status=0):
     ],
 )
 def test_a_list_in_no_fixed_order_is_solved_once_across_shards_and_resumes(commands, instances):
-    up_on_words(commands, instances, "--out=other", "--shard=1/2")
+    up_on_words(commands, instances, "--out=other", "--shard=1/2", "--islands=1")
     up_on_words(commands, instances, "--out=out", "--shard=2/2")
     assert take_seen(commands.folder) == EVERY_WORD
     up_on_words(commands, instances, "--out=out")
@@ -76,9 +76,9 @@ def test_two_instances_of_one_name_are_refused(commands):
 
 
 def test_results_follow_their_items_to_new_positions(commands):
-    up_on_words(commands, "[(w,) for w in words[:5]]", "--out=out")
+    up_on_words(commands, "[(w,) for w in words[:5]]", "--out=out", "--islands=1")
     take_seen(commands.folder)
-    up_on_words(commands, "[(w,) for w in words[5::-1]]", "--out=out")
+    up_on_words(commands, "[(w,) for w in words[5::-1]]", "--out=out", "--islands=1")
     assert take_seen(commands.folder) == ["w5x"]
     found = {name: row["answer"] for name, row in results(commands.folder).items()}
     assert found == {str(position): f"W{5 - position}X" for position in range(6)}
