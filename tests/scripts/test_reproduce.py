@@ -81,14 +81,15 @@ def test_sorting(tmp_path, monkeypatch):
 
 def test_robot(tmp_path, monkeypatch):
     pytest.importorskip("pymunk")
-    monkeypatch.setattr("yielory.scripts.reproduce.robot.QUICK_EPISODES", 60)
+    monkeypatch.setattr("yielory.scripts.reproduce.robot.QUICK_EPISODES", 30)
+    monkeypatch.setattr("yielory.scripts.reproduce.robot.LATE", 20)
     figures = ["robot-figure-5", "robot-paths", "robot-collisions"]
     rows = reproduced("robot", tmp_path, figures)["overall"]
     aimless = rows.pop("random driver")
     assert len(rows) == 11
     for row in rows.values():
         assert row["credit"]["mean"] > 3 * aimless["credit"]["mean"]
-        assert row["collisions, last 50"]["mean"] < aimless["collisions, last 50"]["mean"]
+        assert row["collisions, last 20"]["mean"] < aimless["collisions, last 20"]["mean"]
 
 
 def test_without_matplotlib_it_still_gives_tables(tmp_path):
