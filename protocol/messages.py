@@ -24,7 +24,7 @@ Cost = Annotated[float, Meta(ge=-MAX_COST, le=MAX_COST)]
 
 NoticeKind = Literal["failure", "added", "removed", "imported", "benched", "readmitted"]
 EventKind: TypeAlias = (
-    Literal["joined", "left", "lost", "switch", "best", "retired", "refused", "warning"]
+    Literal["joined", "left", "lost", "switch", "prefers", "best", "retired", "refused", "warning"]
     | NoticeKind
 )
 
@@ -181,6 +181,23 @@ class Goodbye(Message, frozen=True):
     stream: Name
 
 
+class Lost(Message, frozen=True):
+    """An island is gone, as its launcher saw or its silence shows. Answered by `Status`."""
+
+    task: Name
+    island: Name
+    cause: Text
+    pid: Count | None = None  # of the process that ended; None if it may only be cut off
+
+
+class RunEnd(Message, frozen=True):
+    """From a launcher whose islands have all ended. Answered by `Status`."""
+
+    task: Name
+    outcome: Literal["finished", "stopped", "failed"]
+    error: Text = ""
+
+
 class Amend(Message, frozen=True):
     """Adds an algorithm to every island's repertoire, or retires it. Answered by `Status`."""
 
@@ -245,7 +262,9 @@ class Refusal(Message, frozen=True):
     text: Text
 
 
-Request: TypeAlias = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery | Follow
+Request: TypeAlias = (
+    Hello | Batch | Poll | Goodbye | Lost | RunEnd | Lesson | Amend | StatusQuery | Follow
+)
 Reply: TypeAlias = Ack | View | Status | Feed | Refusal
 
 REQUESTS: Codec[Request] = Codec(Request)

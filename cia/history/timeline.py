@@ -1,13 +1,14 @@
 """One island's whole history in a bounded number of points."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 import numpy as np
 
+from yielory.cia.history.switches import BatchSwitches, Switch
 from yielory.protocol.limits import clip
-from yielory.protocol.runs import SWITCH, Runs, episode_costs, episode_starts
+from yielory.protocol.runs import Runs, episode_costs, episode_starts
 
 _POINTS_PER_TASK = 20_000
 _MAX_POINTS = 400
@@ -24,7 +25,7 @@ class TimelinePoint(msgspec.Struct, frozen=True, array_like=True, gc=False):
     cost: float = 0.0
     switches: int = 0
     algorithm: str = ""
-    reason: str = ""  # for its latest switch
+    switch: Switch | None = None  # its latest
     yielons: float = math.nan
     credit: float = math.nan
 
@@ -35,8 +36,17 @@ class Timeline(msgspec.Struct):
     stride: int = 1
     kept: list[TimelinePoint] = msgspec.field(default_factory=list, name="marks")
     latest: TimelinePoint = TimelinePoint()
+    # Those that are not routine, which a point's latest switch would seldom be.
+    notable: list[Switch] = []
 
-    def extend(self, runs: Runs, end: TimelinePoint, penalty: float | None, islands: int) -> None:
+    def extend(
+        self,
+        runs: Runs,
+        switches: BatchSwitches,
+        end: TimelinePoint,
+        penalty: float | None,
+        islands: int,
+    ) -> None:
         """Add a batch, after which the island stands at `end`. The task has `islands` islands."""
         limit = min(_MAX_POINTS, max(_MIN_POINTS, _POINTS_PER_TASK // islands))
         while end.episode > limit * self.stride:
@@ -49,36 +59,49 @@ class Timeline(msgspec.Struct):
             _SHORT_RUN, _SMALL_BATCH_RATIO * (end.episode - self.latest.episode)
         )
         if crossed == 1 or (crossed and is_small):
-            self.kept.append(msgspec.structs.replace(end, reason=clip(end.reason, _REASON_LENGTH)))
+            self.kept.append(msgspec.structs.replace(end, switch=end.switch and _brief(end.switch)))
         elif crossed:
-            self.kept.extend(self._points_within(runs, penalty))
+            self.kept.extend(self._points_within(runs, switches, penalty))
         self.latest = end
+
+    def note(self, switches: Iterable[Switch]) -> None:
+        """Call it after `extend`. When they are too many, one is kept for every second point."""
+        self.notable += map(_brief, switches)
+        if len(self.notable) > len(self.kept) + _MIN_POINTS:
+            cells = {switch.episode // (2 * self.stride): switch for switch in self.notable}
+            self.notable = list(cells.values())
 
     def points(self) -> list[TimelinePoint]:
         """The kept points, ending with the latest episode."""
         reached = self.kept[-1].episode if self.kept else 0
         return [*self.kept, self.latest] if self.latest.episode > reached else list(self.kept)
 
-    def _points_within(self, runs: Runs, penalty: float | None) -> Iterator[TimelinePoint]:
+    def _points_within(
+        self, runs: Runs, switches: BatchSwitches, penalty: float | None
+    ) -> Iterator[TimelinePoint]:
         start, rows = self.latest, runs.rows
         firsts = episode_starts(rows)
         due = np.arange(self.stride - 1 - start.episode % self.stride, len(firsts), self.stride)
-        switched = np.flatnonzero(rows["flags"] & SWITCH)
-        reasons = rows["reason"][switched]
-        for episode, cost, switches, (algorithm, yielons, credit) in zip(
+        for episode, cost, count, (algorithm, yielons, credit) in zip(
             due.tolist(),
             episode_costs(rows, penalty).cumsum()[due].tolist(),
-            np.searchsorted(switched, firsts[due], side="right").tolist(),
+            np.searchsorted(switches.offsets, due, side="right").tolist(),
             rows.take(firsts[due])[["algorithm", "yielons", "credit"]].tolist(),
             strict=True,
         ):
-            reason = runs.reasons[reasons[switches - 1]] if switches else start.reason
+            switch = switches[count - 1] if count else start.switch
             yield TimelinePoint(
                 start.episode + episode + 1,
                 start.cost + cost,
-                start.switches + switches,
+                start.switches + count,
                 runs.algorithms[algorithm],
-                clip(reason, _REASON_LENGTH),
+                switch and _brief(switch),
                 yielons,
                 credit,
             )
+
+
+def _brief(switch: Switch) -> Switch:
+    if len(switch.reason) <= _REASON_LENGTH:
+        return switch
+    return msgspec.structs.replace(switch, reason=clip(switch.reason, _REASON_LENGTH))

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from yielory.cia.history.preferences import ROUTINE_REASONS, TRIAL_REASONS
 from yielory.protocol.messages import Event, EventKind
 
 Role = Literal["plain", "algorithm", "detail"]
@@ -17,6 +18,7 @@ VERBS: dict[EventKind, str] = {
     "left": "left",
     "lost": "lost",
     "switch": "switched",
+    "prefers": "prefers",
     "best": "new best",
     "failure": "failure",
     "added": "added",
@@ -28,6 +30,17 @@ VERBS: dict[EventKind, str] = {
     "refused": "refused",
     "warning": "warning",
 }
+
+
+def is_routine(event: Event) -> bool:
+    """Whether it is a switch that the instance called for, and no change of mind."""
+    return event.kind == "switch" and event.text.startswith(ROUTINE_REASONS)
+
+
+def recurring_reason(event: Event) -> str:
+    """For a routine switch or a trial, which come all the time, its sort. Otherwise empty."""
+    reasons = (*ROUTINE_REASONS, *TRIAL_REASONS) if event.kind == "switch" else ()
+    return next((reason for reason in reasons if event.text.startswith(reason)), "")
 
 
 def event_phrases(event: Event) -> list[Phrase]:
@@ -44,6 +57,11 @@ def event_phrases(event: Event) -> list[Phrase]:
         phrases += [Phrase("plain", ", ahead of "), Phrase("algorithm", event.previous)]
     if event.kind == "switch":
         phrases.append(Phrase("detail", f" at episode {event.episode:,}"))
-    if event.text:
+    if event.kind == "prefers":
+        if event.previous:
+            phrases += [Phrase("plain", " to "), Phrase("algorithm", event.previous)]
+        since = Phrase("detail", f", by episode {event.episode:,}")
+        phrases += [Phrase("plain", f" {event.text}"), since]
+    elif event.text:
         phrases.append(Phrase("plain", f": {event.text}" if event.algorithm else event.text))
     return phrases

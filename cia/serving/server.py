@@ -17,6 +17,7 @@ from yielory.protocol.messages import (
     Event,
     Follow,
     Hello,
+    Lost,
     Poll,
     Refusal,
     RefusalCode,
@@ -89,9 +90,16 @@ class CIAServer:
 
     def _tick(self) -> None:
         try:
-            self._events += self._state.tick(time.time())
+            events = self._state.tick(time.time())
         except (ArithmeticError, ValueError):
             log.exception("a task's algorithms could not be ranked")
+            return
+        self._events += events
+        # Logged as if it had been reported, so that the store alone shows who is lost.
+        for event in events:
+            if event.kind == "lost":
+                frame = REQUESTS.encode(Lost(event.task, event.island, event.text))
+                self._entries.append(LogEntry(event.time, "Lost", event.task, event.island, frame))
 
     def _handle(self, peer: bytes, frame: bytes, now: float) -> None:
         try:

@@ -4,6 +4,9 @@ import math
 
 import msgspec
 
+from yielory.cia.history.history import Loss
+from yielory.cia.history.preferences import Preferences
+from yielory.cia.history.switches import BatchSwitches, Switch
 from yielory.cia.history.timeline import Timeline, TimelinePoint
 from yielory.protocol.messages import Hello
 from yielory.protocol.runs import Runs
@@ -23,7 +26,7 @@ class IslandRecord(msgspec.Struct):
     switches: int = 0
     cost: float = 0.0
     algorithm: str | None = None
-    reason: str = ""
+    switch: Switch | None = None  # its latest
     yielons: float = math.nan
     credit: float = math.nan
     solved_by: dict[str, int] = {}
@@ -33,6 +36,13 @@ class IslandRecord(msgspec.Struct):
     counted_at: float = 0.0
     timeline: Timeline = msgspec.field(default_factory=Timeline)
     first_seen: float = 0.0
+    preferences: Preferences = msgspec.field(default_factory=Preferences)
+    loss: Loss | None = None
+
+    @property
+    def is_dead(self) -> bool:
+        """Its process is known to have ended, though its last messages may be on their way."""
+        return self.presence == "lost" and self.loss is not None and self.loss.pid == self.hello.pid
 
     def count(self, episodes: int, cost: float, now: float) -> None:
         self.episodes += episodes
@@ -42,18 +52,22 @@ class IslandRecord(msgspec.Struct):
         self.decayed_episodes = self._decayed(now) + episodes
         self.counted_at = now
 
-    def extend_timeline(self, runs: Runs, penalty: float | None, islands: int) -> None:
+    def extend_timeline(
+        self, runs: Runs, switches: BatchSwitches, penalty: float | None, islands: int
+    ) -> None:
         """Call it after `runs` have been counted. The task has `islands` islands."""
+        if switches:
+            self.switch = switches[len(switches) - 1]
         counts = (self.episodes, self.cost, self.switches)
-        end = TimelinePoint(*counts, self.algorithm or "", self.reason, self.yielons, self.credit)
-        self.timeline.extend(runs, end, penalty, islands)
+        end = TimelinePoint(*counts, self.algorithm or "", self.switch, self.yielons, self.credit)
+        self.timeline.extend(runs, switches, end, penalty, islands)
 
     def summary(self, now: float) -> IslandSummary:
         return IslandSummary(
             episodes=self.episodes,
             switches=self.switches,
             algorithm=self.algorithm,
-            reason=self.reason,
+            reason=self.switch.reason if self.switch else "",
             pid=self.hello.pid,
             host=self.hello.host,
             state=self.presence,

@@ -3,15 +3,16 @@
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
 from msgspec.structs import replace
 
+from yielory.cia.history.history import Loss
+from yielory.cia.history.preferences import Preferences
 from yielory.cia.state.island_record import IslandRecord
 from yielory.cia.state.streams import StreamState, StreamTable
 from yielory.cia.state.task_record import SavedTask, TaskFacts, TaskRecord
-from yielory.cia.state.totals import batch_events
 from yielory.protocol.limits import (
     LOST_AFTER_SECONDS,
     MAX_ALGORITHMS,
@@ -28,17 +29,19 @@ from yielory.protocol.messages import (
     Goodbye,
     Hello,
     Lesson,
+    Lost,
     Poll,
     Refusal,
     RefusalCode,
     Reply,
+    RunEnd,
     Status,
     StatusQuery,
     TaskInfo,
 )
 from yielory.protocol.summary import Presence
 
-StateRequest = Hello | Batch | Poll | Goodbye | Lesson | Amend | StatusQuery
+StateRequest = Hello | Batch | Poll | Goodbye | Lost | RunEnd | Lesson | Amend | StatusQuery
 
 _RANKING_SECONDS = 1.0
 
@@ -46,6 +49,7 @@ _RANKING_SECONDS = 1.0
 class SavedState(msgspec.Struct):
     tasks: list[SavedTask]
     streams: StreamTable
+    layout: Literal[2]  # a checkpoint with another is made again from the log
 
 
 @dataclass
@@ -72,7 +76,7 @@ class CIAState:
         self._ticked_at = 0.0
 
     def save(self) -> SavedState:
-        return SavedState([task.save() for task in self.tasks.values()], self._streams)
+        return SavedState([task.save() for task in self.tasks.values()], self._streams, 2)
 
     @classmethod
     def restore(cls, store: str, saved: SavedState) -> Self:
@@ -93,6 +97,10 @@ class CIAState:
                     return self._hello(request, now, replaying)
                 case Goodbye():
                     return self._goodbye(request, now)
+                case Lost():
+                    return self._lost(request, now)
+                case RunEnd():
+                    return self._run_end(request)
                 case Lesson():
                     return self._lesson(request)
                 case Amend():
@@ -113,8 +121,8 @@ class CIAState:
                 if was_away:
                     island.last_seen = now
                 elif island.presence == "running" and now - island.last_seen > LOST_AFTER_SECONDS:
-                    text = f"silent for {LOST_AFTER_SECONDS:g} s"
-                    events.append(self._set_presence(island, "lost", "lost", text, now))
+                    silence = Loss(now, f"silent for {LOST_AFTER_SECONDS:g} s", None)
+                    events.append(self._lose(island, silence))
         # One task per tick, so that many tasks cannot stall the replies.
         due = [task for task in self.tasks.values() if task.needs_ranking]
         oldest = min(due, key=lambda task: task.ranked_at, default=None)
@@ -128,12 +136,12 @@ class CIAState:
             changed = stream.cursor < hello.delivered or stream.leftover != hello.leftover
             stream.cursor = max(stream.cursor, hello.delivered)
             stream.leftover = hello.leftover
-            ack = Ack(hello.stream, stream.cursor)
-            return HandleResult(ack, self._record_contact(stream, now), stream, changed)
+            ack, events = Ack(hello.stream, stream.cursor), self._record_contact(stream, now)
+            return HandleResult(ack, events, stream, changed or bool(events))
         task = self._task_for(hello.task)
         islands = task.facts.islands
         island = islands.get(hello.island)
-        # Timeouts are not in the log, so a replay cannot tell who was running.
+        # Polls are not in the log, so a replay cannot tell who was running.
         if not replaying:
             if island and not hello.leftover:
                 self._check_name(hello, island, now)
@@ -150,7 +158,7 @@ class CIAState:
             islands[hello.island] = island
         events = []
         if not hello.leftover:
-            island.hello, island.last_seen = brief, now
+            island.hello, island.last_seen, task.facts.history.end = brief, now, None
             island.repertoire = list(map(sys.intern, hello.repertoire))
             role = ", G-Island" if hello.g_island else ""
             text = f"{hello.policy} policy{role}, pid {hello.pid} on {hello.host}"
@@ -238,8 +246,8 @@ class CIAState:
             added = [n.algorithm for n in batch.notices if n.kind in ("added", "imported")]
             self._reserve_names(task, [*added, *(batch.hindsight.fixed if batch.hindsight else ())])
         island = task.facts.islands[stream.island]
-        events = [*self._record_contact(stream, now), *batch_events(batch, island, now)]
-        task.add_batch(batch, island, stream.serial, now)
+        events = self._record_contact(stream, now)
+        events += task.add_batch(batch, island, stream.serial, now)
         stream.cursor = batch.number
         return HandleResult(Ack(batch.stream, stream.cursor), events, stream, changed=True)
 
@@ -258,7 +266,7 @@ class CIAState:
         if poll.cursor is not None:
             cursor = poll.cursor if poll.store == self.store else 0
             view = replace(view, shared=task.pool.since(cursor, stream.serial))
-        return HandleResult(view, events)
+        return HandleResult(view, events, stream, changed=bool(events))
 
     def _goodbye(self, goodbye: Goodbye, now: float) -> HandleResult:
         stream = self._streams.open.get(goodbye.stream)
@@ -269,14 +277,30 @@ class CIAState:
         events = []
         current = island.hello.stream == goodbye.stream
         if current and stream.leftover and island.presence == "running":
-            events.append(
-                self._set_presence(island, "lost", "lost", "its process ended abruptly", now)
-            )
-        elif current and not stream.leftover:
+            events.append(self._lose(island, Loss(now, "its process ended abruptly", None)))
+        elif current and not (stream.leftover or island.is_dead):
+            island.last_seen, island.preferences = now, Preferences()
             text = f"after {island.episodes:,} episodes"
             events.append(self._set_presence(island, "finished", "left", text, now))
         ack = Ack(goodbye.stream, stream.cursor, closed=True)
         return HandleResult(ack, events, stream, changed=True)
+
+    def _lost(self, lost: Lost, now: float) -> HandleResult:
+        task = self.tasks.get(lost.task)
+        if not (island := task and task.facts.islands.get(lost.island)):
+            return HandleResult(Status(()))  # it ended before it had joined
+        event = self._lose(island, Loss(now, lost.cause, lost.pid))
+        return HandleResult(Status(()), [event], changed=True)
+
+    def _lose(self, island: IslandRecord, loss: Loss) -> Event:
+        island.loss = loss
+        # Another process may have taken its place already.
+        presence = "lost" if loss.pid in (None, island.hello.pid) else island.presence
+        return self._set_presence(island, presence, "lost", loss.cause, loss.time)
+
+    def _run_end(self, end: RunEnd) -> HandleResult:
+        self._select(end.task)[0].facts.history.end = end
+        return HandleResult(Status(()), changed=True)
 
     def _lesson(self, lesson: Lesson) -> HandleResult:
         task = self._task_for(lesson.task)
@@ -331,8 +355,10 @@ class CIAState:
         if stream.leftover or self._streams.open.get(island.hello.stream) is not stream:
             return []
         island.last_seen = now
-        if island.presence == "running":
+        if island.presence == "running" or island.is_dead:
             return []
+        if island.loss and island.loss.pid is None:
+            island.loss = None
         return [self._set_presence(island, "running", "joined", "back after a silence", now)]
 
     def _set_presence(

@@ -1,5 +1,6 @@
 """What the CIA knows of one task: its islands, totals, pooled experience and best algorithm."""
 
+import copy
 from collections.abc import Collection
 from typing import Self
 
@@ -7,9 +8,11 @@ import msgspec
 
 from yielory.cia.estimates.ranking import CostEstimate, rank
 from yielory.cia.estimates.relevance import relevant_features
-from yielory.cia.history.history import TaskHistory, TaskSnapshot
+from yielory.cia.history.history import IslandHistory, TaskHistory, TaskSnapshot
 from yielory.cia.history.pool import RunPool, SavedPool
+from yielory.cia.history.switches import BatchSwitches
 from yielory.cia.state.census import Census
+from yielory.cia.state.events import batch_events, counted_switches
 from yielory.cia.state.island_record import IslandRecord
 from yielory.cia.state.totals import AlgorithmTotals, Totals
 from yielory.protocol.limits import MAX_ALGORITHMS, MAX_FEATURES
@@ -84,7 +87,7 @@ class TaskRecord:
             return f"it brings the task to over {MAX_ALGORITHMS:,} algorithms"
         return None
 
-    def add_batch(self, batch: Batch, island: IslandRecord, stream: int, now: float) -> None:
+    def add_batch(self, batch: Batch, island: IslandRecord, stream: int, now: float) -> list[Event]:
         for notice in batch.notices:
             held = notice.algorithm in island.repertoire
             if notice.kind in ("added", "imported") and not held:
@@ -96,7 +99,9 @@ class TaskRecord:
         history, totals = self.facts.history, self.facts.totals
         history.record_failures(batch, name, now)
         if not runs.size:
-            return
+            return list(batch_events(island, batch.notices, (), (), now))
+        switches = BatchSwitches(runs, island.episodes, island.algorithm or "", now)
+        changes = switches.classify(island.preferences, history.fit_budget, len(self.facts.islands))
         totals.count(batch, island, penalty, now)
         first = self.pool.serial + 1
         self.pool.add_batch(runs, name, stream)
@@ -104,8 +109,11 @@ class TaskRecord:
         history.began, history.ended = history.began or now, now
         counts = {a: totals.algorithms[a].runs for a in runs.algorithms if a in totals.algorithms}
         history.sample.add(runs, name, counts, self.pool.feature_names)
-        island.extend_timeline(runs, penalty, len(self.facts.islands))
+        island.extend_timeline(runs, switches, penalty, len(self.facts.islands))
+        counted = counted_switches(switches)
+        island.timeline.note(switch for switch, _ in counted if not switch.is_routine)
         self.needs_ranking = self.census_is_stale = True
+        return list(batch_events(island, batch.notices, counted, changes, now))
 
     def add_shared(self, shared: Shared) -> None:
         self.pool.add_shared(shared)
@@ -157,7 +165,7 @@ class TaskRecord:
     def snapshot(self, now: float, islands: Collection[str] | None = None) -> TaskSnapshot:
         """With the timelines of `islands`, or of all."""
         facts, history = self.facts, self.facts.history
-        shown = facts.islands if islands is None else filter(facts.islands.__contains__, islands)
+        shown = facts.islands.keys() if islands is None else facts.islands.keys() & islands
         return TaskSnapshot(
             facts.info,
             self.summary(now),
@@ -169,6 +177,10 @@ class TaskRecord:
             {name: facts.islands[name].timeline.points() for name in shown},
             list(history.causes.values()),
             dict(facts.totals.fixed_costs),
+            notable_switches={name: list(facts.islands[name].timeline.notable) for name in shown},
+            islands={name: IslandHistory(i.last_seen, i.loss) for name, i in facts.islands.items()},
+            unsolved=copy.deepcopy(history.unsolved),
+            end=history.end,
         )
 
     @property

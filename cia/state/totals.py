@@ -1,18 +1,14 @@
-"""Running totals of one task, and the events that a batch gives rise to."""
-
-from collections.abc import Iterator
+"""Running totals of one task."""
 
 import msgspec
 import numpy as np
 
 from yielory.cia.state.island_record import IslandRecord
 from yielory.protocol.limits import MAX_GROUPS
-from yielory.protocol.messages import Batch, Event
+from yielory.protocol.messages import Batch
 from yielory.protocol.runs import SWITCH, Runs, episode_costs, episode_starts, winners
 from yielory.protocol.summary import Baselines
 
-# Further switches of a batch become one event. The stored runs keep each one's reason.
-SWITCH_EVENTS_PER_BATCH = 8
 _HIGHEST_COSTS_KEPT = 10
 
 
@@ -80,8 +76,6 @@ class Totals(msgspec.Struct):
         island.switches += len(switches)
         island.algorithm = runs.algorithms[algorithm[firsts[-1]]]
         island.yielons, island.credit = float(rows["yielons"][-1]), float(rows["credit"][-1])
-        if len(switches):
-            island.reason = runs.reasons[rows["reason"][switches[-1]]]
 
     @property
     def baselines(self) -> Baselines | None:
@@ -101,27 +95,3 @@ class Totals(msgspec.Struct):
             if group in self.groups or len(self.groups) < MAX_GROUPS:
                 wins = self.groups.setdefault(group, {})
                 wins[name] = wins.get(name, 0) + int(counts[cell])
-
-
-def batch_events(batch: Batch, island: IslandRecord, now: float) -> Iterator[Event]:
-    """The events in a batch that is yet to be counted. They still lack their numbers."""
-    task, name = island.hello.task.name, island.hello.island
-    runs, rows = batch.runs, batch.runs.rows
-    firsts = episode_starts(rows)
-    for notice in batch.notices:
-        yield Event(
-            0, now, notice.kind, task, name, notice.algorithm, "", notice.text,
-            island.episodes + len(firsts), notice.count,
-        )  # fmt: skip
-    switched = np.flatnonzero(rows["flags"][firsts] & SWITCH)
-    shown = [(episode, 1) for episode in switched[: SWITCH_EVENTS_PER_BATCH - 1].tolist()]
-    if len(shown) < len(switched):
-        shown.append((int(switched[-1]), len(switched) - len(shown)))
-    for episode, count in shown:
-        row = rows[firsts[episode]]
-        before = runs.algorithms[rows["algorithm"][firsts[episode - 1]]]
-        yield Event(
-            0, now, "switch", task, name, runs.algorithms[row["algorithm"]],
-            before if episode else island.algorithm or "", runs.reasons[row["reason"]],
-            island.episodes + episode + 1, count,
-        )  # fmt: skip

@@ -6,7 +6,7 @@ The log of requests is authoritative. The checkpoint only saves replaying all of
 import contextlib
 import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -21,7 +21,7 @@ from yielory.protocol.system.database import open_database, translated
 from yielory.protocol.system.locks import try_lock
 
 STORE_NAME = "cia.sqlite"
-FORMAT = 1
+FORMAT = 2
 
 _SCHEMA = """
 CREATE TABLE log (
@@ -105,11 +105,14 @@ class StoreReader:
         query = "SELECT * FROM events WHERE number > ? ORDER BY number LIMIT ?"
         return [Event(*row) for row in self._query(query, after, limit)]
 
-    def recent_events(self, task: str, limit: int, after: int = 0) -> list[Event]:
-        """The last events of a task or of the CIA itself, newest first."""
-        query = """SELECT * FROM events WHERE number > ? AND task IN (?, '')
-            ORDER BY number DESC LIMIT ?"""
-        return [Event(*row) for row in self._query(query, after, task, limit)]
+    def task_events(self, task: str, after: int, kinds: Collection[str], last: int) -> list[Event]:
+        """A task's and the CIA's own after a number: the `last` few, and all of `kinds`."""
+        query = f"""SELECT * FROM events WHERE number > ? AND task IN (?, '')
+            AND (kind IN ({", ".join("?" * len(kinds))}) OR number >= coalesce((
+                SELECT number FROM events WHERE number > ?1 AND task = ?2
+                ORDER BY number DESC LIMIT 1 OFFSET ?
+            ), 0)) ORDER BY number"""
+        return [Event(*row) for row in self._query(query, after, task, *kinds, last - 1)]
 
     def latest_event(self) -> int:
         [(number,)] = self._query("SELECT max(number) FROM events")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from yielory.islands.policies.base import Attempt, gaps
+from yielory.protocol.causes import cause_pattern
 from yielory.protocol.limits import (
     MAX_ALGORITHMS,
     MAX_GROUPS,
@@ -106,8 +107,10 @@ class Recorder:
             self.on_full()
 
     def notify(self, kind: NoticeKind, algorithm: str, text: str) -> None:
-        """Repeats are counted. Past the limit, so are failures with new causes."""
+        """Repeats are counted. In a crowd, causes lose their details, and at last their text."""
         key, notices = (kind, algorithm, clip(text)), self._buffer.notices
+        if key not in notices and len(notices) >= MAX_NOTICES // 4 and kind == "failure":
+            key = (kind, algorithm, cause_pattern(key[2]))
         if key not in notices and len(notices) >= MAX_NOTICES // 2:
             key = (kind, algorithm, "other causes" if kind == "failure" else "")
         # Moved to the end, so that the last word on an algorithm stays the last.

@@ -59,3 +59,4 @@ def command(
     else:
         click.echo(f"dashboard at {web.url}")
         server.serve(web.serve_reads)
+        web.finish()

@@ -25,8 +25,9 @@ from yielory.islands.work.run_folder import (
     RunFolder,
 )
 from yielory.protocol.client import CIAClient
-from yielory.protocol.errors import InputError, UnreachableError, YieloryError
-from yielory.protocol.messages import Event, Feed, Lesson, Status, StatusQuery
+from yielory.protocol.errors import InputError, RefusedError, UnreachableError, YieloryError
+from yielory.protocol.limits import clip
+from yielory.protocol.messages import Event, Feed, Lesson, Lost, RunEnd, Status, StatusQuery
 from yielory.protocol.summary import Summary
 from yielory.protocol.system.cores import usable_cores
 from yielory.protocol.system.files import require_space
@@ -152,6 +153,7 @@ class Launcher:
                     backend.stop()
                 require_space(folder.path)  # or the CIA would be waited for in vain
                 services.restart_dead()
+                self._report_deaths(backend, client)
                 if not folder.deliver_leftovers(services.address, services.secret):
                     services.restart_dead()
                     folder.deliver_leftovers(services.address, services.secret)
@@ -159,6 +161,7 @@ class Launcher:
                 while self._show_events(client, wait=0.0):
                     pass
             if self.failure and not (summaries and summaries[0].episodes):
+                self._report_end(client)
                 raise self.failure
             if not summaries:
                 raise YieloryError("stopped before any island had started")
@@ -173,12 +176,29 @@ class Launcher:
             if options.is_demonstration and is_whole:
                 fixed = measure_fixed_costs(summaries[0], seed)
             ending = self._write_results(folder, ledger, summaries[0], seconds, fixed)
-        if ending.left and options.episodes is None and not (self.failure or self._stopping):
-            self.failure = YieloryError(
-                f"the islands ended with {counted(ending.left, 'instance')} left. If the task "
-                "builds the same list in every process, run this again to go on"
-            )
+            if ending.left and options.episodes is None and not (self.failure or self._stopping):
+                self.failure = YieloryError(
+                    f"the islands ended with {counted(ending.left, 'instance')} left. If the task "
+                    "builds the same list in every process, run this again to go on"
+                )
+            self._report_end(client)
         return summaries[0], ending
+
+    def _report_deaths(self, backend: Backend, client: CIAClient) -> None:
+        while backend.deaths:
+            island, pid, cause = backend.deaths[0]
+            with contextlib.suppress(RefusedError):  # its store cannot be written
+                client.request(Lost(self._task.info.name, island, clip(cause), pid), Status)
+            backend.deaths.popleft()
+
+    def _report_end(self, client: CIAClient) -> None:
+        task = self._task.info.name
+        end = RunEnd(task, "stopped" if self._stopping else "finished")
+        if self.failure:
+            end = RunEnd(task, "failed", clip(str(self.failure)))
+        # Only the dashboard and the report need it, so it must not hide how the run went.
+        with contextlib.suppress(YieloryError):
+            client.request(end, Status)
 
     def _choose_backend(self, stack: contextlib.ExitStack) -> tuple[Callable[..., Backend], int]:
         """What makes the backend, and its default number of islands."""
@@ -227,6 +247,7 @@ class Launcher:
         while not self._stopping and backend.poll(events):
             services.restart_dead()
             with contextlib.suppress(UnreachableError):
+                self._report_deaths(backend, client)
                 # An island's process ends just after it has left, and there is no event for that.
                 wait = 0.0 if time.monotonic() < eager_until else _PROGRESS_SECONDS
                 events = self._show_events(client, wait)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from yielory.scripts.launch.config import RunConfig
 from yielory.scripts.launch.island import IslandProcess
 from yielory.scripts.launch.process import stop_all
 from yielory.scripts.launch.services import Services
-from yielory.scripts.launch.supervisor import Supervisor
+from yielory.scripts.launch.supervisor import Death, Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ class LocalBackend:
         self, run: RunConfig, folder: RunFolder, services: Services, ledger: Ledger | None
     ) -> None:
         self.lost: list[Supervisor] = []
+        self.deaths: deque[Death] = deque()  # for the launcher to report
         self._ledger = ledger
         self._running: list[Supervisor] = []
         environment = services.environment | {"PYTHONHASHSEED": run.hash_seed}
@@ -59,7 +61,7 @@ class LocalBackend:
             self._running.remove(supervisor)
             self._awaited.discard(supervisor.name)
             if supervisor.process.status != 0:
-                log.warning("%s", supervisor.diagnose())
+                log.warning("%s", supervisor.diagnose(self.deaths.append))
                 self.lost.append(supervisor) if supervisor.was_killed else self._start(supervisor)
         if not self._running and self._ledger and self._ledger.has_work_left():
             while self.lost:

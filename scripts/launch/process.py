@@ -43,6 +43,7 @@ class ChildProcess:
                 # Its own session: Ctrl-C reaches only the launcher, which stops things in order.
                 start_new_session=True,
             )
+        self.pid = self._process.pid
         self._was_terminated = self._ended = False
 
     def read_line(self, prefix: str) -> str:

@@ -8,10 +8,11 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
 from yielory.protocol.errors import YieloryError
 from yielory.protocol.system.files import require_space
@@ -22,6 +23,12 @@ from yielory.scripts.logs import configure_output
 
 _KILLED = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, INTERRUPTED)
 _MAX_DEATHS = 20
+
+
+class Death(NamedTuple):
+    island: str
+    pid: int
+    cause: str
 
 
 class Supervisor:
@@ -47,10 +54,12 @@ class Supervisor:
     def was_killed(self) -> bool:
         return self.process.status in _KILLED
 
-    def diagnose(self) -> str:
+    def diagnose(self, record: Callable[[Death], None]) -> str:
         """A warning about a process that ended with work left. Raises if a restart cannot help."""
         status, config = self.process.status or 0, self._island.config
-        if error := self.process.error():
+        error = self.process.error()
+        record(Death(self.name, self.process.pid, error or _describe(status)))
+        if error:
             raise YieloryError(f"{self.name}: {error}")
         self.deaths += 1
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
@@ -62,6 +71,13 @@ class Supervisor:
         self._island.config = replace(config, isolate=config.isolate or crashed)
         remedy = "; starting it again with its algorithms isolated" if crashed else ""
         return f"{self.name} ended abruptly ({cause}){remedy}"
+
+
+def _describe(status: int) -> str:
+    if status == INTERRUPTED:
+        return "stopped by a signal"
+    names = {-number: number.name for number in signal.Signals}
+    return f"killed by {names[status]}" if status in names else f"ended with exit status {status}"
 
 
 def _main(descriptor: int) -> int:

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from yielory.cia.serving.event_text import VERBS, event_phrases
+from yielory.cia.serving.event_text import VERBS, event_phrases, is_routine, recurring_reason
 from yielory.protocol.limits import clip
 from yielory.protocol.messages import Event, EventKind
 from yielory.scripts.text import printable
@@ -17,11 +18,8 @@ from yielory.scripts.views.style import Palette
 
 # The other kinds are rare, or bounded by the number of islands, and always get a line each.
 _FREQUENT: frozenset[EventKind] = frozenset(
-    ("switch", "failure", "imported", "benched", "readmitted", "added", "removed")
+    ("switch", "prefers", "failure", "imported", "benched", "readmitted", "added", "removed")
 )
-_LINES_PER_SECOND = 12.0
-_BUCKET_SIZE = 40.0
-_BURST_SECONDS = 1.0
 _MAX_TEXT = 400
 _MAX_SOURCE_WIDTH = 24
 _VERB_WIDTH = max(map(len, VERBS.values()))
@@ -30,6 +28,7 @@ _STYLES: dict[EventKind, str] = {
     "left": "dim",
     "lost": "bold red",
     "switch": "bold",
+    "prefers": "bold cyan",
     "best": "bold green",
     "failure": "red",
     "benched": "yellow",
@@ -54,19 +53,41 @@ class EventFilter:
         )
 
 
+class _Pace(NamedTuple):
+    lines_per_second: float
+    lines_at_once: float
+    burst_seconds: float
+
+
+_NEWS = _Pace(12.0, 40.0, 1.0)
+_RECURRING = _Pace(0.1, 3.0, 10.0)
+
+
+class _Flow(NamedTuple):
+    """Events that are folded together."""
+
+    task: str
+    kind: EventKind
+    recurring_reason: str
+
+    @property
+    def pace(self) -> _Pace:
+        return _RECURRING if self.recurring_reason else _NEWS
+
+
 @dataclass
 class _TokenBucket:
     """Uses the events' own timestamps, so that a replay reads as the live log did."""
 
-    lines: float = _BUCKET_SIZE
+    pace: _Pace
+    used: float = 0.0
     at: float = 0.0
 
     def take(self, now: float) -> bool:
-        earned = max(0.0, now - self.at) * _LINES_PER_SECOND
-        self.lines, self.at = min(_BUCKET_SIZE, self.lines + earned), now
-        granted = self.lines >= 1
-        self.lines = max(0.0, self.lines - 1)
-        return granted
+        earned = max(0.0, now - self.at) * self.pace.lines_per_second
+        wanted = max(0.0, self.used - earned) + 1
+        self.used, self.at = min(wanted, self.pace.lines_at_once), now
+        return wanted <= self.pace.lines_at_once
 
 
 @dataclass
@@ -79,23 +100,26 @@ class _Burst:
 
 
 class EventLog:
-    """Prints a line for each event. A flood of one kind becomes one line a second."""
+    """Prints a line for each event. A flood of one kind becomes one line a second.
+
+    Routine switches and trials are no news, so each sort gets one line in ten seconds.
+    """
 
     def __init__(self, console: Console) -> None:
         self._console = console
         self._palette = Palette()
-        self._buckets: dict[tuple[str, EventKind], _TokenBucket] = {}
-        self._bursts: dict[tuple[str, EventKind], _Burst] = {}
+        self._buckets: dict[_Flow, _TokenBucket] = {}
+        self._bursts: dict[_Flow, _Burst] = {}
         self._tasks: set[str] = set()
         self._source_width = 9
         self._lines: list[Text] = []
 
     def show(self, events: Iterable[Event]) -> None:
-        """Call it often, even with no events: a burst's line is due a second after it began."""
+        """Call it often, even with no events: a burst's line is due soon after it began."""
         for event in events:
             self._take(event)
         for key, burst in list(self._bursts.items()):
-            if time.monotonic() - burst.first_seen >= _BURST_SECONDS:
+            if time.monotonic() - burst.first_seen >= key.pace.burst_seconds:
                 self._end_burst(key)
         self._print()
 
@@ -107,13 +131,14 @@ class EventLog:
         if event.task:
             self._tasks.add(event.task)
         if event.kind not in _FREQUENT:
-            self._end_bursts()
+            self._end_bursts(recurring=event.kind == "left")
             self._add_line(event)
             return
-        key = (event.task, event.kind)
-        if key in self._bursts and abs(event.time - self._bursts[key].began) >= _BURST_SECONDS:
+        key = _Flow(event.task, event.kind, recurring_reason(event))
+        pace = key.pace
+        if key in self._bursts and abs(event.time - self._bursts[key].began) >= pace.burst_seconds:
             self._end_burst(key)
-        allowed = self._buckets.setdefault(key, _TokenBucket()).take(event.time)
+        allowed = self._buckets.setdefault(key, _TokenBucket(pace)).take(event.time)
         if key not in self._bursts:
             if allowed:
                 self._add_line(event)
@@ -124,11 +149,12 @@ class EventLog:
         burst.count += event.count
         burst.islands.add(event.island)
 
-    def _end_bursts(self) -> None:
+    def _end_bursts(self, recurring: bool = True) -> None:
         for key in list(self._bursts):
-            self._end_burst(key)
+            if recurring or not key.recurring_reason:
+                self._end_burst(key)
 
-    def _end_burst(self, key: tuple[str, EventKind]) -> None:
+    def _end_burst(self, key: _Flow) -> None:
         burst = self._bursts.pop(key)
         island = burst.last.island if len(burst.islands) == 1 else f"{len(burst.islands):,} islands"
         self._add_line(replace(burst.last, island=island, count=burst.count))
@@ -142,7 +168,10 @@ class EventLog:
         line = Text.assemble(
             (time.strftime("%H:%M:%S", time.localtime(event.time)), "dim"),
             f" {source}{' ' * (self._source_width - cell_len(source))} ",
-            (VERBS[event.kind].ljust(_VERB_WIDTH), _STYLES.get(event.kind, "")),
+            (
+                VERBS[event.kind].ljust(_VERB_WIDTH),
+                "dim" if is_routine(event) else _STYLES.get(event.kind, ""),
+            ),
             " ",
         )
         for role, text in event_phrases(event):

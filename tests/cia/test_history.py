@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from yielory.cia.state.state import CIAState, SavedState
+from yielory.protocol.causes import cause_pattern
 from yielory.protocol.messages import Batch, Notice
-from yielory.protocol.runs import SWITCH, Runs
+from yielory.protocol.runs import FAILED, OK, SWITCH, TIMED_OUT, Runs
 
 
 def state_after(sizes, rare=0.3):
@@ -41,6 +42,9 @@ def test_every_timeline_point_is_exact_however_the_episodes_were_batched(sizes):
         n = point.episode
         expected = (n * (n + 1) / 2, switches[n - 1], names[n - 1], n % 100)
         assert (point.cost, point.switches, point.algorithm, point.yielons) == expected
+        if switch := point.switch:
+            assert switch.episode == switches.searchsorted(point.switches) + 1
+            assert [switch.previous, switch.algorithm] == names[switch.episode - 2 : switch.episode]
 
 
 def test_the_sample_is_uniform_and_keeps_every_run_of_a_rare_algorithm():
@@ -72,7 +76,31 @@ def test_a_checkpoint_continues_exactly_as_the_original():
 def test_endless_new_causes_do_not_push_out_the_common_one():
     state, _ = state_after([])
     for number in range(1, 301):
-        notices = (Notice("failure", "a", "common", 2), Notice("failure", "a", f"rare {number}"))
+        notices = (Notice("failure", "a", "common", 2), Notice("failure", "a", "x" * number))
         state.handle(Batch("one-stream", number, 0.0, Runs(), notices), 0.0)
     causes = {cause.text: cause.count for cause in snapshot(state).causes}
-    assert causes["common"] == 600 and "rare 300" in causes and len(causes) == 100
+    assert causes["common"] == 600 and "x" * 300 in causes and len(causes) == 100
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern"),
+    [
+        ("ValueError: bad size 1,024 (limit -3.5e+10)", "ValueError: bad size … (limit …)"),
+        ("KeyError: 'ann'", "KeyError: …"),
+        ("can't read /data/in/a.cnf: it's empty", "can't read …: it's empty"),
+        ("gzip: notes.tar.gz: not in gzip format", "gzip: …: not in gzip format"),
+        ("exit status 137: <Job at 0x7f3a> took 12ms", "exit status 137: <Job at …> took …"),
+        ("out of memory", "out of memory"),
+    ],
+)
+def test_a_pattern_drops_what_varies_and_is_its_own_pattern(text, pattern):
+    assert cause_pattern(text) == cause_pattern(pattern) == pattern
+
+
+def test_without_results_the_batches_tell_which_instances_are_unsolved_now():
+    state, _ = state_after([])
+    tries = [("xyz", [FAILED, TIMED_OUT, OK]), ("xy", [OK, FAILED])]
+    for number, (names, outcomes) in enumerate(tries, 1):
+        sent = batch(number, ["a"] * len(names), 1, outcomes=outcomes)
+        state.handle(msgspec.structs.replace(sent, instances=tuple(names)), 0.0)
+    assert snapshot(state).unsolved.causes == {"y": "a: failed"}

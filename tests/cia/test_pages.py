@@ -3,7 +3,11 @@
 import csv
 import re
 import shutil
+import signal
 
+import msgspec
+import numpy as np
+import psutil
 import pytest
 from batches import batch, hello
 from playwright.sync_api import expect, sync_playwright
@@ -12,11 +16,36 @@ from stores import HOSTILE, crossover, serving, teach
 from yielory import Selector
 from yielory.cia.serving.dashboard.page import build_report
 from yielory.protocol.client import CIAClient
-from yielory.protocol.messages import Ack
+from yielory.protocol.messages import Ack, Batch, Notice
+from yielory.protocol.runs import FAILED, OK
 from yielory.protocol.security import Secret
 from yielory.scripts.shipping.state_report import build_state_report
 
 expect.set_options(timeout=60_000)
+
+PHONE = {"width": 390, "height": 844}
+LINES, TICKS, BAND = 2.5, 0.8, 0.25  # heights on a timeline, in units of its lowest strip
+# The words and numbers that lie on two lines, and what is cut off.
+UNREADABLE = """() => {
+  const found = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    const node = walker.currentNode, range = document.createRange();
+    if (!node.parentElement.checkVisibility()) continue;
+    for (const word of node.data.matchAll(/[\\w,.]+/g)) {
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      if (word[0].length < 20 && range.getClientRects().length > 1) found.push(word[0]);
+    }
+  }
+  for (const box of document.querySelectorAll("html, .scroll, td, td *, .caption")) {
+    const clips = box.matches("html") || getComputedStyle(box).overflow !== "visible";
+    const isCut = box.scrollWidth > box.clientWidth + 1 || box.scrollHeight > box.clientHeight + 1;
+    if (clips && (box.matches("html") ? box.scrollWidth > innerWidth : isCut)) {
+      found.push(`cut: ${box.tagName} ${box.id}`);
+    }
+  }
+  return found;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +81,19 @@ def charts(page):
     )
 
 
-def point_at(page, island, across):
-    area = page.locator(".island .plot").nth(island)
-    area.scroll_into_view_if_needed()
-    box = area.bounding_box()
-    page.mouse.move(box["x"] + across * box["width"], box["y"] + 40)
+def point_at(page, episode, height=LINES):
+    """On the first island's timeline."""
+    plot = page.locator(".island .plot").first
+    plot.scroll_into_view_if_needed()
+    low, high = plot.evaluate("plot => plot.layout.xaxis.range")
+    box = plot.locator(".nsewdrag[data-subplot=xy3]").bounding_box()
+    across = (episode - low) / (high - low)
+    page.mouse.move(box["x"] + across * box["width"], box["y"] + (1 - height) * box["height"])
+
+
+def cells(page, part):
+    rows = page.locator(f"#{part} tbody tr:visible").all()
+    return [row.locator("td").all_text_contents() for row in rows]
 
 
 def test_the_report_opens_with_the_answer_and_has_every_view(commands, page):
@@ -79,10 +116,8 @@ def test_the_report_opens_with_the_answer_and_has_every_view(commands, page):
     expect(page.locator("#events")).to_contain_text("suits its size")
     expect(page.locator("#map .point").nth(300)).to_be_attached()
     expect(charts(page)).to_have_count(2)
-    point_at(page, 0, 0.5)
-    expect(page.locator(".caption").first).to_contain_text(
-        re.compile(r"Episode \d+: .* 50 yielons. Switched to \w+: suits its size")
-    )
+    point_at(page, 200)
+    expect(page.locator(".caption").first).to_contain_text(re.compile("Episode 20.: .* 50 yielons"))
 
     line = page.locator(".island path.js-line").last
     light = line.evaluate("line => line.style.stroke")
@@ -112,8 +147,8 @@ def test_hostile_names_stay_text(tmp_path, page):
         crossover(address, text=HOSTILE)
     show_report(page, tmp_path)
     expect(charts(page)).to_have_count(1)
-    point_at(page, 0, 0.5)
-    expect(page.locator(".caption")).to_contain_text("Switched to")
+    point_at(page, 200, BAND)
+    expect(page.locator(".caption")).to_contain_text(re.compile("→.* at episode .*onerror"))
     for part in ("title", "rules", "saving", "leaderboard", "across-name", "failures", "events"):
         expect(page.locator(f"#{part}")).to_contain_text("</script><img src=x")
     assert page.locator("img, a").count() == 0
@@ -183,3 +218,170 @@ def test_the_report_on_a_state_shows_only_what_it_holds(commands, page):
     (commands.folder / "adaptive.html").write_bytes(build_state_report(commands.folder / "greedy"))
     page.reload()
     expect(page.locator("#rules")).to_contain_text("does not show which algorithm is best")
+
+
+def test_each_tick_and_each_stretch_of_the_band_tells_of_its_own_switch(tmp_path, page):
+    # The run is long enough that a point stands for 16 episodes.
+    starts = {1003: "b", 1060: "c", 2501: "a", 2502: "c", 4007: "b"}
+    chosen, reasons = np.full(5000, "a"), np.zeros(5000, int)
+    for number, (episode, name) in enumerate(starts.items()):
+        chosen[episode - 1 :], reasons[episode - 1 :] = name, number
+    sent = batch(1, chosen, 1.0).runs
+    (rows := sent.rows.copy())["reason"] = reasons
+    texts = tuple(f"reason of {episode}" for episode in starts)
+    sent = msgspec.structs.replace(sent, reasons=texts, packed_rows=rows.tobytes())
+    with serving(tmp_path) as address, CIAClient(address, None, timeout=30) as client:
+        client.request(hello(repertoire=("a", "b", "c")), Ack)
+        client.request(Batch("one-stream", 1, 0.0, sent), Ack)
+    show_report(page, tmp_path)
+    expect(charts(page)).to_have_count(1)
+    expect(page.locator(".island")).to_contain_text("last heard at")
+
+    def check(episode, height, change, switch):
+        point_at(page, episode, height)
+        text = rf"{change} at episode {switch:,}, \d\d:\d\d:\d\d: reason of {switch}"
+        assert re.fullmatch(text, page.locator(".caption").inner_text())
+
+    check(1003, TICKS, "a → b", 1003)
+    check(1060, TICKS, "b → c", 1060)
+    check(1045, BAND, "a → b", 1003)
+    check(2450, BAND, "b → c", 1060)
+    check(3000, BAND, "a → c", 2502)
+    point_at(page, 900, BAND)
+    expect(page.locator(".caption")).to_have_text("a was the first choice.")
+    page.set_viewport_size(PHONE)
+    page.wait_for_function("() => document.querySelector('.island .plot')?.layout?.width < 390")
+    check(4007, TICKS, "c → b", 4007)
+
+
+def test_a_crowded_report_is_readable_on_a_desktop_and_a_phone(tmp_path, page):
+    names = [f"cadical --config=competition --seed={number}" for number in range(30)]
+    rng = np.random.default_rng(0)
+    n, chosen = rng.uniform(0, 1000, 3000), rng.integers(30, size=3000)
+    # The winners are the last listed, and no more often chosen than the others.
+    costs = np.where(chosen == 27 + n // 334, 1000, 123_456.0)
+    outcomes = np.where(chosen == 1, FAILED, OK)
+    sent = batch(1, np.array(names)[chosen], costs, features=n, outcomes=outcomes)
+    notices = tuple(Notice("failure", names[1], f"it cannot {'re' * i}start") for i in range(9))
+    with serving(tmp_path) as address:
+        with Selector(names, policy="greedy", cia=address, task="job", handover=False) as selector:
+            for number in range(487):
+                cause = f"ValueError: the matrix in row {number} is singular, or nearly so"
+                selector.tell(selector.ask(), 1.0, failed=True, cause=cause)
+        with CIAClient(address, None, timeout=30) as client:
+            client.request(hello(task="wide", repertoire=tuple(names)), Ack)
+            client.request(msgspec.structs.replace(sent, notices=notices), Ack)
+    show_report(page, tmp_path)
+    expect(page.locator("#failures-note")).to_contain_text("Of 487 attempts, 487 failed")
+    if page.locator("#failures button").count():
+        page.click("#failures button")
+    failures = cells(page, "failures")
+    assert sum(int(row[1]) for row in failures) == 487
+    assert len({row[0] for row in failures}) == len(failures)
+    assert failures[0][2].startswith("ValueError: the matrix in row … is singular")
+
+    page.select_option("#task", "wide")
+    expect(page.locator("#map .point").nth(100)).to_be_attached()
+    assert len(cells(page, "leaderboard")) == 30
+    looks = page.locator("#leaderboard .algorithm").evaluate_all(
+        "names => names.map((name) => getComputedStyle(name, '::before').backgroundColor)"
+    )
+    assert len(set(looks)) == 30
+    assert sum(int(row[1]) for row in cells(page, "failures")) == (chosen == 1).sum()
+    assert page.evaluate(UNREADABLE) == []
+    page.set_viewport_size(PHONE)
+    page.wait_for_function("() => document.querySelector('#map').layout.width < 390")
+    assert page.evaluate(UNREADABLE) == []
+    assert page.locator("#failures td.prose").first.bounding_box()["width"] > 300
+
+
+def test_the_report_names_the_files_that_are_unsolved_now(commands, page):
+    (commands.folder / "in").mkdir()
+    for name in ("good", "corrupt", "=hanging"):
+        (commands.folder / "in" / name).write_text(name)
+    script = "test -e mended || case $(cat $0) in c*) echo bad header >&2; exit 1;; esac"
+    script += "; test $(cat $0) != =hanging || sleep 60; echo done"
+    run = ["run", f"--algo=check=sh -c '{script}' {{}}", "--timeout=1", "--islands=1", "--out=out"]
+    commands.run(*run, "--no-dashboard", "in", status=3)
+    page.set_viewport_size(PHONE)
+    show_report(page, commands.folder / "out")
+    expect(page.locator("#totals")).to_contain_text("Unsolved2")
+    causes = dict(cells(page, "unsolved"))
+    assert "bad header" in causes["in/corrupt"] and "time" in causes["in/=hanging"]
+    assert page.evaluate(UNREADABLE) == []
+
+    (commands.folder / "mended").touch()
+    commands.run(*run, "--no-dashboard", "--retry-unsolved", "in", status=3)
+    show_report(page, commands.folder / "out")
+    expect(page.locator("#totals")).to_contain_text("Unsolved1")
+    assert [name for name, _ in cells(page, "unsolved")] == ["in/=hanging"]
+
+
+TASK = """
+import itertools, os, time
+from yielory import Task
+
+def instances(rng):
+    for number in itertools.takewhile(lambda _: not os.path.exists("enough"), itertools.count()):
+        yield number
+
+def nap(_):
+    time.sleep(0.02)
+
+task = Task(algorithms={"a": nap, "b": lambda x: nap(x)}, instances=instances)
+"""
+
+
+def test_the_dashboard_shows_a_frozen_cia_a_killed_island_and_the_end(commands, page):
+    (commands.folder / "job.py").write_text(TASK)
+    up = commands.start("up", "job.py", "--islands=2", "--out=run")
+    page.set_viewport_size(PHONE)
+    page.goto(up.expect(r"Dashboard at (\S+)\n")[1])
+    expect(page.locator("#totals")).to_contain_text("2 of 2")
+    (cia,) = (child for child in psutil.Process(up.pid).children() if "cia" in child.cmdline())
+    cia.suspend()
+    try:
+        expect(page.locator("#status")).to_contain_text("Stale", timeout=9000)
+        expect(page.locator("#totals")).not_to_contain_text("running")
+    finally:
+        cia.resume()
+    expect(page.locator("#status")).to_have_text("Live")
+
+    victim = psutil.Process(int(up.expect(r"island-2 +joined.* pid (\d+)")[1]))
+    victim.send_signal(signal.SIGKILL)
+    up.expect("island-2 +lost +killed by SIGKILL")
+    death = re.compile(r"island-2lost.*Lost on .* at \d\d:\d\d:\d\d: killed by SIGKILL")
+    report = commands.folder / "meanwhile.html"
+    report.write_bytes(build_report(commands.folder / "run"))
+    expect(page.locator(".island").first).to_contain_text(death)
+    page.select_option("#events-of", "island-2")
+    assert {row[1] for row in cells(page, "events")} == {"island-2"}
+    page.select_option("#kind", "lost")
+    expect(page.locator("#events tbody tr")).to_have_text([re.compile("killed by SIGKILL")])
+
+    # A tab in the background does not poll, and must get the end all the same.
+    page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+    (commands.folder / "enough").touch()
+    expect(page.locator("#status")).to_have_text("Failed")
+    expect(page.locator("#end")).to_contain_text("island-2 did not finish")
+    up.wait()
+
+    (commands.folder / "enough").unlink()
+    up = commands.start("up", "job.py", "--islands=2", "--out=run", "--json")
+    up.expect("island-2 +joined")
+    page.reload()
+    expect(page.locator("#status")).to_have_text("Live")
+    expect(page.locator(".island").last).to_contain_text("SIGKILL. It was started again.")
+    (commands.folder / "enough").touch()
+    assert up.wait() == 0
+    expect(page.locator("#status")).to_have_text("Finished")
+    episodes = msgspec.json.decode(up.stdout)["episodes"]
+    expect(page.locator("#totals")).to_contain_text(f"Episodes{episodes:,}From first")
+    expect(page.locator("#end")).to_contain_text(str(commands.folder / "run"))
+    assert "running" not in page.locator("main").inner_text()
+    assert page.evaluate(UNREADABLE) == []
+
+    other = page.context.browser.new_page()
+    other.goto(report.as_uri())
+    expect(other.locator(".island").first).to_contain_text(death)
+    other.close()

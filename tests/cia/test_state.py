@@ -6,7 +6,7 @@ from batches import batch, hello
 from yielory.cia.history.pool import RUNS_PER_ALGORITHM
 from yielory.cia.state.state import CIAState, SavedState
 from yielory.protocol.limits import LOST_AFTER_SECONDS, MAX_RUNS_BYTES
-from yielory.protocol.messages import Amend, Goodbye, Poll, StatusQuery, TaskInfo
+from yielory.protocol.messages import Amend, Goodbye, Lost, Poll, StatusQuery, TaskInfo
 
 
 @pytest.fixture
@@ -83,6 +83,17 @@ def test_a_silent_island_is_lost_until_its_next_message(state):
         events += state.tick(now)
     assert [(event.kind, event.island) for event in events] == [("lost", "one")]
     assert [event.kind for event in state.handle(Poll("one-stream"), 6.0).events] == ["joined"]
+
+
+def test_a_dead_islands_last_batch_does_not_revive_it_but_a_new_process_does(state):
+    state.handle(hello("one", stream="first", pid=7), 0.0)
+    state.handle(Lost("job", "one", "killed", pid=7), 1.0)
+    assert not state.handle(Poll("first"), 2.0).events
+    assert summary(state).islands["one"].state == "lost"
+    state.handle(hello("one", stream="second", pid=8), 3.0)
+    state.handle(Lost("job", "one", "killed, and told late", pid=7), 4.0)
+    assert summary(state).islands["one"].state == "running"
+    assert not state.handle(Lost("job", "nobody", "it never joined"), 5.0).changed
 
 
 def test_a_pause_of_the_cia_marks_no_island_as_lost(state):

@@ -1,4 +1,4 @@
-"""The dashboard's three addresses, as a WSGI application: `/`, `/data` and `/metrics`."""
+"""The dashboard's addresses, as a WSGI application: `/`, `/data`, `/end` and `/metrics`."""
 
 import hmac
 import threading
@@ -19,8 +19,10 @@ from prometheus_client.exposition import choose_encoder
 
 from yielory.cia.estimates.advice import Advice, advise
 from yielory.cia.history.history import TaskSnapshot
+from yielory.cia.serving.dashboard.final_view import FinalView
 from yielory.cia.serving.dashboard.metrics import StateCollector
-from yielory.cia.serving.dashboard.page import render
+from yielory.cia.serving.dashboard.page import render, stored_views
+from yielory.cia.serving.dashboard.recent_events import RecentEvents
 from yielory.cia.serving.dashboard.task_view import build_view
 from yielory.cia.state.state import CIAState
 from yielory.cia.storage.store import StoreReader
@@ -32,8 +34,7 @@ _SHARE_OF_A_CORE = 0.02
 _ALLOWANCE_SECONDS = 0.2
 # Advice takes longer, so it has a share of its own: old advice is served until that allows new.
 _SHARE_FOR_ADVICE = 0.01
-_EVENTS = 100
-_SEARCHED_EVENTS = 20_000
+_EVENTS = 200
 _FIRST_TIMELINES = 8
 _MAX_TIMELINES = 32
 _HEADERS = [
@@ -62,6 +63,12 @@ class DashboardApp:
         self._budget_free_at = 0.0
         self._advice: dict[str, Advice | None] = {}
         self._advice_due = 0.0
+        self._events: dict[str, RecentEvents] = {}
+        self._final = FinalView()
+
+    def finish(self) -> None:
+        """Call it once the CIA has closed its store."""
+        self._final.publish(lambda: msgspec.json.encode(stored_views(self._folder)))
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         response = self._respond(environ)
@@ -82,7 +89,14 @@ class DashboardApp:
                 return self._page
             case "/data":
                 task, islands = query.get("task", [""])[0], query.get("island", [])
-                return self._rate_limited(lambda: self._data(task, islands[:_MAX_TIMELINES]))
+                asked = (task, islands[:_MAX_TIMELINES], query.get("events_of", [""])[0])
+                return self._rate_limited(lambda: self._data(*asked))
+            case "/end" if "received" in query:
+                self._final.confirm()
+                return Response(b"")
+            case "/end":
+                body = self._final.wait(environ["waitress.client_disconnected"])
+                return Response(body or b"null", "application/json")
             case "/metrics":
                 return self._rate_limited(lambda: self._metrics(environ.get("HTTP_ACCEPT", "")))
         return Response(b"There is no such page.\n", status=HTTPStatus.NOT_FOUND)
@@ -114,7 +128,7 @@ class DashboardApp:
         self._charge(seconds)
         return found
 
-    def _data(self, task: str, islands: Sequence[str]) -> Response:
+    def _data(self, task: str, islands: Sequence[str], events_of: str) -> Response:
         def read(state: CIAState) -> tuple[list[str], TaskSnapshot | None]:
             record = state.tasks.get(task) or next(iter(state.tasks.values()), None)
             if record is None:
@@ -126,10 +140,11 @@ class DashboardApp:
         tasks, snapshot = self._read(read)
         view = None
         if snapshot:
+            recent = self._events.setdefault(snapshot.info.name, RecentEvents(snapshot.info.name))
             with StoreReader(self._folder) as store:
-                after = store.latest_event() - _SEARCHED_EVENTS
-                events = store.recent_events(snapshot.info.name, _EVENTS, after)
-            view = build_view(snapshot, self._advise(snapshot), events)
+                recent.update(store)
+            events = recent.select(_EVENTS, events_of)
+            view = build_view(snapshot, self._advise(snapshot), events, self._folder)
         body = msgspec.json.encode({"tasks": tasks, "picture": view})
         return Response(body, "application/json")
 

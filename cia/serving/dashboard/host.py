@@ -13,10 +13,13 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
+from yielory.cia.serving.dashboard.final_view import MAX_WAITING_PAGES
 from yielory.cia.state.state import CIAState
 from yielory.protocol.addresses import Address
-from yielory.protocol.errors import AddressError
+from yielory.protocol.errors import AddressError, StoreError
 from yielory.protocol.security import Secret
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -35,6 +38,7 @@ class Dashboard:
         self._socket = _listen(address, folder)
         reachable = Address(address.host, self._socket.getsockname()[1]).from_this_machine()
         self.url = f"{str(reachable).replace('tcp', 'http', 1)}/?token={self._token}"
+        self._finish: Callable[[], None] = lambda: None
         threading.Thread(target=self._serve, name="dashboard", daemon=True).start()
 
     def serve_reads(self, state: CIAState) -> None:
@@ -46,6 +50,13 @@ class Dashboard:
                 future.set_result((read(state), time.thread_time() - started))
             except Exception as error:
                 future.set_exception(error)
+
+    def finish(self) -> None:
+        """Call it once the CIA has stopped, so that open pages show how the run ended."""
+        try:
+            self._finish()
+        except StoreError as error:
+            log.warning("the dashboard cannot show the end of the run: %s", error)
 
     def _read_state(self, read: Callable[[CIAState], T]) -> tuple[T, float]:
         """Run `read` in the CIA's thread. Returns its result and the CPU seconds that it took."""
@@ -64,10 +75,13 @@ class Dashboard:
 
         # Requests wait their turn by design.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        app = DashboardApp(self._read_state, self._folder, self._token)
+        self._finish = app.finish
         create_server(
-            DashboardApp(self._read_state, self._folder, self._token),
+            app,
             sockets=[self._socket],
-            threads=8,
+            threads=8 + MAX_WAITING_PAGES,
+            channel_request_lookahead=1,  # a waiting request learns that its page has closed
             ident="Yielory",
             max_request_body_size=1024,
             outbuf_overflow=16 << 20,  # no temporary files: a container may have nowhere for them

@@ -12,28 +12,36 @@ from string import Template
 import msgspec
 
 from yielory.cia.estimates.advice import advise
+from yielory.cia.serving.dashboard.recent_events import KEPT_EVENTS, RecentEvents
 from yielory.cia.serving.dashboard.state_view import StateView
 from yielory.cia.serving.dashboard.task_view import TaskView, build_view
 from yielory.cia.storage.store import StoreReader
 
 _STATIC = Path(__file__).parent / "static"
-_SCRIPTS = ("elements.js", "charts.js", "answer.js", "islands.js", "lists.js", "state.js", "app.js")
+_SCRIPTS = (
+    "elements.js", "charts.js", "answer.js", "islands.js", "lists.js",
+    "failures.js", "events.js", "state.js", "status.js", "app.js",
+)  # fmt: skip
 _PLOTLY = "plotly/package_data/plotly.min.js"
-_MAX_EVENTS = 2_000
 _MIN_EVENTS_PER_TASK = 100
 
 
 def build_report(folder: Path, task: str | None = None) -> bytes:
     """A run's folder as one self-contained page."""
+    return render(stored_views(folder, task))
+
+
+def stored_views(folder: Path, task: str | None = None) -> list[TaskView]:
     views = []
     with StoreReader(folder) as store, store.frozen():
         tasks = store.tasks(task)
-        events = max(_MIN_EVENTS_PER_TASK, _MAX_EVENTS // max(1, len(tasks)))
+        events = max(_MIN_EVENTS_PER_TASK, KEPT_EVENTS // max(1, len(tasks)))
         for name, record in tasks.items():
             record.update_ranking(time.time())
             snapshot = record.snapshot(time.time())
-            views.append(build_view(snapshot, advise(snapshot), store.recent_events(name, events)))
-    return render(views)
+            (recent := RecentEvents(name)).update(store)
+            views.append(build_view(snapshot, advise(snapshot), recent.select(events), folder))
+    return views
 
 
 def render(views: Sequence[TaskView] | StateView | None = None) -> bytes:

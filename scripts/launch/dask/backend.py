@@ -6,6 +6,7 @@ import logging
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -40,7 +41,7 @@ from yielory.scripts.launch.dask.queues import (
 from yielory.scripts.launch.dask.relay import Relay
 from yielory.scripts.launch.dask.scheduler import as_workers_see_it
 from yielory.scripts.launch.services import Services
-from yielory.scripts.launch.supervisor import Supervisor
+from yielory.scripts.launch.supervisor import Death, Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ class DaskBackend:
         ledger: Ledger | None,
     ) -> None:
         self.lost: list[Supervisor] = []  # Dask gives a lost worker's assignments to another
+        self.deaths: deque[Death] = deque()
         options = run.options
         self._client, self._folder, self._services = client, folder, services
         self._run = f"yielory-{secrets.token_hex(8)}"
@@ -190,6 +192,7 @@ class DaskBackend:
             self._spool.prepare_results(pending.results)
             relay.store(report.hello, pending, progress_name(assignment))
         self._queue.complete(assignment, report)
+        self.deaths += report.deaths
         if report.log:
             with (self._services.logs / f"{file_name(report.island)}.log").open("ab") as file:
                 file.write(report.log)

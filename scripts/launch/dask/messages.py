@@ -7,6 +7,7 @@ from typing import NamedTuple
 from yielory.islands.link.recorder import PendingBatch
 from yielory.protocol.messages import Hello, TaskInfo
 from yielory.scripts.launch.config import RunConfig
+from yielory.scripts.launch.supervisor import Death
 
 # An island reports after about this much work, so this much is all that a lost worker wastes.
 ASSIGNMENT_SECONDS = 0.25
@@ -59,6 +60,7 @@ class Report:
     seconds: float = 0.0
     warning: str | None = None
     error: str | None = None  # it ends the run
+    deaths: list[Death] = field(default_factory=list)
     island: str = ""
     log: bytes = b""
 

@@ -121,15 +121,17 @@ class IslandPlugin(WorkerPlugin):
                 if self._closed or not is_wanted():
                     _stop(supervisor)
                     return Report()
-            report: Report = supervisor.pipe.recv()
+            received: Report = supervisor.pipe.recv()
             supervisor.deaths = 0
-            return report
+            return received
         supervisor.process.wait(1.0)
         _stop(supervisor)
+        report = Report()
         try:
-            return Report(warning=supervisor.diagnose())
+            report.warning = supervisor.diagnose(report.deaths.append)
         except YieloryError as error:
-            return Report(error=str(error))
+            report.error = str(error)
+        return report
 
     def _end_island(self) -> None:
         with self._lock:

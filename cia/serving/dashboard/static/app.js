@@ -1,9 +1,13 @@
 // Gets task views or a state's view, from inside the page or from the CIA, and shows them.
 
 const REFRESH_MILLISECONDS = 2000;
+const PATIENCE_MILLISECONDS = 2500;
 const embedded = JSON.parse(byId("data").textContent);
 const live = embedded === null;
 const stateView = live || Array.isArray(embedded) ? null : embedded;
+// Whole views of all tasks: a report's, or those that the CIA sent as it stopped.
+let storedViews = Array.isArray(embedded) ? embedded : null;
+let isCurrent = false; // what is shown is happening now
 let taskView = null;
 let shownIslands = [];
 let mapped = null;
@@ -20,14 +24,21 @@ function show(tasks, fresh) {
   fill(byId("title"), userText(summary.task));
   setOptions(byId("task"), tasks, summary.task);
   byId("task").hidden = tasks.length < 2;
-  assignColours(summary.algorithms);
-  for (const section of [showRules, showSaving, showTotals, showLeaderboard, showGroups, showFailures, showEvents]) {
-    section(taskView, live);
+  assignColours(summary.algorithms, namedAlgorithms(taskView));
+  for (const section of [showRules, showSaving, showLeaderboard, showGroups, showUnsolved, showFailures, showEvents]) {
+    section(taskView, isCurrent);
   }
+  showTotals({ ...taskView, summary: { ...summary, unsolved: taskView.unsolved } }, isCurrent);
   const version = `${advice?.episodes} ${[...colourNumbers]}`;
   if (version !== mapped) refreshMap();
   mapped = version;
   refreshIslands();
+}
+
+// Those that the page recommends, and then those that win somewhere on its map.
+function namedAlgorithms({ summary, advice }) {
+  const winners = advice?.map?.winners.map((index) => advice.map.algorithms[index]) ?? [];
+  return [summary.best, ...(advice?.rules ?? []).map((rule) => rule.algorithm), ...winners];
 }
 
 function refreshMap() {
@@ -37,7 +48,7 @@ function refreshMap() {
 
 function refreshIslands() {
   const asked = shownIslands;
-  shownIslands = showIslands(taskView, live);
+  shownIslands = showIslands(taskView, isCurrent);
   if (shownIslands.some((name) => !asked.includes(name) && !Object.hasOwn(taskView.timelines, name))) wake();
 }
 
@@ -49,37 +60,73 @@ function clearCharts() {
 function redraw() {
   clearCharts();
   if (stateView) showState(stateView);
+  showAgain();
+}
+
+function showAgain() {
   if (taskView) show([...byId("task").options].map((option) => option.value), taskView);
 }
 
-function setStatus(kind, text) {
-  byId("status").className = kind;
-  fill(byId("status"), text);
+function showStored() {
+  const chosen = storedViews.find(({ summary }) => summary.task === byId("task").value) ?? storedViews[0];
+  isCurrent = false;
+  show(storedViews.map(({ summary }) => summary.task), chosen);
+  showEnd(chosen, live ? ["stale", "The CIA has stopped"] : ["", chosen?.ended && `Report, up to ${moment(chosen.ended)}`]);
 }
 
-function showReport() {
-  const chosen = embedded[Math.max(0, byId("task").selectedIndex)];
-  show(embedded.map(({ summary }) => summary.task), chosen);
-  if (chosen?.ended) setStatus("", `Report, up to ${moment(chosen.ended)}`);
+function showSilence(kind, text) {
+  if (storedViews || taskView?.end) return;
+  setStatus(kind, text, answeredAt > 0 && ` Last update at ${clock(answeredAt)}.`);
+  if (!isCurrent) return;
+  isCurrent = false;
+  showAgain();
+}
+
+let answeredAt = 0;
+let awaitsEnd = false;
+
+async function ask(path, query) {
+  const response = await fetch(`${path}?${query}`, { cache: "no-store" }).catch(() => null);
+  return [response?.ok && (await response.json().catch(() => null)), response?.status];
 }
 
 async function fetchTaskView() {
   const query = new URLSearchParams(location.search);
   query.set("task", byId("task").value);
+  query.set("events_of", byId("events-of").value);
   for (const name of shownIslands) query.append("island", name);
-  const response = await fetch(`data?${query}`).catch(() => null);
-  const data = response?.ok && (await response.json().catch(() => null));
+  // A CIA that is frozen or cut off refuses nothing: the request just waits.
+  const late = setTimeout(showSilence, PATIENCE_MILLISECONDS, "stale", "Stale: the CIA is slow to answer.");
+  const before = storedViews;
+  const [data, status] = await ask("data", query);
+  clearTimeout(late);
+  if (storedViews !== before) return;
   if (data) {
-    setStatus("live", "Live");
+    [storedViews, isCurrent, answeredAt] = [null, !data.picture?.end, Date.now() / 1000];
+    awaitEnd().catch(reportError);
+    showEnd(data.picture, ["live", "Live"]);
     show(data.tasks, data.picture);
-  } else if (response?.status === 403) {
-    setStatus("silent", "The CIA has a new token. Open the address that it printed.");
+  } else if (status === 403) {
+    showSilence("silent", "The CIA has a new token. Open the address that it printed.");
   } else {
-    setStatus("silent", "The CIA is not answering. If the run is over, use yielory report.");
+    showSilence("silent", "The CIA is not answering. If the run is over, use yielory report.");
   }
 }
 
+async function awaitEnd() {
+  if (awaitsEnd) return;
+  awaitsEnd = true;
+  const query = new URLSearchParams(location.search);
+  const [views] = await ask("end", query);
+  awaitsEnd = false;
+  if (!views) return;
+  ask("end", `${query}&received=1`);
+  storedViews = views;
+  showStored();
+}
+
 async function follow() {
+  awaitEnd().catch(reportError);
   for (;;) {
     const woken = new Promise((resolve) => { wake = resolve; });
     if (!document.hidden) await fetchTaskView().catch(reportError);
@@ -99,11 +146,17 @@ function goToPage(page) {
   refreshIslands();
 }
 
-onPick("task", () => (live ? wake() : showReport()));
+onPick("task", () => (storedViews ? showStored() : wake()));
 onPick("across", refreshMap);
 onPick("upward", refreshMap);
 onPick("measure", refreshIslands);
 onPick("kind", () => showEvents(taskView));
+onPick("events-of", () => {
+  showEvents(taskView);
+  wake();
+});
+addEventListener("click", ({ target }) => target.closest("button.more")?.closest(".scroll").classList.toggle("whole"));
+document.addEventListener("visibilitychange", () => wake());
 byId("find").addEventListener("input", () => goToPage(0));
 byId("earlier").addEventListener("click", () => goToPage(islandPage - 1));
 byId("later").addEventListener("click", () => goToPage(islandPage + 1));
@@ -121,4 +174,4 @@ else if (stateView) {
   for (const section of document.querySelectorAll(".history")) section.hidden = true;
   byId("advice").className = "state";
   showState(stateView);
-} else showReport();
+} else showStored();

@@ -61,33 +61,35 @@ function axisFor(scale, unit, mostTicks) {
 const lineTrace = (x, y, yaxis, color, width) =>
   ({ x, y, yaxis, mode: "lines", line: { color, width }, hoverinfo: "skip" });
 
-function drawTimeline(container, points, measure, unit) {
+// The share of a timeline's height that its ticks and band take, and the band's share of that.
+const [STRIP, BAND] = [0.22, 0.5];
+
+function drawTimeline(container, { points, switches, spans }, measure, unit) {
   const episodes = points.map((point) => point.episode);
   const values = smoothed(points.map((point) => point[measure]));
   const yielons = smoothed(points.map((point) => point.yielons));
   const scale = scaleFor([...values, ...(measure === "cost" ? baseline(values) : [0, 100])]);
   const main = lineTrace(episodes, values.map(scale.place), "y", themeColour("--ink"), 1.5);
   const traces = [
-    { ...main, mode: points.length < 3 ? "lines+markers" : "lines", hoverinfo: "none" },
+    { ...main, mode: points.length < 3 ? "lines+markers" : "lines" },
     lineTrace(episodes, yielons, "y2", themeColour("--yielons"), 1.25),
-    ...band(points),
+    ...strip(switches, spans),
   ];
-  const above = [0.19, 1];
+  const above = [STRIP + 0.03, 1];
   return plot(container, traces, {
     margin: { l: 64, r: 36, t: 4, b: 20 },
     uirevision: "kept", // so that a live update leaves the zoom alone
-    hovermode: "x",
+    hovermode: false,
     xaxis: {
-      anchor: "y3", showgrid: false, zeroline: false, separatethousands: true, nticks: 10,
+      anchor: "y3", showgrid: false, zeroline: false, separatethousands: true, nticks: Math.min(10, Math.floor(container.clientWidth / 70)), tickangle: 0,
       ...(episodes.at(-1) < 10 && { dtick: 1 }),
-      showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid", spikecolor: themeColour("--faint"),
     },
     yaxis: { ...axisFor(scale, measure === "cost" ? unit : "", 5), domain: above, overlaying: "y2" },
     yaxis2: {
       ...axisFor(scaleFor([0, 100, ...yielons]), "", 3),
       domain: above, side: "right", showgrid: false, tickfont: { color: themeColour("--yielons") },
     },
-    yaxis3: { domain: [0, 0.16], range: [0, 1], fixedrange: true, visible: false },
+    yaxis3: { domain: [0, STRIP], range: [0, 1], fixedrange: true, visible: false },
   });
 }
 
@@ -108,21 +110,35 @@ function smoothed(values) {
 }
 
 // The algorithm in use as a coloured band, with a tick above it for each switch.
-function band(points) {
+function strip(switches, spans) {
   const segments = new Map();
-  const ticks = [];
-  points.forEach((point, index) => {
-    const [from, colour] = [points[index - 1]?.episode ?? 0, colourOf(point.algorithm)];
-    if (!segments.has(colour)) segments.set(colour, []);
-    const x = segments.get(colour);
-    if (x.at(-2) === from) x[x.length - 2] = point.episode;
-    else x.push(from, point.episode, null);
-    if (point.switches) ticks.push(from, from, null);
-  });
+  for (const { from, to, algorithm: name } of spans) {
+    if (!segments.has(colourOf(name))) segments.set(colourOf(name), []);
+    const x = segments.get(colourOf(name));
+    if (x.at(-2) === from) x[x.length - 2] = to;
+    else x.push(from, to, null);
+  }
+  const ticks = (isRoutine, top, colour) => {
+    const x = switches.filter((s) => s.isRoutine === isRoutine).flatMap((s) => [s.episode - 1, s.episode - 1, null]);
+    return lineTrace(x, x.map((_, i) => (i % 3 ? top : BAND)), "y3", themeColour(colour), 1);
+  };
   return [
-    lineTrace(ticks, ticks.map((_, i) => (i % 3 ? 1 : 0.5)), "y3", themeColour("--ink"), 1),
-    ...[...segments].map(([colour, x]) => lineTrace(x, x.map(() => 0.3), "y3", themeColour(colour), 9)),
+    ticks(true, 0.68, "--other"),
+    ticks(false, 1, "--ink"),
+    ...[...segments].map(([colour, x]) => lineTrace(x, x.map(() => BAND / 2), "y3", themeColour(colour), 11)),
   ];
+}
+
+// Where a pointer is on a timeline: at which episode, and over the lines, the ticks or the band.
+function locate(container, { clientX, clientY }) {
+  const areas = [...container.querySelectorAll(".nsewdrag")].map((area) => area.getBoundingClientRect());
+  if (!areas.length) return null;
+  const { left, width, bottom, height } = areas.reduce((a, b) => (a.bottom > b.bottom ? a : b));
+  if (clientX < left || clientX > left + width) return null;
+  const [low, high] = container.layout.xaxis.range;
+  const [episodesPerPixel, up] = [(high - low) / width, (bottom - clientY) / height];
+  const part = up > 1.1 ? "lines" : up > BAND ? "ticks" : "band";
+  return { at: low + (clientX - left) * episodesPerPixel, episodesPerPixel, part };
 }
 
 // `across` and `upward` are {values, unit}; `winners` names each point's algorithm.
@@ -133,12 +149,15 @@ function drawMap(container, across, upward, winners) {
     y: upward.values.map(y.place),
     mode: "markers",
     hoverinfo: "skip",
-    marker: { size: winners.length > 300 ? 5 : 7, opacity: 0.75, color: winners.map((name) => themeColour(colourOf(name))) },
+    marker: {
+      size: winners.length > 300 ? 5 : 7, opacity: 0.75,
+      color: winners.map((name) => themeColour(colourOf(name))), symbol: winners.map(shapeOf),
+    },
   };
   return plot(container, [dots], {
     margin: { l: 52, r: 12, t: 4, b: 22 },
     hovermode: false,
-    xaxis: axisFor(x, across.unit, 7),
+    xaxis: axisFor(x, across.unit, container.clientWidth < 400 ? 5 : 7),
     yaxis: axisFor(y, upward.unit, 7),
   });
 }

@@ -14,7 +14,7 @@ const present = (children) => children.flat(Infinity).filter((child) => child ||
 const span = (classes, ...children) => element("span", classes, ...children);
 const note = (...children) => element("p", "note", ...children);
 // Isolated, so that right-to-left marks in a name cannot reorder what is around it.
-const userText = (text) => Object.assign(element("bdi", "", text), text.length > 16 && { title: text });
+const userText = (text) => element("bdi", "", text);
 
 // Leaves alone what has not changed, so that a reader can select text on a live page.
 function fill(target, ...children) {
@@ -23,14 +23,22 @@ function fill(target, ...children) {
   if (!fresh.isEqualNode(target)) target.replaceChildren(...fresh.childNodes);
 }
 
-// A column is a heading, or [heading, class].
-function table(columns, rows) {
-  const classOf = (index) => (Array.isArray(columns[index]) ? columns[index][1] : "");
-  const headings = columns.map((column, i) => element("th", classOf(i), [column].flat()[0]));
-  const lines = rows.map((row) =>
-    element("tr", "", row.map((cell, i) => element("td", classOf(i), cell))));
-  return element("table", "",
-    element("thead", "", element("tr", "", headings)), element("tbody", "", lines));
+// A column is a heading, or [heading, class]. Rows after the first `shown` wait behind a button.
+function table(columns, rows, shown = 50) {
+  const [headings, classes] = [0, 1].map((part) => columns.map((column) => [column].flat()[part]));
+  const cell = (content, i) => {
+    const node = element("td", classes[i], content);
+    node.dataset.label = headings[i]; // for a narrow window, which has no row of headings
+    return node;
+  };
+  const more = rows.length > shown && element("button", "more",
+    span("folded", `Show all ${count(rows.length)}`), span("unfolded", "Show fewer"));
+  return [
+    element("table", "",
+      element("thead", "", element("tr", "", headings.map((heading, i) => element("th", classes[i], heading)))),
+      element("tbody", "", rows.map((row, i) => element("tr", i < shown ? "" : "unfolded", row.map(cell))))),
+    more,
+  ];
 }
 
 function setOptions(select, values, preferred) {
@@ -48,6 +56,7 @@ const count = (number) => whole.format(number);
 const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 const percent = (share) => `${(100 * share).toFixed(share && Math.abs(share) < 0.0995 ? 1 : 0)}%`;
 const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
+const day = (seconds) => new Date(1000 * seconds).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
 const moment = (seconds) =>
   new Date(1000 * seconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
@@ -75,17 +84,20 @@ function duration(seconds) {
   return `${short(Math.round((10 * seconds) / size) / 10)} ${name}`;
 }
 
-const COLOURS = 10;
+// Ten hues in three shades. Each shade has its own shape too, since shades are hard to tell apart.
+const HUES = 10;
+const SHAPES = ["circle", "square", "diamond"];
+const COLOURS = HUES * SHAPES.length;
 const colourNumbers = new Map();
 
-// With more algorithms than colours, the most chosen get them.
-function assignColours(algorithms) {
-  const entries = Object.entries(algorithms);
-  const tooMany = entries.length > COLOURS;
-  const wanted = tooMany
-    ? entries.sort((a, b) => b[1].episodes - a[1].episodes).slice(0, COLOURS)
-    : entries;
-  const names = new Set(wanted.map(([name]) => name));
+// With more algorithms than hues, the `foremost` get theirs first, and then the most chosen.
+function assignColours(algorithms, foremost = []) {
+  const all = Object.keys(algorithms);
+  const ranked = all.length <= HUES ? all : [
+    ...foremost.filter((name) => Object.hasOwn(algorithms, name)),
+    ...all.sort((a, b) => algorithms[b].episodes - algorithms[a].episodes),
+  ];
+  const names = new Set([...new Set(ranked)].slice(0, COLOURS));
   for (const name of colourNumbers.keys()) if (!names.has(name)) colourNumbers.delete(name);
   const taken = new Set(colourNumbers.values());
   const free = [...Array(COLOURS).keys()].filter((number) => !taken.has(number));
@@ -94,12 +106,14 @@ function assignColours(algorithms) {
 
 const colourOf = (name) => (colourNumbers.has(name) ? `--a${colourNumbers.get(name)}` : "--other");
 
+const shapeOf = (name) => SHAPES[Math.floor((colourNumbers.get(name) ?? 0) / HUES)];
+
 function coloured(node, colour) {
   node.style.setProperty("--colour", `var(${colour})`);
   return node;
 }
 
-const algorithm = (name) => coloured(span("algorithm", userText(name)), colourOf(name));
+const algorithm = (name) => coloured(span(`algorithm ${shapeOf(name)}`, userText(name)), colourOf(name));
 
 // A segment of a track, between two fractions of its width.
 function barSegment(classes, from, to) {

@@ -1,6 +1,7 @@
 // The islands' timelines, a page of them at a time.
 
 const ISLANDS_PER_PAGE = 8;
+const TICK_REACH_PIXELS = 5;
 const collator = new Intl.Collator("en", { numeric: true });
 const cards = new Map();
 let islandPage = 0;
@@ -23,7 +24,7 @@ function paginate(islands) {
 }
 
 // Returns the names on this page.
-function showIslands({ summary, timelines }, live) {
+function showIslands({ summary, timelines, islands: histories, has_cia: hasCia }, isCurrent) {
   const names = paginate(summary.islands);
   for (const [name, card] of cards) if (!names.includes(name)) removeCard(name, card);
   for (const name of names) if (!cards.has(name)) cards.set(name, new IslandCard(name));
@@ -35,7 +36,7 @@ function showIslands({ summary, timelines }, live) {
   const measure = hasCredit ? byId("measure").value : "cost";
   fill(byId("measure-key"), measure === "cost" ? inUnit("mean cost", summary.unit) : measure);
   for (const name of names) {
-    cards.get(name).describe(summary.islands[name], live);
+    cards.get(name).describe(summary.islands[name], histories[name], isCurrent, live ? isCurrent : hasCia);
     if (Object.hasOwn(timelines, name)) cards.get(name).draw(timelines[name], measure, summary.unit);
   }
   return names;
@@ -53,39 +54,64 @@ class IslandCard {
     this.facts = element("div");
     this.caption = element("div", "caption note");
     this.plot = element("div", "plot");
-    this.root = element("div", "island", this.facts, element("div", "", this.caption, this.plot));
+    this.cursor = element("i", "cursor");
+    const frame = element("div", "frame", this.plot, this.cursor);
+    this.root = element("div", "island", this.facts, element("div", "", this.caption, frame));
+    // Plotly's own hovering finds only the points of a line, and not a finger.
+    for (const type of ["pointermove", "pointerdown"]) frame.addEventListener(type, (event) => this.point(event));
+    frame.addEventListener("pointerleave", (event) => event.pointerType === "touch" || this.point(null));
   }
 
-  describe(island, live) {
-    const running = live && island.state === "running";
+  describe(island, [lastSeen, loss], isCurrent, isHeard) {
+    const state =
+      island.state !== "running" ? island.state
+      : isCurrent ? `${short(Math.round(10 * island.rate) / 10)} a second`
+      : isHeard ? "running" : `last heard at ${clock(lastSeen)}`;
     this.latest = island.reason && ["Latest switch: ", userText(island.reason)];
-    if (!this.hovered) fill(this.caption, this.latest);
+    if (!this.pointed) fill(this.caption, this.latest);
     fill(this.facts,
       element("h3", "", userText(this.name),
         island.g_island && span("tag faint", "G-Island"),
         island.state === "lost" && span("tag lost", "lost")),
       island.algorithm && element("p", "", algorithm(island.algorithm)),
       note(`${counted(island.episodes, "episode")}, ${counted(island.switches, "switch", "switches")}`),
-      note(running ? `${short(Math.round(10 * island.rate) / 10)} a second` : island.state,
-        island.policy && [", ", userText(island.policy), " policy"]));
+      note(state, island.policy && [", ", userText(island.policy), " policy"]),
+      loss && element("p", `note ${island.state === "lost" ? "bad" : "warning"}`,
+        `Lost on ${day(loss.time)} at ${clock(loss.time)}: `, userText(loss.cause),
+        island.state !== "lost" && ". It was started again."));
   }
 
-  async draw({ texts, points: packed }, measure, unit) {
-    const drawn = `${packed.at(-1)?.[0]} ${measure} ${[...colourNumbers]}`;
-    // A chart is not redrawn while it is hovered or off screen.
-    const waits = this.drawn && measure === this.measure && (this.hovered || !isInViewport(this.root));
-    if (!packed.length || drawn === this.drawn || waits) return;
-    Object.assign(this, { drawn, measure });
-    const points = packed.map(([episode, cost, switches, chosen, reason, yielons, credit]) =>
-      ({ episode, cost, switches, algorithm: texts[chosen], reason: texts[reason], yielons, credit }));
-    await drawTimeline(this.plot, points, measure, unit);
-    const point = (event) => {
-      this.hovered = Boolean(event);
-      fill(this.caption, event ? describePoint(points, event.points[0].pointIndex, unit) : this.latest);
-    };
-    this.plot.removeAllListeners?.();
-    this.plot.on?.("plotly_hover", point).on("plotly_unhover", () => point(null));
+  async draw(series, measure, unit) {
+    const drawn = `${series.points.at(-1)?.[0]} ${measure} ${[...colourNumbers]}`;
+    // A chart is not redrawn under a mouse or off screen.
+    const waits = this.drawn && measure === this.measure && (this.pointed === "mouse" || !isInViewport(this.root));
+    if (!series.points.length || drawn === this.drawn || waits) return;
+    Object.assign(this, { drawn, measure, unit, timeline: unpack(series) });
+    await drawTimeline(this.plot, this.timeline, measure, unit);
   }
+
+  point(event) {
+    const place = event && this.timeline && locate(this.plot, event);
+    this.pointed = place && event.pointerType;
+    fill(this.caption, place ? describePlace(this.timeline, place, this.unit) : this.latest);
+    this.cursor.style.left = place ? `${event.clientX - this.plot.getBoundingClientRect().left}px` : "";
+  }
+}
+
+// A span of the band has one algorithm, and the switch that led to it.
+function unpack({ texts, points: packedPoints, switches: packedSwitches }) {
+  const switches = packedSwitches.map(([episode, time, previous, chosen, reason, isRoutine]) =>
+    ({ episode, time, previous: texts[previous], algorithm: texts[chosen], reason: texts[reason], isRoutine }));
+  const points = packedPoints.map(([episode, cost, count, chosen, latest, yielons, credit]) =>
+    ({ episode, cost, switches: count, algorithm: texts[chosen], latest: switches[latest], yielons, credit }));
+  const spans = points.flatMap((point, index) => {
+    const before = points[index - 1];
+    const whole = { from: before?.episode ?? 0, to: point.episode, algorithm: point.algorithm, latest: point.latest };
+    const turn = point.switches === 1 ? point.latest.episode - 1 : whole.from;
+    if (turn === whole.from) return [whole];
+    return [{ ...whole, to: turn, algorithm: point.latest.previous, latest: before?.latest }, { ...whole, from: turn }];
+  });
+  return { points, switches, spans };
 }
 
 function isInViewport(shown) {
@@ -93,22 +119,32 @@ function isInViewport(shown) {
   return bottom > 0 && top < innerHeight;
 }
 
-function describePoint(points, index, unit) {
-  const point = points[index];
-  const from = (points[index - 1]?.episode ?? 0) + 1;
-  // A tick is a pixel wide, so one close by counts as pointed at.
-  const radius = Math.floor(points.length / 100);
-  const nearby = points.slice(Math.max(0, index - radius), index + radius + 2);
-  const switched = point.switches ? point : nearby.find((other) => other.switches);
+function describePlace({ points, switches, spans }, { at, episodesPerPixel, part }, unit) {
+  if (part === "lines") return describePoint(points, at, unit);
+  const pixelsTo = (tick) => Math.abs(tick.episode - 1 - at) / episodesPerPixel;
+  const nearest = (ticks, reach) =>
+    ticks.filter((tick) => pixelsTo(tick) <= reach).sort((a, b) => pixelsTo(a) - pixelsTo(b))[0];
+  // In a crowd, the tall ticks are the ones that a reader aims at.
+  const tick = part === "ticks" &&
+    (nearest(switches.filter(({ isRoutine }) => !isRoutine), 1) ?? nearest(switches, TICK_REACH_PIXELS));
+  const { latest, algorithm: name } = spans.find(({ to }) => at < to) ?? spans.at(-1);
+  return tick || latest ? describeSwitch(tick || latest) : [algorithm(name), " was the first choice."];
+}
+
+const describeSwitch = ({ previous, algorithm: name, episode, time, reason }) => [
+  previous ? [algorithm(previous), " → "] : "To ", algorithm(name),
+  ` at episode ${count(episode)}, ${clock(time)}: `, userText(reason),
+];
+
+function describePoint(points, at, unit) {
+  const point = points.find(({ episode }) => at < episode + 0.5) ?? points.at(-1);
+  const from = (points[points.indexOf(point) - 1]?.episode ?? 0) + 1;
   return [
     from < point.episode ? `Episodes ${count(from)}–${count(point.episode)}: ` : `Episode ${count(from)}: `,
     algorithm(point.algorithm),
     `, cost ${amount(point.cost, unit)}`,
     point.credit !== null && `, credit ${short(point.credit)}`,
     point.yielons !== null && `, ${short(point.yielons)} yielons`,
-    switched && [
-      switched.switches > 1 ? `. ${count(switched.switches)} switches, the last to ` : ". Switched to ",
-      userText(switched.algorithm), ": ", userText(switched.reason),
-    ],
+    point.switches > 0 && `, ${counted(point.switches, "switch", "switches")}`,
   ];
 }

@@ -1,4 +1,4 @@
-// The leaderboard, the kinds of instance, the failures and the events.
+// The leaderboard and the kinds of instance.
 
 function showLeaderboard({ summary }) {
   const { unit } = summary;
@@ -34,34 +34,4 @@ function showGroups({ summary }) {
     return [userText(group), shares, count(solved)];
   });
   fill(byId("groups"), rows.length > 0 && table(["Kind of instance", "Solved by", ["Solved", "number"]], rows));
-}
-
-function showFailures({ summary, causes }) {
-  const timeouts = Object.entries(summary.algorithms).filter(([, entry]) => entry.timeouts);
-  const rows = [
-    ...causes.map((cause) => [
-      algorithm(cause.algorithm), count(cause.count), span("cause", userText(cause.text)),
-      [userText(cause.island), ` at ${clock(cause.time)}`],
-    ]),
-    ...timeouts.map(([name, entry]) => [
-      algorithm(name), count(entry.timeouts), `ran out of time, in ${counted(entry.runs, "attempt")}`, "",
-    ]),
-  ];
-  fill(byId("failures"), rows.length
-    ? table([["Algorithm", "tight"], ["Times", "number tight"], "Cause", ["Last seen", "tight faint"]], rows)
-    : note("No run has failed or timed out."));
-}
-
-function showEvents({ events }) {
-  const everything = "all kinds";
-  const kinds = new Set([everything, byId("kind").value || everything, ...events.map((event) => event.verb).sort()]);
-  setOptions(byId("kind"), [...kinds]);
-  const kind = byId("kind").value;
-  const rows = events.filter((event) => kind === everything || event.verb === kind).map((event) => [
-    clock(event.time),
-    userText(event.island || "CIA"),
-    span(event.kind, event.verb),
-    event.phrases.map(([role, text]) => (role === "algorithm" ? algorithm(text) : span(role, userText(text)))),
-  ]);
-  fill(byId("events"), table([["Time", "tight faint"], ["Island", "tight"], ["Event", "tight"], ""], rows));
 }
