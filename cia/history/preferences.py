@@ -125,7 +125,8 @@ class Preferences(msgspec.Struct):
         if size < _FIRST_FIT:
             self.recent, self.earlier, self.rules = Window(), Window(), []
             return
-        new = _choices(runs, rows[-size:])
+        # Once the window is full, a large batch renews only a part of it, which is quicker.
+        new = _choices(runs, rows[-max(size // 4, size - len(self.recent.algorithms)) :])
         misses = np.count_nonzero(predict(self.rules, new) != new.algorithms)
         excess = misses - (2 * self.usual_misses + _MISS_MARGIN) * len(new.algorithms)
         self.excess_misses = max(0.0, self.excess_misses + float(excess))

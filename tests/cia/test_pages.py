@@ -16,7 +16,7 @@ from stores import HOSTILE, crossover, serving, teach
 from yielory import Selector
 from yielory.cia.serving.dashboard.page import build_report
 from yielory.protocol.client import CIAClient
-from yielory.protocol.messages import Ack, Batch, Notice
+from yielory.protocol.messages import Ack, Batch, Lost, Notice, RunEnd, Status
 from yielory.protocol.runs import FAILED, OK
 from yielory.protocol.security import Secret
 from yielory.scripts.shipping.state_report import build_state_report
@@ -233,9 +233,13 @@ def test_each_tick_and_each_stretch_of_the_band_tells_of_its_own_switch(tmp_path
     with serving(tmp_path) as address, CIAClient(address, None, timeout=30) as client:
         client.request(hello(repertoire=("a", "b", "c")), Ack)
         client.request(Batch("one-stream", 1, 0.0, sent), Ack)
+        client.request(Lost("job", "one", "an earlier process was killed", pid=1), Status)
+        client.request(RunEnd("job", "failed", "the disk is full"), Status)
     show_report(page, tmp_path)
     expect(charts(page)).to_have_count(1)
-    expect(page.locator(".island")).to_contain_text("last heard at")
+    expect(page.locator(".island")).to_contain_text(re.compile("last heard at.*started again"))
+    expect(page.locator("#status")).to_have_text("Failed")
+    expect(page.locator("#end")).to_contain_text("the disk is full")
 
     def check(episode, height, change, switch):
         point_at(page, episode, height)
@@ -307,7 +311,7 @@ def test_the_report_names_the_files_that_are_unsolved_now(commands, page):
     show_report(page, commands.folder / "out")
     expect(page.locator("#totals")).to_contain_text("Unsolved2")
     causes = dict(cells(page, "unsolved"))
-    assert "bad header" in causes["in/corrupt"] and "time" in causes["in/=hanging"]
+    assert "bad header" in causes["in/corrupt"] and "after 1 s" in causes["in/=hanging"]
     assert page.evaluate(UNREADABLE) == []
 
     (commands.folder / "mended").touch()
@@ -318,17 +322,13 @@ def test_the_report_names_the_files_that_are_unsolved_now(commands, page):
 
 
 TASK = """
-import itertools, os, time
+import os, time
 from yielory import Task
 
-def instances(rng):
-    for number in itertools.takewhile(lambda _: not os.path.exists("enough"), itertools.count()):
-        yield number
+def nap(number):
+    time.sleep(0 if os.path.exists("enough") else 0.5)
 
-def nap(_):
-    time.sleep(0.02)
-
-task = Task(algorithms={"a": nap, "b": lambda x: nap(x)}, instances=instances)
+task = Task({"a": nap, "b": nap}, range(1000))
 """
 
 
@@ -362,22 +362,11 @@ def test_the_dashboard_shows_a_frozen_cia_a_killed_island_and_the_end(commands, 
     # A tab in the background does not poll, and must get the end all the same.
     page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
     (commands.folder / "enough").touch()
-    expect(page.locator("#status")).to_have_text("Failed")
-    expect(page.locator("#end")).to_contain_text("island-2 did not finish")
-    up.wait()
-
-    (commands.folder / "enough").unlink()
-    up = commands.start("up", "job.py", "--islands=2", "--out=run", "--json")
-    up.expect("island-2 +joined")
-    page.reload()
-    expect(page.locator("#status")).to_have_text("Live")
-    expect(page.locator(".island").last).to_contain_text("SIGKILL. It was started again.")
-    (commands.folder / "enough").touch()
     assert up.wait() == 0
     expect(page.locator("#status")).to_have_text("Finished")
-    episodes = msgspec.json.decode(up.stdout)["episodes"]
-    expect(page.locator("#totals")).to_contain_text(f"Episodes{episodes:,}From first")
+    expect(page.locator("#totals")).to_contain_text("Episodes1,000From first")
     expect(page.locator("#end")).to_contain_text(str(commands.folder / "run"))
+    expect(page.locator(".island").first).to_contain_text(death)
     assert "running" not in page.locator("main").inner_text()
     assert page.evaluate(UNREADABLE) == []
 

@@ -15,6 +15,7 @@ from deployed import (
     await_episodes,
     results,
     stored,
+    stored_events,
     stored_instances,
     write_task,
 )
@@ -112,6 +113,7 @@ def test_each_instance_is_recorded_once_through_kills_and_a_resume(cluster, tmp_
     assert summary["episodes"] == 900
     assert set(summary["islands"]) == {"worker-a", "worker-b", "worker-c"}
     assert "worker-b ended abruptly" in launcher.stderr
+    assert ("worker-b", "killed by SIGKILL") in [(e.island, e.text) for e in stored_events(out)]
     assert_each_square_once(out, out, 900)
     assert not descendants(second.pid) + descendants(late.pid)
 

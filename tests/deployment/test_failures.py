@@ -17,6 +17,7 @@ from deployed import (
 )
 from strays import wait_until
 
+from yielory.cia.storage.store import StoreReader
 from yielory.protocol.client import CIAClient
 from yielory.protocol.security import find_secret
 
@@ -53,6 +54,12 @@ def test_each_instance_is_recorded_once_through_many_kills(commands, network, tm
     assert_each_square_once(tmp_path / "work", tmp_path / "cia", count)
 
 
+def stored_state(folder, island):
+    with StoreReader(folder) as store:
+        (task,) = store.tasks().values()
+    return task.summary(0.0).islands[island].state
+
+
 def test_a_partition_heals_and_lost_packets_lose_nothing(commands, network, tmp_path):
     server, near, far = map(network.host, ("server", "near", "far"))
     store, task = tmp_path / "cia", write_task(tmp_path)
@@ -68,11 +75,13 @@ def test_a_partition_heals_and_lost_packets_lose_nothing(commands, network, tmp_
     far.drop()
     islands[1].expect("no CIA answers")
     wait_until(lambda: ("lost", "far") in [(e.kind, e.island) for e in stored_events(store)])
+    assert stored_state(store, "far") == "lost"
     cut_off = stored(store)["far"]
     await_episodes(store, island="near")
     assert far.heal()
     islands[1].expect("is back")
     wait_until(lambda: stored(store)["far"] > cut_off + 100)
+    assert stored_state(store, "far") == "running"
 
     far.drop(percent=15)
     await_episodes(store, 200, island="far")

@@ -20,7 +20,9 @@ from yielory.protocol.messages import (
     Batch,
     Follow,
     Goodbye,
+    Lost,
     Poll,
+    RunEnd,
     StatusQuery,
 )
 from yielory.protocol.runs import FIRST, LAST, OK, ROW, TIMED_OUT, episode_costs
@@ -33,6 +35,8 @@ SAMPLES = [
     StatusQuery(),
     Follow(3),
     Goodbye("one-stream"),
+    Lost("job", "one", "killed", 7),
+    RunEnd("job", "failed", "the disk is full"),
 ]
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats()
 values = st.recursive(

@@ -14,7 +14,7 @@ const present = (children) => children.flat(Infinity).filter((child) => child ||
 const span = (classes, ...children) => element("span", classes, ...children);
 const note = (...children) => element("p", "note", ...children);
 // Isolated, so that right-to-left marks in a name cannot reorder what is around it.
-const userText = (text) => element("bdi", "", text);
+const userText = (text) => element("bdi", text.length > 20 ? "long" : "", text);
 
 // Leaves alone what has not changed, so that a reader can select text on a live page.
 function fill(target, ...children) {
