@@ -150,7 +150,7 @@ class EventLog:
         burst.islands.add(event.island)
 
     def _end_bursts(self, recurring: bool = True) -> None:
-        for key in list(self._bursts):
+        for key in sorted(self._bursts, key=lambda key: self._bursts[key].last.time):
             if recurring or not key.recurring_reason:
                 self._end_burst(key)
 

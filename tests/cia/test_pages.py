@@ -116,6 +116,7 @@ def test_the_report_opens_with_the_answer_and_has_every_view(commands, page):
     expect(page.locator("#events")).to_contain_text("suits its size")
     expect(page.locator("#map .point").nth(300)).to_be_attached()
     expect(charts(page)).to_have_count(2)
+    assert page.evaluate(UNREADABLE) == []
     point_at(page, 200)
     expect(page.locator(".caption").first).to_contain_text(re.compile("Episode 20.: .* 50 yielons"))
 
