@@ -169,10 +169,10 @@ class Preferences(msgspec.Struct):
         rule = next((rule for rule in self.rules if rule.covers(choice)[0]), None)
         if not self.rules or (rule and rule.algorithm == choice.algorithms[0]):
             return clip(f"{SUITS}: {rule}") if rule and rule.when else USUAL
-        # An exception to the rules, so the instance's own values are given.
+        # An exception to the rules, so it gets its own values of the features that they test.
         tested = [condition.feature for known in self.rules for condition in known.when]
         values = dict(zip(choice.feature_names, choice.features[0].tolist(), strict=True))
-        quoted = list(dict.fromkeys(tested or values))[:_QUOTED_FEATURES]
+        quoted = list(dict.fromkeys(tested))[:_QUOTED_FEATURES]
         parts = (value_text(name, values.get(name, math.nan)) for name in quoted)
         return clip(f"{SUITS}: {', '.join(parts)}".removesuffix(": "))
 
