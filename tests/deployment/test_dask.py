@@ -16,6 +16,7 @@ from deployed import (
     hurry,
     results,
     stored,
+    stored_events,
     stored_instances,
     write_task,
 )
@@ -115,6 +116,7 @@ def test_each_instance_is_recorded_once_through_kills_and_a_resume(cluster, tmp_
     summary = summary_of(launcher)
     assert summary["episodes"] == 400
     assert set(summary["islands"]) == {"worker-a", "worker-b", "worker-c"}
+    assert ("worker-b", "killed by SIGKILL") in [(e.island, e.text) for e in stored_events(out)]
     assert_each_square_once(out, out, 400)
     assert not descendants(second.pid) + descendants(late.pid)
 
