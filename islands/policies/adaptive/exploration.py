@@ -84,7 +84,8 @@ def choose_trial(
         stats.promise *= _FADING
         if is_too_hard:
             stats.promise = max(stats.promise, score)
-            stats.refusals += score > 0
+            # Waiting costs the more, the better it looks.
+            stats.refusals += (score > 0) * (1 + int(min(max(-gap, 0), _REFUSALS)))
         elif (score := score + stats.promise * (step > _LEAST_STEP)) > highest:
             trial, highest = stats, score
     # Running the best also teaches something, and wastes nothing.

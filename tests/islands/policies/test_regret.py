@@ -148,6 +148,19 @@ def test_solvers_that_find_the_same_instances_hard_are_not_sliced(timeout):
     assert attempts < 660 and lost < 24
 
 
+def test_an_incumbent_that_explodes_on_a_new_kind_of_instance_is_soon_left():
+    def costs(_, instance):
+        return {"flat": 300.0, "by range": 100 + 7 * instance[0]}
+
+    def wasted(seed):
+        selector = Selector(["flat", "by range"])
+        play(selector, costs, 60, lambda rng: [rng.uniform(5, 20)], seed=seed)
+        later = play(selector, costs, 100, lambda rng: [rng.uniform(7e5, 1e6)], seed=seed)
+        return later.chosen.count("by range")
+
+    assert np.median([wasted(seed) for seed in range(9)]) <= 6
+
+
 def by_kind(_, instance):
     return {"a": 1.0, "b": 8.0} if instance["txt"] else {"a": 9.0, "b": 2.0}
 
