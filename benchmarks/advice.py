@@ -1,76 +1,125 @@
-"""How right the report's rules and estimate are, on traces where the truth is known.
+"""How right the ranges, the named best and the rules are, on tasks where the truth is known.
 
-python benchmarks/advice.py ASLIB_SCENARIO_FOLDER...
+python benchmarks/advice.py [--seeds N] [--first-seed N] [FOLDER_OF_ASLIB_SCENARIOS]
 
-A selector works through each trace, and its CIA sees only the runs that were made.
+Selectors work through each table of costs, and their CIA sees only the runs that they made.
 """
 
-import sys
-import tempfile
-import threading
+import argparse
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from advice_tasks import TASKS
 
-from yielory import Selector
+from yielory import LocalCIA, Selector
 from yielory.cia.estimates.advice import advise
-from yielory.cia.serving.server import CIAServer
-from yielory.cia.storage.store import StoreReader
 from yielory.islands.tasks.traces.aslib import read_aslib
 
-SEEDS = 3
+SYNC_EVERY = 16
 
 
-def advice_without_hindsight(trace, seed):
-    with tempfile.TemporaryDirectory() as folder:
-        server = CIAServer("127.0.0.1:0", Path(folder), None)
-        thread = threading.Thread(target=server.serve)
-        thread.start()
-        try:
-            with Selector.for_task(trace.task(), cia=server.address, seed=seed) as selector:
-                for row in np.random.default_rng(seed).permutation(len(trace.instances)).tolist():
-                    selector.solve((row,))
-        finally:
-            server.stop()
-            thread.join()
-        with StoreReader(Path(folder)) as store:
-            (task,) = store.tasks().values()
-    advice = advise(task.snapshot(0.0))
-    assert advice.episodes == len(trace.instances) and not advice.saving.exact
-    return advice
+class Score(NamedTuple):
+    """Costs are multiples of the best fixed algorithm's true cost."""
+
+    holds: list[bool]  # for each algorithm that ran: its range holds the truth
+    narrow: list[bool]  # and spans less than a factor of three
+    best: float
+    undecided: bool
+    rules: float
+
+    @property
+    def is_wrong(self):
+        return self.best > 1.1 and not self.undecided
 
 
-def cost_of_following(rules, trace):
-    total = 0.0
-    for rule in rules:
-        applies = np.ones(len(trace.instances), bool)
-        for condition in rule.when:
-            values = trace.features[:, trace.feature_names.index(condition.feature)]
-            if condition.below is not None:
-                applies &= values < condition.below
-            if condition.at_least is not None:
-                applies &= ~(values < condition.at_least)
-        total += trace.costs[applies, trace.algorithms.index(rule.algorithm)].sum()
-    return total
+def play(trace, seed, islands=1):
+    """The summary and the advice."""
+    cia = LocalCIA()
+    selectors = [Selector.for_task(trace.task(), cia=cia, seed=seed + i) for i in range(islands)]
+    for turn, row in enumerate(np.random.default_rng(seed).permutation(len(trace.instances))):
+        selectors[turn % islands].solve((int(row),))
+        if (turn // islands + 1) % SYNC_EVERY == 0:
+            selectors[turn % islands].sync()
+    for selector in selectors:
+        selector.close()
+    summary = cia.status()
+    assert summary.episodes == len(trace.instances) and summary.baselines is None
+    return summary, advise(cia._state.tasks[summary.task].snapshot(0.0))
+
+
+def covered_by(rule, trace):
+    inside = np.ones(len(trace.instances), bool)
+    for condition in rule.when:
+        values = trace.features[:, trace.feature_names.index(condition.feature)]
+        values = values.astype(np.float32).astype(float)  # as the CIA has them
+        if condition.below is not None:
+            inside &= values < condition.below
+        if condition.at_least is not None:
+            inside &= ~(values < condition.at_least)
+    return inside
+
+
+def score(trace, summary, advice):
+    costs = dict(zip(trace.algorithms, trace.costs.T, strict=True))
+    least = trace.costs.mean(axis=0).min()
+    ranges = [
+        (entry.expected_low, costs[name].mean(), entry.expected_high)
+        for name, entry in summary.algorithms.items()
+        if entry.runs
+    ]
+    followed = sum(costs[rule.algorithm] * covered_by(rule, trace) for rule in advice.rules)
+    return Score(
+        [low <= truth <= high for low, truth, high in ranges],
+        [0 < high < 3 * low or 3 * high < low < 0 for low, _, high in ranges],
+        1 + (costs[summary.best].mean() - least) / abs(least),
+        summary.undecided,
+        1 + (followed.mean() - least) / abs(least),
+    )
+
+
+def synthetic(name, seed):
+    make, episodes, islands = TASKS[name]
+    trace = make(np.random.default_rng(seed), episodes)
+    return trace, *play(trace, seed, islands)
+
+
+def print_row(name, scores):
+    holds = np.concatenate([s.holds for s in scores]).mean()
+    narrow = np.concatenate([s.narrow for s in scores]).mean()
+    rules = np.array([s.rules for s in scores])
+    print(
+        f"| {name} | {holds:.0%} | {narrow:.0%} | {sum(s.undecided for s in scores)} "
+        f"| {sum(s.is_wrong for s in scores)} | {rules.mean():.2f} | {rules.max():.2f} "
+        f"| {(rules > 1.05).sum()} of {len(scores)} |",
+        flush=True,
+    )
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("aslib", nargs="?", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--first-seed", type=int, default=11)  # priors were chosen on 1 to 5
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
     print(
-        "| Trace | Cost of following the rules | Estimate of the best fixed algorithm "
-        "| Range holds the truth |\n|---|---|---|---|"
+        "| Task | Ranges that hold the truth | Narrower than 3 times | Undecided "
+        "| Wrong best, and decided | Rules, mean | Rules, worst | Rules over 1.05 |\n"
+        "|---|---:|---:|---:|---:|---:|---:|---:|"
     )
-    for scenario in sys.argv[1:] or sys.exit(__doc__):
-        trace = read_aslib(Path(scenario))
-        truth = trace.costs.sum(axis=0).min()
-        advices = [advice_without_hindsight(trace, seed) for seed in range(SEEDS)]
-        rules = np.mean([cost_of_following(advice.rules, trace) for advice in advices]) / truth
-        estimates = [advice.saving.fixed_cost / truth for advice in advices]
-        held = sum(advice.saving.low <= truth <= advice.saving.high for advice in advices)
-        print(
-            f"| {Path(scenario).name} | {rules:.2f} | {min(estimates):.2f} to {max(estimates):.2f} "
-            f"| {held} of {SEEDS} |",
-            flush=True,
-        )
+    scores = []
+    for name in TASKS:
+        scores += [score(*synthetic(name, seed)) for seed in seeds]
+        print_row(name, scores[-len(seeds) :])
+    print_row("**Synthetic**", scores)
+    if options.aslib:
+        scores = []
+        for description in sorted(options.aslib.glob("*/description.txt")):
+            trace = read_aslib(description.parent)
+            scores += [score(trace, *play(trace, seed)) for seed in seeds]
+            print_row(description.parent.name, scores[-len(seeds) :])
+        print_row("**ASlib**", scores)
 
 
 if __name__ == "__main__":

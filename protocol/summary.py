@@ -14,11 +14,13 @@ class AlgorithmSummary(Record, frozen=True):
     timeouts: int
     failures: int
     cost: float  # spent on all its runs
-    # Per instance, had it alone run on the recent instances, and the range that is plausible.
+    # Per instance, had it alone run on all the instances, and the range that is plausible.
     expected_cost: float | None
     expected_low: float | None
     expected_high: float | None
     retired: bool
+    known: bool = False  # if not, it has hardly run on some of them: only the range holds
+    always_applies: bool = True  # if not, its cost is over the instances where it does
 
 
 class IslandSummary(Record, frozen=True):
@@ -48,6 +50,29 @@ class Baselines(Record, frozen=True):
     oracle_cost: float
 
 
+class Excess(Record, frozen=True):
+    """Something on which selection spent more than the best fixed algorithm would have."""
+
+    cause: str  # words that the algorithm's name, if there is one, completes
+    algorithm: str | None
+    cost: float
+
+
+class Saving(Record, frozen=True):
+    """Selection against the best fixed algorithm, as totals over the same episodes."""
+
+    algorithm: str
+    episodes: int
+    cost: float  # selection's
+    fixed_cost: float
+    low: float
+    high: float
+    exact: bool
+    oracle_cost: float | None
+    unsolved_cost: float  # what an unsolved instance counts as, on both sides
+    excesses: tuple[Excess, ...]  # if selection cost more: the main causes, the largest first
+
+
 class Summary(Record, frozen=True):
     task: str = ""
     unit: str = ""
@@ -64,3 +89,7 @@ class Summary(Record, frozen=True):
     islands: dict[str, IslandSummary] = {}
     groups: dict[str, dict[str, int]] = {}  # kind of instance -> algorithm -> instances solved
     baselines: Baselines | None = None
+    undecided: bool = False  # `best` is only the likeliest
+    rivals: tuple[str, ...] = ()  # those that may be better than it
+    too_soon: bool = False  # there are too few episodes to compare anything
+    saving: Saving | None = None

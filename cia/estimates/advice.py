@@ -1,17 +1,15 @@
 """The advice drawn from a run: which algorithm to use when, and what selection saved."""
 
-from collections.abc import Sequence
-
 import msgspec
 import numpy as np
 
-from yielory.cia.estimates.predictions import Predictions
+from yielory.cia.estimates.ranking import Estimator, estimator_for
 from yielory.cia.estimates.regions import Region, TreeBuilder
-from yielory.cia.estimates.relevance import Indices
-from yielory.cia.estimates.sample import WeightedSample
-from yielory.cia.estimates.saving import Saving, estimate_saving
+from yielory.cia.estimates.verdict import verdict_of
 from yielory.cia.history.history import TaskSnapshot
+from yielory.protocol.rules.cuts import Floats
 from yielory.protocol.rules.tree import Condition, Tree
+from yielory.protocol.summary import Saving
 
 MAPPED_FEATURES = 12
 
@@ -24,6 +22,10 @@ class Rule(msgspec.Struct, frozen=True):
     runner_up: str | None = None
     runner_up_cost: float | None = None
     is_close: bool = False  # the runner-up may plausibly be the cheaper
+    low: float | None = None  # the plausible range of `cost`
+    high: float | None = None
+    is_runner_up_known: bool = True
+    always_applies: bool = True  # if not, no algorithm does to all these instances
 
 
 class WinnerMap(msgspec.Struct, frozen=True):
@@ -40,90 +42,71 @@ class Advice(msgspec.Struct, frozen=True):
     # The run as it stood when the advice was worked out.
     episodes: int
     cost: float
-    rules: list[Rule]
-    saving: Saving
+    rules: list[Rule]  # none if nothing was solved
+    saving: Saving | None  # None if no algorithm is the best
     map: WinnerMap
 
 
 def advise(snapshot: TaskSnapshot) -> Advice | None:
     """None before the first episode."""
     summary = snapshot.summary
-    # Costs may be near the largest float, and features infinite.
     with np.errstate(all="ignore"):
-        if (fitted := _fit(snapshot)) is None:
+        if (estimator := estimator_for(snapshot)) is None:
             return None
-        sample, candidates, tree = fitted
-        regions = [region for _, region in tree.leaves()]
-        names = [sample.algorithms[algorithm] for algorithm in candidates]
-        instances = np.concatenate([region.instances for region in regions])
-        tables = np.concatenate([region.predictions for region in regions], axis=1)
+        builder = TreeBuilder(estimator)
+        tree = builder.tree()
+        leaves = tree.leaves() if summary.unsolved < summary.episodes else ()
         return Advice(
             summary.episodes,
             summary.cost,
-            [_rule(when, region, names, summary.episodes) for when, region in tree.leaves()],
-            estimate_saving(summary, sample, instances, candidates, Predictions(*tables)),
-            _map(snapshot, sample, tree, instances, names),
+            [_rule(estimator, when, region) for when, region in leaves],
+            verdict_of(estimator).saving,
+            _map(estimator, tree, builder.costs),
         )
 
 
 def rankings(snapshot: TaskSnapshot) -> Tree[list[str]] | None:
     """The rules of `advise` as a tree. Each leaf has all the algorithms in use, the best first."""
     with np.errstate(all="ignore"):
-        if (fitted := _fit(snapshot)) is None:
+        if (estimator := estimator_for(snapshot)) is None:
             return None
-        sample, candidates, tree = fitted
-        names = [sample.algorithms[algorithm] for algorithm in candidates]
-        rest = [name for name in _active(snapshot) if name not in names]
-        return tree.map(lambda region: [names[column] for column in region.ranking] + rest)
+        names, tree = estimator.sample.algorithms, TreeBuilder(estimator).tree()
+    entries = snapshot.summary.algorithms.items()
+    rest = [name for name, entry in entries if not entry.retired and name not in names]
+    return tree.map(lambda region: [names[a] for a in region.ranking.order] + rest)
 
 
-def _fit(snapshot: TaskSnapshot) -> tuple[WeightedSample, Indices, Tree[Region]] | None:
-    if not snapshot.sampled_runs or not (sample := WeightedSample(snapshot)).weights.any():
-        return None
-    builder = TreeBuilder(sample, set(_active(snapshot)), snapshot.fixed_costs)
-    return sample, builder.candidates, builder.tree()
-
-
-def _active(snapshot: TaskSnapshot) -> list[str]:
-    return [name for name, summary in snapshot.summary.algorithms.items() if not summary.retired]
-
-
-def _rule(when: tuple[Condition, ...], region: Region, names: Sequence[str], episodes: int) -> Rule:
-    costs, choice = region.mean(region.predictions.costs).tolist(), region.choice
-    rule = Rule(when, names[choice], float(region.weights.sum()) / episodes, costs[choice])
-    others = [column for column in range(len(names)) if column != choice and region.tried[column]]
-    if not others:
+def _rule(estimator: Estimator, when: tuple[Condition, ...], region: Region) -> Rule:
+    sample, ranking = estimator.sample, region.ranking
+    share = float(sample.weights[region.inside[sample.instances]].sum() / sample.weights.sum())
+    cost, low, high = ranking.estimates[ranking.choice]
+    applies = bool(ranking.always_applies[ranking.choice])
+    name = sample.algorithms[ranking.choice]
+    rule = Rule(when, name, share, cost, low=low, high=high, always_applies=applies)
+    if not ranking.others:
         return rule
-    second = min(others, key=costs.__getitem__)
-    margin = 2 * np.hypot(*region.mean(region.predictions.noise)[[choice, second]])
+    second = (ranking.rivals or ranking.others)[0]
     return msgspec.structs.replace(
         rule,
-        runner_up=names[second],
-        runner_up_cost=costs[second],
-        is_close=bool(costs[second] - costs[choice] <= margin),
+        runner_up=sample.algorithms[second],
+        runner_up_cost=ranking.estimates[second].cost,
+        is_runner_up_known=ranking.estimates[second].is_known,
+        is_close=bool(ranking.rivals),
     )
 
 
-def _map(
-    snapshot: TaskSnapshot,
-    sample: WeightedSample,
-    tree: Tree[Region],
-    instances: Indices,
-    names: list[str],
-) -> WinnerMap:
-    features = sample.all_features[instances]
-    regions = [region for _, region in tree.leaves()]
-    in_rules = map(snapshot.feature_names.index, tree.features())
-    ranked = dict.fromkeys([*in_rules, *sample.columns, *range(features.shape[1])])
+def _map(estimator: Estimator, tree: Tree[Region], costs: Floats) -> WinnerMap:
+    sample, names = estimator.sample, estimator.snapshot.feature_names
+    features = sample.all_features[sample.instances]
+    ranked = dict.fromkeys(
+        [*map(names.index, tree.features()), *sample.columns, *range(len(names))]
+    )
     known = np.isfinite(features).sum(axis=0)
     columns = [column for column in ranked if known[column]][:MAPPED_FEATURES]
-    costs = np.concatenate([region.predictions.costs for region in regions])
-    # Pessimistic costs keep an algorithm from winning where it has never run.
-    winners = np.concatenate([region.predictions.pessimistic for region in regions]).argmin(axis=1)
     return WinnerMap(
-        [snapshot.feature_names[column] for column in columns],
+        [names[column] for column in columns],
         [features[:, column].tolist() for column in columns],
-        names,
-        winners.tolist(),
-        costs[np.arange(len(winners)), winners].tolist(),
+        list(sample.algorithms),
+        costs.argmin(axis=1).tolist(),
+        costs.min(axis=1).tolist(),
     )

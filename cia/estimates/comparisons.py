@@ -4,25 +4,27 @@ Objectives may differ so much between instances that no other run says anything.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from yielory.cia.estimates.trend import Floats
+from yielory.protocol.rules.cuts import Floats
 from yielory.protocol.runs import COMPARED, LEAST_GAP, OK, Rows, gap_of
 
 _WIDEST_GAP = 0.99
 
 
-def as_gaps(rows: Rows) -> tuple[Rows, NDArray[np.intp]]:
-    """A copy with gaps for costs, and the places of the compared runs.
+def as_gaps(rows: Rows) -> Rows | None:
+    """A copy with gaps for costs, and NaN where there is none.
 
-    The rows themselves, and all places, unless each algorithm has been compared.
+    None unless each algorithm that has given an answer has been compared.
     """
-    compared = np.flatnonzero(rows["flags"] & COMPARED)
-    if not np.isin(rows["algorithm"], rows["algorithm"][compared]).all():
-        return rows, np.arange(len(rows))
+    compared, solved = rows["flags"] & COMPARED > 0, rows["outcome"] == OK
+    if (
+        not solved.any()
+        or np.setdiff1d(*(rows["algorithm"][s] for s in (solved, solved & compared))).size
+    ):
+        return None
     relative = rows.copy()
-    relative["cost"], relative["outcome"] = LEAST_GAP + gap_of(rows["credit"]), OK
-    return relative, compared
+    relative["cost"] = np.where(compared, LEAST_GAP + gap_of(rows["credit"]), np.nan)
+    return relative
 
 
 def as_costs(predicted: Floats, instances: Rows, runs: Rows) -> Floats:

@@ -1,241 +1,130 @@
-"""What each algorithm would cost if it alone ran on the same instances.
+"""What each algorithm would cost if it alone ran, which is the best, and how sure that is.
 
-A raw mean rewards whichever algorithm was given the easy instances. So every algorithm's cost is
-predicted on one common sample, from its nearest runs to each instance. A fitted trend adjusts those
-runs for the difference in features and in the speed of the machines. A run that was cut short is a
-censored observation, as in the Kaplan-Meier estimator.
+A raw mean rewards whichever algorithm was given the easy instances. So all are priced on one
+sample of the whole run's instances, and compared draw by draw.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from yielory.cia.estimates.comparisons import as_costs, as_gaps
-from yielory.cia.estimates.trend import Floats, fit_trends, standardise
-from yielory.cia.history.pool import RunPool, ages, newest
-from yielory.protocol.messages import TaskInfo
-from yielory.protocol.runs import FAILED, LAST, OK, PENALTY_FACTOR, TIMED_OUT, Features, Rows
+from yielory.cia.estimates.basis import Indices
+from yielory.cia.estimates.predictions import Mask, Predictions, predict
+from yielory.cia.estimates.sample import DRAWS, WeightedSample
+from yielory.cia.history.history import TaskSnapshot
+from yielory.protocol.rules.cuts import Floats
+from yielory.protocol.runs import OK
 
-_RUNS_PER_ALGORITHM = 1024
-_MAX_RUNS = 6144
-_COMPARISONS = 1_500_000  # instances times runs, which bounds the time taken
-_NEIGHBOURS = 16
-# Squared distances, where two unrelated instances are about 2 apart.
-_AGE_WEIGHT = 0.1
-_DISTANCE_FLOOR = 0.01
-_SIMILAR_DISTANCE = 1.0
-_PRIOR_WEIGHT = 2.0
-_OFTEN_UNSOLVED = 0.01
+_TAIL = 0.025  # of the draws, left out of a range at each end
+_TRIMMED = 0.1  # and out of an expected cost
+_WIDEST_KNOWN = 10.0  # the ratio of a range's ends
+_MIN_SOLVED = 3
 
 
-@dataclass(frozen=True)
-class CostEstimate:
+class CostEstimate(NamedTuple):
     cost: float
     low: float
     high: float
-    # Rows of cost, low and high, with a column per sampled instance.
-    each: Floats = field(default_factory=lambda: np.empty((3, 0)), compare=False, repr=False)
+
+    @property
+    def is_known(self) -> bool:
+        return self.low <= 0 or self.high <= _WIDEST_KNOWN * self.low
+
+
+def typical(draws: Floats) -> Floats:
+    """A trimmed mean over axis 1. Doubt about a cost raises it, but no wild draw does."""
+    cut = int(_TRIMMED * DRAWS)
+    means: Floats = np.sort(draws, axis=1)[:, cut:-cut].mean(axis=1)
+    return means
 
 
 @dataclass(frozen=True)
-class _AlgorithmPrediction:
-    """One algorithm on each sampled instance."""
+class Ranking:
+    """The algorithms on some of the instances. They are numbered as in the sample."""
 
-    solved_cost: Floats
-    unsolved: Floats  # probability
-    undecided: Floats  # the probability, not counted as unsolved, that rests on runs cut short
-    confidence: Floats  # 0 where it has no run nearby, towards 1 where it has many
-    effective_runs: float
-    spread: float  # of its solved costs about their trend
+    draws: Floats  # of each one's cost per instance, where it applies
+    estimates: list[CostEstimate]
+    order: list[int]  # those in use, the best first
+    always_applies: Mask
+    solved: Indices  # how many of each one's sampled runs there did
 
+    @property
+    def choice(self) -> int:
+        return self.order[0]
 
-def rank(
-    pool: RunPool,
-    instances: RunPool,
-    task: TaskInfo,
-    comparisons: int = _COMPARISONS,
-    relevant: list[int] | None = None,
-) -> dict[str, CostEstimate]:
-    """An estimate for every algorithm that has run. `instances` is the common sample.
+    @property
+    def others(self) -> list[int]:
+        """Those that could be used instead."""
+        return [other for other in self.order[1:] if self.always_applies[other]]
 
-    Instances are compared on the pool's `relevant` columns, or else on all.
-    """
-    if not len(pool.rows) or not len(instances.rows):
-        return {}
-    every, usable = as_gaps(pool_rows := pool.rows)
-    chosen = usable[newest(every["algorithm"][usable], _RUNS_PER_ALGORITHM, _MAX_RUNS)]
-    compared = slice(None) if relevant is None else relevant
-    islands, known = pool.tags["island"][chosen], pool.features[chosen][:, compared]
-    if not (is_relative := every is not pool_rows):
-        chosen = chosen[~_warm_ups(every[chosen], islands, known)]
-    rows, tags = every[chosen], pool.tags[chosen]
-    count = min(len(instances.rows), comparisons // len(rows))
-    sample = np.linspace(0, len(instances.rows) - 1, count).astype(np.intp)
-
-    features = np.full((len(rows) + count, pool.features.shape[1]), np.nan)
-    features[: len(rows)] = pool.features[chosen]
-    columns = pool.feature_names.number(instances.feature_names.names)
-    features[len(rows) :, columns] = instances.features[sample]
-    coordinates = standardise(features[:, compared])
-    sample_islands = pool.islands.number(instances.islands.names)[instances.tags["island"][sample]]
-    # An instance's `stream` tag holds the pool's serial at the time when it was solved.
-    times = np.concatenate([tags["serial"], instances.tags["stream"][sample]]).astype(float)
-    times = (times - times.max()) / max(1.0, np.ptp(times[len(rows) :]))
-
-    solved = rows["outcome"] == OK
-    logarithmic = bool((rows["cost"][solved] >= 0).all() and (rows["cost"][solved] > 0).any())
-    level = np.where(solved, rows["cost"], 0.0)
-    if logarithmic:
-        floor = max(level[level > 0].min() / 2, np.finfo(float).tiny)  # half of it may be zero
-        level = np.log(np.maximum(level, floor))
-    scale = 1.0 if logarithmic else float(np.abs(level).max()) or 1.0
-    level /= scale
-    islands = np.concatenate([tags["island"], sample_islands])
-    trends = fit_trends(coordinates, islands, rows["algorithm"], level, solved)
-
-    finish_probability = _finish_probability(rows, task.timeout)
-    predictions: dict[str, _AlgorithmPrediction] = {}
-    for algorithm in np.unique(rows["algorithm"]):
-        own = np.flatnonzero(rows["algorithm"] == algorithm)
-        distances = _distances(coordinates, times, own, len(rows))
-        trend = trends(int(algorithm))
-        predictions[pool.algorithms.names[algorithm]] = _predict(
-            rows[own],
-            distances,
-            level[own] - trend[own],
-            trend[len(rows) :],
-            logarithmic,
-            finish_probability,
-        )
-    estimates = _totals(predictions, task, logarithmic, scale)
-    if not is_relative:
-        return estimates
-    costs = {
-        name: as_costs(e.each, instances.rows[sample], pool_rows) for name, e in estimates.items()
-    }
-    return {
-        name: replace(CostEstimate(*c.mean(axis=1).tolist()), each=c) for name, c in costs.items()
-    }
+    @property
+    def rivals(self) -> list[int]:
+        """The others that may be the cheaper."""
+        chances = (self.draws < self.draws[self.choice]).mean(axis=1)
+        is_cheaper = [e.cost < self.estimates[self.choice].cost for e in self.estimates]
+        return [other for other in self.others if chances[other] > _TAIL or is_cheaper[other]]
 
 
-def _finish_probability(rows: Rows, timeout: float | None) -> Callable[[Floats], Floats]:
-    """Maps the longest time slice that a run exceeded to its chance of finishing in time."""
-    if timeout is None:
-        return np.zeros_like
-    endings = rows["outcome"][rows["flags"] & LAST > 0]
-    # Where whole instances often go unsolved, it is as likely to finish as not. Elsewhere its
-    # time is taken to have a Pareto tail.
-    often = np.count_nonzero(endings != OK) > _OFTEN_UNSOLVED * len(endings)
-    return lambda longest: np.clip(1 - longest / timeout, 0, 1) * (0.5 if often else 1.0)
+class Estimator:
+    """The one source of `best`, the leaderboard, the rules and the saving."""
+
+    def __init__(self, snapshot: TaskSnapshot, sample: WeightedSample) -> None:
+        self.snapshot, self.sample = snapshot, sample
+        summary, names = snapshot.summary, sample.algorithms
+        self.predictions = predict(sample)
+        active = np.array([not summary.algorithms[name].retired for name in names])
+        self.active: Mask = active if active.any() else ~active
+        means = {name: total / summary.episodes for name, total in snapshot.fixed_costs.items()}
+        if means:
+            self.predictions = _anchored(self.predictions, means)
+        self.whole = self.rank(np.ones(len(sample.rows), np.bool_), means)
+
+    def may_be_fixed(self, name: str) -> bool:
+        """Of an algorithm that has not run: whether it applies to every sampled instance."""
+        return bool(self.sample.where_applies(name).all())
+
+    def rank(self, inside: Mask, exact: Mapping[str, float] | None = None) -> Ranking:
+        """On the instances of these runs. `exact` has the costs that need no estimate."""
+        sample = self.sample
+        draws = self.predictions.means(inside[sample.instances])
+        rows = sample.rows[inside]
+        solved = np.bincount(rows["algorithm"][rows["outcome"] == OK], minlength=len(draws))
+        always_applies = sample.applies[:, inside].all(axis=1)
+        is_unproven = solved < min(_MIN_SOLVED, solved[self.active & always_applies].max(initial=0))
+        for algorithm, name in enumerate(sample.algorithms):
+            if exact and name in exact:
+                draws[algorithm], is_unproven[algorithm] = exact[name], False
+        lows, highs = np.quantile(draws, [_TAIL, 1 - _TAIL], axis=1)
+        costs = np.clip(typical(draws), lows, highs)
+        # On so few runs, an algorithm is not taken to beat those that were seen to work.
+        if (is_proven := self.active & always_applies & ~is_unproven).any():
+            costs = np.where(is_unproven, np.maximum(costs, costs[is_proven].min()), costs)
+        order = np.lexsort((is_unproven, costs, ~always_applies))
+        bounded = zip(costs.tolist(), lows.tolist(), np.maximum(highs, costs).tolist(), strict=True)
+        estimates = [CostEstimate(*figures) for figures in bounded]
+        return Ranking(draws, estimates, order[self.active[order]].tolist(), always_applies, solved)
 
 
-def _warm_ups(rows: Rows, islands: NDArray[np.int32], features: Features) -> NDArray[np.bool_]:
-    """An island's first runs that are far slower than later, similar ones, as when compiling."""
-    _, firsts = np.unique(islands.astype(np.int64) << 16 | rows["algorithm"], return_index=True)
-    first = np.zeros(len(rows), np.bool_)
-    first[firsts] = True
-    later = ~first & (rows["outcome"] == OK)
-    ceiling = np.zeros(rows["algorithm"].max() + 1)
-    np.maximum.at(ceiling, rows["algorithm"][later], rows["cost"][later])
-    limit = 10 * ceiling[rows["algorithm"]]
-    much_slower = (limit > 0) & (rows["cost"] > limit) & (ages(rows["algorithm"]) >= 5)
-    warm_ups: NDArray[np.bool_] = first & (rows["outcome"] == OK) & much_slower
-    if warm_ups.any():
-        coordinates = standardise(features.astype(float))
-        for run in np.flatnonzero(warm_ups):
-            others = coordinates[later & (rows["algorithm"] == rows["algorithm"][run])]
-            warm_ups[run] = ((others - coordinates[run]) ** 2).sum(axis=1).min() < _SIMILAR_DISTANCE
-    return warm_ups
+def estimator_for(snapshot: TaskSnapshot) -> Estimator | None:
+    """None before the first episode. Use it under `np.errstate`: costs and features may be huge."""
+    if not any(snapshot.sampled.values()):
+        return None
+    sample = WeightedSample(snapshot)
+    return Estimator(snapshot, sample) if len(sample.instances) else None
 
 
-def _distances(coordinates: Floats, times: Floats, own: NDArray[np.intp], first: int) -> Floats:
-    """From each sampled instance, which start at `first`, to each of one algorithm's runs."""
-    queries, references = coordinates[first:], coordinates[own]
-    squared = (queries**2).sum(1)[:, None] + (references**2).sum(1) - 2 * queries @ references.T
-    # Instances older than all the runs kept are spread over them, not all matched to the oldest.
-    oldest, span = times[own].min(), np.ptp(times[own]) + 1e-9
-    when = np.where(times[first:] < oldest, oldest + (oldest - times[first:]) % span, times[first:])
-    age = np.abs(when[:, None] - times[own])
-    distances: Floats = np.maximum(squared, 0) + _AGE_WEIGHT * age + _DISTANCE_FLOOR
-    return distances
-
-
-def _predict(
-    rows: Rows,
-    distances: Floats,
-    residual: Floats,
-    trend: Floats,
-    logarithmic: bool,
-    finish_probability: Callable[[Floats], Floats],
-) -> _AlgorithmPrediction:
-    # Sorted by the time of success or censoring. A failure counts as never finishing.
-    stopped = np.where(rows["outcome"] == FAILED, np.inf, np.nan_to_num(rows["seconds"]))
-    stopped[(rows["outcome"] == TIMED_OUT) & np.isnan(rows["seconds"])] = np.inf
-    order = np.lexsort((rows["outcome"], stopped))
-    distances, residual, solved = distances[:, order], residual[order], rows["outcome"][order] == OK
-
-    neighbours = min(_NEIGHBOURS, len(rows))
-    nearest = np.sort(np.argpartition(distances, neighbours - 1, axis=1)[:, :neighbours], axis=1)
-    weights = 1 / np.take_along_axis(distances, nearest, axis=1)
-    at_risk = weights[:, ::-1].cumsum(axis=1)[:, ::-1]
-    surviving = np.cumprod(1 - weights * solved[nearest] / at_risk, axis=1)
-    mass = -np.diff(surviving, axis=1, prepend=1.0) + 1e-12
-    mass /= mass.sum(axis=1, keepdims=True)
-
-    residual = np.where(solved, residual, 0.0)
-    if logarithmic:
-        offset = np.log((mass * np.exp(np.clip(residual[nearest], -300, 300))).sum(axis=1))
-    else:
-        offset = (mass * residual[nearest]).sum(axis=1)
-    influence = np.bincount(nearest.ravel(), (weights / at_risk[:, :1]).ravel()) / len(trend)
-    longest = stopped[order][nearest[:, -1]].astype(float)
-    undecided = surviving[:, -1] * finish_probability(longest)
-    return _AlgorithmPrediction(
-        solved_cost=trend + offset,
-        unsolved=surviving[:, -1] - undecided,
-        undecided=undecided,
-        confidence=at_risk[:, 0] / (at_risk[:, 0] + _PRIOR_WEIGHT),
-        effective_runs=float(1 / (influence**2).sum()),
-        spread=float(np.sqrt(((residual**2).sum() + 0.25) / max(1, solved.sum()))),
-    )
-
-
-def _totals(
-    predictions: dict[str, _AlgorithmPrediction], task: TaskInfo, logarithmic: bool, scale: float
-) -> dict[str, CostEstimate]:
-    confidence = np.array([prediction.confidence for prediction in predictions.values()])
-
-    def shrunk(values: Floats) -> Floats:
-        # Where an algorithm has few runs, a value below the mean is shrunk towards the mean.
-        typical = values.mean(axis=0)
-        raised: Floats = np.maximum(values, confidence * values + (1 - confidence) * typical)
-        return raised
-
-    def to_cost(level: Floats) -> Floats:
-        costs = np.exp(np.minimum(level, 660)) if logarithmic else level * scale
-        # With a penalty, costs are times, and no solved run outlasts the timeout.
-        return costs if task.penalty is None else np.minimum(costs, task.timeout or np.inf)
-
-    levels = shrunk(np.array([prediction.solved_cost for prediction in predictions.values()]))
-    unsolved = shrunk(np.array([prediction.unsolved for prediction in predictions.values()]))
-    worst = to_cost(levels).max(axis=0)
-    penalty = worst + (PENALTY_FACTOR - 1) * (worst if logarithmic else scale)
-    if task.penalty is not None:
-        penalty = np.full_like(worst, task.penalty)
-
-    estimates = {}
-    for (name, prediction), level, chance in zip(
-        predictions.items(), levels, unsolved, strict=True
-    ):
-        runs, rate = prediction.effective_runs, float(chance.mean())
-        level_error = 2 * prediction.spread / np.sqrt(runs)
-        chance_error = 2 * np.sqrt(max(0.0, rate * (1 - rate)) / runs) + prediction.undecided
-        each = []
-        for side in (0, -1, 1):
-            shifted = np.clip(chance + side * chance_error, 0, 1)
-            each.append((1 - shifted) * to_cost(level + side * level_error) + shifted * penalty)
-        bounds = [float(costs.mean()) for costs in each]
-        estimates[name] = CostEstimate(bounds[0], min(bounds), max(bounds), np.array(each))
-    return estimates
+def _anchored(predictions: Predictions, means: Mapping[str, float]) -> Predictions:
+    """A replayed trace records each algorithm's true mean, which every draw then has."""
+    sample, draws = predictions.sample, predictions.draws
+    shares = sample.weights / sample.weights.sum()
+    truth = np.array([means.get(name, np.nan) for name in sample.algorithms])[:, None]
+    ceiling = sample.task.penalty
+    factors = truth / (draws @ shares)
+    scaled = draws * np.where(np.isfinite(factors) & (factors > 0), factors, 1.0)[:, :, None]
+    if ceiling is not None:  # too low a cost means more timeouts, not slower ones
+        moved = (ceiling - truth) / (ceiling - draws @ shares)
+        raised = ceiling - (ceiling - draws) * moved[:, :, None]
+        scaled = np.where((factors > 1)[:, :, None], raised, scaled)
+    return replace(predictions, draws=scaled)

@@ -1,12 +1,10 @@
 """Feature selection. Irrelevant features would make the nearest neighbours meaningless."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from yielory.cia.estimates.trend import Floats
+from yielory.cia.estimates.basis import Indices
+from yielory.protocol.rules.cuts import Floats
 from yielory.protocol.runs import FIRST, OK, Features, Rows
-
-Indices = NDArray[np.intp]
 
 _ALWAYS_KEPT = 2
 _MAX_COST_FEATURES = 8
@@ -15,12 +13,15 @@ _MAX_BINS = 12
 _RUNS_PER_BIN = 20
 _STANDARD_ERRORS = 3.0
 _MAX_CHOICES = 4
+_MAX_VALUES = 150_000  # runs times features, which bounds the time taken
 
 
 def relevant_features(rows: Rows, features: Features) -> list[int]:
     """The columns that predict what a run costs, or which algorithm was chosen."""
     if features.shape[1] <= _ALWAYS_KEPT:
         return list(range(features.shape[1]))
+    step = -(-features.size // _MAX_VALUES)
+    rows, features = rows[::step], features[::step]
     count = min(_MAX_BINS, max(2, len(rows) // _RUNS_PER_BIN))
     bins = np.array([_binned(column, count) for column in features.T])
     algorithm = rows["algorithm"].astype(np.intp)
@@ -62,17 +63,17 @@ def _means(cells: Indices, targets: Floats) -> Floats:
 def _select(targets: Floats, cells: Indices, most: int) -> list[int]:
     """Forward selection: add the feature that explains most of what is left, beyond chance."""
     chosen: list[int] = []
+    width = int(cells.max(initial=0)) + 1
+    flat = (cells + width * np.arange(len(cells))[:, None]).ravel()
+    sizes = np.bincount(flat, minlength=width * len(cells))
+    freedom = np.maximum(1, np.count_nonzero(sizes.reshape(-1, width), axis=1) - 1)
     while (
         len(chosen) < most and len(targets) and (noise := (targets**2).mean(axis=0).sum()) > 1e-12
     ):
-        scores = np.zeros(len(cells))
-        for column, cell in enumerate(cells):
-            sizes = np.bincount(cell)
-            explained = sum((np.bincount(cell, t) ** 2 / sizes.clip(1)).sum() for t in targets.T)
-            freedom = max(1, int(np.count_nonzero(sizes)) - 1)
-            # By chance alone this is a chi-square, whose cube root is close to normal.
-            ratio = explained / noise / freedom
-            scores[column] = (np.cbrt(ratio) - 1) * np.sqrt(4.5 * freedom)
+        sums = (np.bincount(flat, np.tile(t, len(cells)), sizes.size) for t in targets.T)
+        explained = (sum(s**2 for s in sums) / sizes.clip(1)).reshape(-1, width).sum(axis=1)
+        # By chance alone this is a chi-square, whose cube root is close to normal.
+        scores = (np.cbrt(explained / noise / freedom) - 1) * np.sqrt(4.5 * freedom)
         scores[chosen] = 0
         if scores.max() < _STANDARD_ERRORS:
             break

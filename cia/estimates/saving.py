@@ -1,78 +1,74 @@
-"""What selection saved against the best fixed algorithm."""
+"""What selection saved against the best fixed algorithm, and where any excess went."""
 
-import math
+from collections.abc import Iterator
 
-import msgspec
 import numpy as np
 
-from yielory.cia.estimates.predictions import Predictions
-from yielory.cia.estimates.relevance import Indices
-from yielory.cia.estimates.sample import WeightedSample
-from yielory.cia.estimates.trend import Floats
-from yielory.protocol.runs import FIRST, OK
-from yielory.protocol.summary import Summary
+from yielory.cia.estimates.ranking import CostEstimate, Estimator, typical
+from yielory.protocol.runs import DISCARDED, LAST, OK
+from yielory.protocol.summary import Excess, Saving
 
-# The share of sampling error left after calibration: algorithms find the same instances hard.
-_RESIDUAL_ERROR = 0.3
+_MAX_EXCESSES = 3
+_LEAST_EXCESS = 0.1  # as a share of the largest
 
 
-class Saving(msgspec.Struct, frozen=True):
-    """Totals over the whole run."""
-
-    algorithm: str  # the best one to have kept throughout
-    fixed_cost: float
-    low: float
-    high: float
-    exact: bool
-    oracle_cost: float | None = None
-
-
-def estimate_saving(
-    summary: Summary,
-    sample: WeightedSample,
-    instances: Indices,
-    algorithms: Indices,
-    predictions: Predictions,
-) -> Saving:
-    if known := summary.baselines:
-        cost = known.best_single_cost
-        return Saving(known.best_single, cost, cost, cost, True, known.oracle_cost)
-
-    rows = sample.rows[instances]
-    weights, error = _calibrated(summary, sample, instances)
-    totals = []
-    for column, algorithm in enumerate(algorithms.tolist()):
-        # Where it was chosen and succeeded, its cost is known. Only the rest needs a prediction.
-        rest = (rows["algorithm"] != algorithm) | (rows["outcome"] != OK)
-        own = sample.rows[sample.uniform_runs_of(algorithm)]
-        others = (own["flags"] & FIRST == 0) | (own["outcome"] != OK)
-        name = sample.algorithms[algorithm]
-        counts = summary.algorithms[name]
-        known_cost = counts.cost - float(np.nansum(own["cost"][others])) * counts.runs / len(own)
-        cost, low, high = (float(weights[rest] @ table[rest, column]) for table in predictions[:3])
-        under, over = math.hypot(cost - low, error * cost), math.hypot(high - cost, error * cost)
-        total = known_cost + cost
-        totals.append(Saving(name, total, total - under, total + over, exact=False))
-    return min(totals, key=lambda saving: saving.fixed_cost)
+def estimate_saving(estimator: Estimator, best: str, estimate: CostEstimate) -> Saving:
+    summary, sample = estimator.snapshot.summary, estimator.sample
+    cost, unsolved_cost = summary.cost, estimator.predictions.unsolved_cost
+    if summary.penalty is None and summary.unsolved:
+        # The summary counts only what was spent, but the fixed algorithm's failures have a price.
+        cost += summary.unsolved * unsolved_cost - _spent_in_vain(estimator)
+    fixed, low, high = (figure * summary.episodes for figure in estimate)
+    excesses = []
+    if cost > fixed and best in sample.algorithms:
+        found = sorted(_excesses(estimator, sample.algorithms.index(best)), key=lambda e: -e.cost)
+        excesses = [e for e in found[:_MAX_EXCESSES] if e.cost > _LEAST_EXCESS * found[0].cost > 0]
+    known = summary.baselines
+    return Saving(
+        algorithm=best,
+        episodes=summary.episodes,
+        cost=cost,
+        fixed_cost=fixed,
+        low=low,
+        high=high,
+        exact=known is not None,
+        oracle_cost=known.oracle_cost if known else None,
+        unsolved_cost=unsolved_cost,
+        excesses=tuple(excesses),
+    )
 
 
-def _calibrated(
-    summary: Summary, sample: WeightedSample, instances: Indices
-) -> tuple[Floats, float]:
-    """Weights that correct for unusually easy or hard instances, and the remaining error.
+def _spent_in_vain(estimator: Estimator) -> float:
+    """On the last attempts of unsolved episodes."""
+    rows = estimator.sample.rows
+    ends = rows[(rows["outcome"] != OK) & (rows["flags"] & (LAST | DISCARDED) == LAST)]
+    usual = float(np.nan_to_num(ends["cost"]).mean()) if len(ends) else 0.0
+    return estimator.snapshot.summary.unsolved * usual
 
-    Each algorithm's true mean cost is known, so its sample's error is too. The correction is capped
-    at three standard errors, since more has another cause, such as a first call that compiled.
-    """
-    rows, weights = sample.rows[instances], sample.weights[instances]
-    errors = np.zeros(len(rows))
-    for algorithm, name in enumerate(sample.algorithms):
-        own, counts = rows["algorithm"] == algorithm, summary.algorithms[name]
-        costs = rows["cost"][own]
-        comparable = counts.solved == counts.runs == counts.episodes > len(costs) > 0
-        if comparable and costs.min() >= 0 and costs.mean() > 0:
-            error = float((costs / costs.mean()).std() / np.sqrt(len(costs)))
-            ratio = counts.cost / counts.runs / costs.mean()
-            weights[own] *= np.clip(ratio, 1 / (1 + 3 * error), 1 + 3 * error)
-            errors[own] = 2 * error * _RESIDUAL_ERROR
-    return weights, float(np.average(errors, weights=weights))
+
+def _excesses(estimator: Estimator, best: int) -> Iterator[Excess]:
+    summary, sample, predictions = (
+        estimator.snapshot.summary,
+        estimator.sample,
+        estimator.predictions,
+    )
+    rows, names = sample.rows, sample.algorithms
+    unsolved = summary.unsolved - float(predictions.unsolved[best] @ sample.weights)
+    yield Excess("instances left unsolved", None, unsolved * predictions.unsolved_cost)
+    yield Excess("slow first calls", None, float(rows["cost"][sample.is_warm_up].sum()))
+
+    uniform = rows[sample.is_uniform]
+    is_lost = (uniform["outcome"] != OK) & (uniform["flags"] & (LAST | DISCARDED) == 0)
+    lost = np.bincount(uniform["algorithm"], np.nan_to_num(uniform["cost"]) * is_lost)
+    runs = np.array([summary.algorithms[name].runs for name in names])
+    total = float(lost / np.bincount(uniform["algorithm"]) @ runs)
+    yield Excess("attempts that failed or were cut short, and were handed over", None, total)
+
+    firsts = rows[sample.instances]
+    is_kept = (firsts["outcome"] == OK) & (firsts["flags"] & DISCARDED == 0)
+    extra = np.maximum(0, firsts["cost"] - typical(predictions.draws[best : best + 1])[0])
+    extra = np.where(is_kept & ~sample.is_warm_up[sample.instances], extra * sample.weights, 0)
+    for algorithm, total in enumerate(np.bincount(firsts["algorithm"], extra).tolist()):
+        if algorithm != best:
+            total += float(sample.surplus[algorithm] * runs[algorithm])
+            yield Excess("trials and poor choices of", names[algorithm], total)

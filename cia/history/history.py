@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from yielory.cia.history.sample import RunSample, SampledRun
+from yielory.cia.history.sample import EpisodeSample, SampledEpisode
 from yielory.cia.history.timeline import TimelinePoint
 from yielory.protocol.messages import Batch, TaskInfo
 from yielory.protocol.summary import Summary
@@ -26,7 +26,7 @@ class FailureCause(msgspec.Struct, frozen=True):
 
 
 class TaskHistory(msgspec.Struct):
-    sample: RunSample = msgspec.field(default_factory=RunSample, name="survey")
+    sample: EpisodeSample = msgspec.field(default_factory=EpisodeSample, name="survey")
     causes: dict[tuple[str, str], FailureCause] = {}  # the most recent last
     began: float = 0.0
     ended: float = 0.0
@@ -50,8 +50,8 @@ class TaskSnapshot:
     began: float
     ended: float
     feature_names: tuple[str, ...]
-    sampled_runs: dict[str, list[SampledRun]]
-    earliest: dict[str, list[SampledRun]]
+    sampled: dict[str, list[SampledEpisode]]
+    earliest: dict[str, list[SampledEpisode]]
     timelines: dict[str, list[TimelinePoint]]
     causes: list[FailureCause]
     fixed_costs: dict[str, float]  # each algorithm's true total, if a trace is replayed

@@ -1,4 +1,4 @@
-"""A bounded pool of one task's recent runs, from which islands learn and the ranking is made."""
+"""A bounded pool of one task's recent runs, from which islands learn."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from yielory.protocol.limits import MAX_RUNS_BYTES
 from yielory.protocol.messages import Shared
-from yielory.protocol.runs import FEATURE, ROW, Features, Rows, Runs, episode_starts
+from yielory.protocol.runs import FEATURE, ROW, Features, Rows, Runs
 
 RUNS_PER_ALGORITHM = 1024
 POOL_BYTES = 32 << 20
@@ -88,18 +88,6 @@ class RunPool:
             strides = -(-np.bincount(algorithm) // RUNS_PER_ALGORITHM_AND_BATCH)
             chosen = np.flatnonzero(ages(algorithm) % strides[algorithm] == 0)
         self._add(runs, chosen, self.islands.number([island]), stream)
-
-    def add_instances(self, runs: Runs, island: str, serials: range) -> None:
-        """Pool one run per episode, all as one algorithm's.
-
-        Their `stream` tag tells when each was solved, among the `serials` that these runs got in
-        the pool of runs.
-        """
-        starts = episode_starts(runs.rows)
-        chosen = starts[:: -(-len(starts) // RUNS_PER_ALGORITHM_AND_BATCH)]
-        self._add(runs, chosen, self.islands.number([island]), stream=0)
-        self.rows["algorithm"][-len(chosen) :] = 0
-        self.tags["stream"][-len(chosen) :] = serials.start + chosen * len(serials) // runs.size
 
     def add_shared(self, shared: Shared) -> None:
         islands = self.islands.number(shared.islands)[shared.origins]

@@ -302,6 +302,7 @@ class CIAState:
         facts.added = [known for known in facts.added if known != name]
         facts.retired = [known for known in facts.retired if known != name]
         (facts.added if amend.active else facts.retired).append(name)
+        tasks[0].needs_ranking = True
         kind: EventKind = "added" if amend.active else "retired"
         event = Event(0, now, kind, facts.info.name, algorithm=name, text="on request")
         return HandleResult(Status(()), [event], changed=True)

@@ -5,8 +5,7 @@ from typing import Self
 
 import msgspec
 
-from yielory.cia.estimates.ranking import CostEstimate, rank
-from yielory.cia.estimates.relevance import relevant_features
+from yielory.cia.estimates.verdict import Verdict, judge
 from yielory.cia.history.history import TaskHistory, TaskSnapshot
 from yielory.cia.history.pool import RunPool, SavedPool
 from yielory.cia.state.census import Census
@@ -22,10 +21,6 @@ _EXACT_CENSUS_ISLANDS = 64
 _CENSUS_SECONDS = 0.25
 # A new best is announced once it leads by this fraction, so that a tie does not fill the log.
 _CLEAR_LEAD = 0.02
-# The relevant features are selected again when the pool has grown by this factor, or this often.
-_RELEVANCE_GROWTH = 1.5
-_RELEVANCE_SECONDS = 30.0
-_RELEVANCE_RUNS = 3000
 
 
 class TaskFacts(msgspec.Struct):
@@ -43,31 +38,25 @@ class TaskFacts(msgspec.Struct):
 class SavedTask(msgspec.Struct):
     facts: TaskFacts
     pool: SavedPool
-    instances: SavedPool
 
 
 class TaskRecord:
     def __init__(self, facts: TaskFacts) -> None:
         self.facts = facts
         self.pool = RunPool()
-        # One row per recent episode, whichever algorithm ran: the ranking's common sample.
-        self.instances = RunPool()
         self.ranked_at = 0.0
-        self._relevant: list[int] = []
-        self._relevant_as_of = (0, 0.0)  # the pool's serial, and the time
         self.needs_ranking = True
-        self._ranking: dict[str, CostEstimate] = {}
+        self._verdict = Verdict()
         self._census: Census | None = None
         self.census_is_stale = False
 
     def save(self) -> SavedTask:
-        return SavedTask(self.facts, self.pool.save(), self.instances.save())
+        return SavedTask(self.facts, self.pool.save())
 
     @classmethod
     def restore(cls, saved: SavedTask) -> Self:
         record = cls(saved.facts)
         record.pool.restore(saved.pool)
-        record.instances.restore(saved.instances)
         return record
 
     def incompatibility(self, runs: Runs) -> str | None:
@@ -98,18 +87,17 @@ class TaskRecord:
         if not runs.size:
             return
         totals.count(batch, island, penalty, now)
-        first = self.pool.serial + 1
         self.pool.add_batch(runs, name, stream)
-        self.instances.add_instances(runs, name, range(first, self.pool.serial + 1))
         history.began, history.ended = history.began or now, now
-        counts = {a: totals.algorithms[a].runs for a in runs.algorithms if a in totals.algorithms}
+        counts = {
+            a: totals.algorithms[a].episodes for a in runs.algorithms if a in totals.algorithms
+        }
         history.sample.add(runs, name, counts, self.pool.feature_names)
         island.extend_timeline(runs, penalty, len(self.facts.islands))
         self.needs_ranking = self.census_is_stale = True
 
     def add_shared(self, shared: Shared) -> None:
         self.pool.add_shared(shared)
-        self.needs_ranking = True
 
     def view_for(self, island: str, now: float) -> View:
         exact = len(self.facts.islands) <= _EXACT_CENSUS_ISLANDS
@@ -123,20 +111,21 @@ class TaskRecord:
         """Rank afresh if there are new runs. The result announces a new best, if there is one."""
         if self.needs_ranking:
             self.ranked_at, self.needs_ranking = now, False
-            self._ranking = self._known_costs() or self._estimated_costs(now)
-        best, former = self._best, self.facts.announced_best
+            self._verdict = judge(self.snapshot(now, islands=()))
+        best, former = self._verdict.best, self.facts.announced_best
+        estimates = self._verdict.estimates
         if best is None or best == former:
             return []
-        if former in self._ranking and former not in self.facts.retired:
-            cost = self._ranking[former].cost
-            if cost - self._ranking[best].cost <= _CLEAR_LEAD * abs(cost):
+        if former in estimates and former not in (*self.facts.retired, *self._verdict.partial):
+            cost = estimates[former].cost
+            if cost - estimates[best].cost <= _CLEAR_LEAD * abs(cost):
                 return []
         self.facts.announced_best = best
         return [Event(0, now, "best", self.facts.info.name, algorithm=best, previous=former)]
 
     def summary(self, now: float) -> Summary:
         info, totals = self.facts.info, self.facts.totals
-        return Summary(
+        counted = Summary(
             task=info.name,
             unit=info.unit,
             timeout=info.timeout,
@@ -147,12 +136,12 @@ class TaskRecord:
             cost=totals.cost,
             dearest=tuple(totals.highest_costs),
             seconds=totals.seconds,
-            best=self._best,
             algorithms={name: self._algorithm_summary(name) for name in self.algorithm_names},
             islands={name: i.summary(now) for name, i in sorted(self.facts.islands.items())},
             groups={group: dict(wins) for group, wins in sorted(totals.groups.items())},
             baselines=totals.baselines,
         )
+        return self._verdict.added_to(counted)
 
     def snapshot(self, now: float, islands: Collection[str] | None = None) -> TaskSnapshot:
         """With the timelines of `islands`, or of all."""
@@ -164,7 +153,7 @@ class TaskRecord:
             history.began,
             history.ended,
             tuple(self.pool.feature_names.names),
-            {name: list(kept.sampled_runs) for name, kept in history.sample.reservoirs.items()},
+            {name: list(kept.uniform) for name, kept in history.sample.reservoirs.items()},
             {name: list(kept.earliest) for name, kept in history.sample.reservoirs.items()},
             {name: facts.islands[name].timeline.points() for name in shown},
             list(history.causes.values()),
@@ -177,34 +166,8 @@ class TaskRecord:
         names = [*self.facts.info.algorithms, *held, *self.facts.totals.algorithms]
         return list(dict.fromkeys([*names, *self.facts.added]))
 
-    def _estimated_costs(self, now: float) -> dict[str, CostEstimate]:
-        pool = self.pool
-        if not pool.serial:
-            return {}
-        # Finding the features that matter takes longer than ranking, and changes more slowly.
-        serial, when = self._relevant_as_of
-        if pool.serial > _RELEVANCE_GROWTH * serial or abs(now - when) > _RELEVANCE_SECONDS:
-            step = 1 + len(pool.rows) // _RELEVANCE_RUNS
-            self._relevant = relevant_features(pool.rows[::step], pool.features[::step])
-            self._relevant_as_of = (pool.serial, now)
-        return rank(pool, self.instances, self.facts.info, relevant=self._relevant)
-
-    def _known_costs(self) -> dict[str, CostEstimate]:
-        """A replayed trace records what every algorithm would have cost."""
-        totals = self.facts.totals
-        means = {name: total / totals.episodes for name, total in totals.fixed_costs.items()}
-        return {name: CostEstimate(mean, mean, mean) for name, mean in means.items()}
-
-    @property
-    def _best(self) -> str | None:
-        ranking = self._ranking
-        known = set(self.algorithm_names).difference(self.facts.retired)
-        active = [name for name in ranking if name in known]
-        return min(active, key=lambda name: ranking[name].cost, default=None)
-
     def _algorithm_summary(self, name: str) -> AlgorithmSummary:
         counts = self.facts.totals.algorithms.get(name, AlgorithmTotals())
-        estimate = self._ranking.get(name)
         return AlgorithmSummary(
             episodes=counts.episodes,
             runs=counts.runs,
@@ -212,8 +175,8 @@ class TaskRecord:
             timeouts=counts.timeouts,
             failures=counts.failures,
             cost=counts.cost,
-            expected_cost=estimate.cost if estimate else None,
-            expected_low=estimate.low if estimate else None,
-            expected_high=estimate.high if estimate else None,
+            expected_cost=None,
+            expected_low=None,
+            expected_high=None,
             retired=name in self.facts.retired,
         )

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from yielory.protocol.summary import AlgorithmSummary, Summary
-from yielory.scripts.text import printable
+from yielory.scripts.text import amount, printable
 
 
 class Palette:
@@ -34,6 +34,18 @@ def plain_table(*headings: str, **column_options: Any) -> Table:
 
 
 def by_expected_cost(summary: Summary) -> list[tuple[str, AlgorithmSummary]]:
-    """The cheapest first, and those with no estimate last."""
-    entries = summary.algorithms.items()
-    return sorted(entries, key=lambda e: (e[1].expected_cost is None, e[1].expected_cost))
+    """The best first, then the cheapest. Last are those that do not always apply, or never ran."""
+
+    def place(entry: tuple[str, AlgorithmSummary]) -> tuple[bool, bool, bool, float]:
+        name, cost = entry[0], entry[1].expected_cost
+        return name != summary.best, cost is None, not entry[1].always_applies, cost or 0.0
+
+    return sorted(summary.algorithms.items(), key=place)
+
+
+def expected_cost(algorithm: AlgorithmSummary, unit: str = "") -> str:
+    if algorithm.expected_cost is None:
+        return "not known"
+    bound = "" if algorithm.known else "at least "
+    cost = amount(algorithm.expected_cost if algorithm.known else algorithm.expected_low, unit)
+    return bound + cost + ("" if algorithm.always_applies else " where it applies")

@@ -12,9 +12,10 @@ from rich.text import Text
 from yielory.protocol.runs import PENALTY_FACTOR
 from yielory.protocol.summary import Summary
 from yielory.scripts.text import amount, counted, printable
-from yielory.scripts.views.style import by_expected_cost, plain_table
+from yielory.scripts.views.style import by_expected_cost, expected_cost, plain_table
 
 _MAX_ROWS = 20
+_LEAST_EXCESS = 0.01  # as a share of the fixed choice's cost
 _OUTLIER_FACTOR = 100  # times the typical cost
 
 
@@ -92,17 +93,43 @@ def _cost_lines(summary: Summary) -> Iterator[str]:
             f"{amount(base.best_single_cost, unit)}; an oracle that always knew the best, "
             f"{amount(base.oracle_cost, unit)}."
         )
-    elif summary.best:
-        cost = summary.algorithms[summary.best].expected_cost or 0.0
-        rivals = [
-            name
-            for name, algorithm in summary.algorithms.items()
-            if name != summary.best and algorithm.expected_low is not None
-            if algorithm.expected_low <= cost and not algorithm.retired
-        ]
-        named = " or ".join(rivals) if len(rivals) <= 2 else f"{len(rivals)} others"
-        caveat = f", though {named} may be as good" if rivals else ""
-        yield f"If you had to keep one algorithm, the best is {summary.best}{caveat}."
+    else:
+        yield _standing(summary)
+    yield from _excess(summary)
+
+
+def _standing(summary: Summary) -> str:
+    if summary.unsolved == summary.episodes:
+        return "Nothing was solved, so no algorithm is the best."
+    if summary.too_soon:
+        return "It is too soon to tell which algorithm is the best."
+    if summary.best is None:
+        return "No algorithm is known to be the best on all the instances."
+    if not summary.undecided:
+        return f"If you had to keep one algorithm, the best is {summary.best}."
+    rivals = summary.rivals
+    named = " or ".join(rivals) if len(rivals) <= 2 else f"{len(rivals)} others"
+    return (
+        f"If you had to keep one algorithm, the best is undecided: {summary.best} leads, "
+        f"but {named} may be better."
+    )
+
+
+def _excess(summary: Summary) -> Iterator[str]:
+    """Say why, if the run cost more than a fixed choice."""
+    saving, unit = summary.saving, summary.unit
+    if not saving or not saving.excesses or summary.too_soon:
+        return
+    if (extra := saving.cost - saving.fixed_cost) > _LEAST_EXCESS * abs(saving.fixed_cost):
+        causes = "; ".join(
+            f"{' '.join(filter(None, (e.cause, e.algorithm)))} ({amount(e.cost, unit)})"
+            for e in saving.excesses
+        )
+        verb = "cost" if saving.cost > saving.high else "may have cost"
+        yield (
+            f"This run {verb} {'' if saving.exact else 'about '}{amount(extra, unit)} more than "
+            f"always using {saving.algorithm}. It lost most on {causes}."
+        )
 
 
 def _outliers(summary: Summary) -> Iterator[str]:
@@ -150,7 +177,7 @@ def _tables(summary: Summary) -> Iterator[Table]:
     for name, algorithm in by_expected_cost(summary):
         label = name + (" (retired)" if algorithm.retired else "")
         counts = (algorithm.episodes, algorithm.solved, algorithm.timeouts, algorithm.failures)
-        cost = amount(algorithm.expected_cost, summary.unit)
+        cost = expected_cost(algorithm, summary.unit)
         rows.append([label, *(f"{count:,}" for count in counts), cost])
     alone = f"Alone, per instance{'' if summary.baselines else ' (est.)'}>"
     yield _table(["Algorithm", "Chosen>", "Solved>", "Timed out>", "Failed>", alone], rows)

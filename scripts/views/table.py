@@ -11,7 +11,7 @@ from yielory.cia.history.timeline import TimelinePoint
 from yielory.protocol.summary import IslandSummary, Summary
 from yielory.scripts.text import amount, counted, printable
 from yielory.scripts.views.log import EventFilter
-from yielory.scripts.views.style import Palette, by_expected_cost, plain_table
+from yielory.scripts.views.style import Palette, by_expected_cost, expected_cost, plain_table
 
 _GAUGE_WIDTH = 8
 _FULL_YIELORY = 100.0
@@ -114,11 +114,13 @@ class StatusTable:
         )
         ranked = by_expected_cost(summary)
         for name, algorithm in ranked[:most]:
-            note = " retired" if algorithm.retired else " best" if name == summary.best else ""
+            leads = name == summary.best or name in summary.rivals
+            standing = " undecided" if summary.undecided else " best"
+            note = " retired" if algorithm.retired else standing if leads else ""
             bounds = f"{amount(algorithm.expected_low)} to {amount(algorithm.expected_high)}"
             table.add_row(
                 Text.assemble(self._palette.name(name), (note, "bold")),
-                Text(amount(algorithm.expected_cost)),
+                Text(expected_cost(algorithm)),
                 Text("-" if algorithm.expected_cost is None else bounds, "dim"),
                 f"{algorithm.episodes / max(1, summary.episodes):.1%}",
                 f"{algorithm.timeouts:,}",

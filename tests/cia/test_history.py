@@ -46,11 +46,11 @@ def test_every_timeline_point_is_exact_however_the_episodes_were_batched(sizes):
 def test_the_sample_is_uniform_and_keeps_every_run_of_a_rare_algorithm():
     state, _ = state_after([1000] * 200, rare=0.001)
     found = snapshot(state)
-    assert len(found.sampled_runs["b"]) == found.summary.algorithms["b"].runs > 100
-    positions = [sampled.position for sampled in found.sampled_runs["a"]]
+    assert len(found.sampled["b"]) == found.summary.algorithms["b"].runs > 100
+    positions = [sampled.position for sampled in found.sampled["a"]]
     quarters = np.histogram(positions, 4, (0, 200_000))[0] / len(positions)
     assert quarters == pytest.approx([0.25] * 4, abs=0.07)
-    for sampled in found.sampled_runs["a"]:
+    for sampled in found.sampled["a"]:
         assert np.frombuffer(sampled.features, "<f4").tolist() == [sampled.position + 1]
 
 

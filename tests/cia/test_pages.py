@@ -6,13 +6,15 @@ import shutil
 
 import pytest
 from batches import batch, hello
+from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 from stores import HOSTILE, crossover, serving, teach
 
 from yielory import Selector
 from yielory.cia.serving.dashboard.page import build_report
 from yielory.protocol.client import CIAClient
-from yielory.protocol.messages import Ack
+from yielory.protocol.messages import Ack, TaskInfo
+from yielory.protocol.runs import FAILED
 from yielory.protocol.security import Secret
 from yielory.scripts.shipping.state_report import build_state_report
 
@@ -183,3 +185,26 @@ def test_the_report_on_a_state_shows_only_what_it_holds(commands, page):
     (commands.folder / "adaptive.html").write_bytes(build_state_report(commands.folder / "greedy"))
     page.reload()
     expect(page.locator("#rules")).to_contain_text("does not show which algorithm is best")
+
+
+def test_the_report_says_only_what_the_runs_show(tmp_path, page):
+    def show(name, sent, unit=""):
+        with serving(tmp_path / name) as address, CIAClient(address, None, timeout=30) as client:
+            for request in (hello(task=TaskInfo("job", unit=unit)), sent):
+                client.request(request, Ack)
+        show_report(page, tmp_path / name)
+        return page.locator("#saving")
+
+    expect(show("one", batch(1, ["a"], [1]))).to_contain_text("Too soon to tell")
+    failed = batch(1, list("ab") * 20, [0.01] * 40, outcomes=FAILED)
+    expect(show("failed", failed)).to_contain_text("Nothing was solved")
+    expect(page.locator(".good")).to_have_count(0)
+    saving = show("scores", batch(1, list("ab") * 50, [-3, -1] * 50), unit="points")
+    expect(saving).to_contain_text(re.compile(r"\d points more.*lost most on .* choices of b"))
+
+    sent = batch(
+        1, list("aabb" + "ab" * 3) * 20, [1, 3, 3, 1, *[1] * 6] * 20, features=[1, 0] * 100
+    )
+    show("kinds", replace(sent, runs=replace(sent.runs, feature_names=("folder=x",))))
+    expect(page.locator("#rules tbody tr")).to_contain_text(["folder is not xb", "folder is xa"])
+    expect(page.locator("#leaderboard tbody tr")).to_contain_text(["undecided", "undecided"])

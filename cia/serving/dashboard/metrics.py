@@ -25,7 +25,7 @@ _METRICS = {
     "islands": (("state",), "Islands that are running, finished or lost."),
     "algorithm_episodes_total": (("algorithm",), "Episodes in which it was the first choice."),
     "algorithm_runs_total": (("algorithm", "outcome"), "Attempts, by how they ended."),
-    "algorithm_expected_cost": (("algorithm",), "Per instance, had it alone run lately."),
+    "algorithm_expected_cost": (("algorithm",), "Per instance, had it alone run."),
     "algorithm_best": (("algorithm",), "1 for the algorithm of lowest expected cost, else 0."),
     "island_episodes_total": (("island",), "The island's episodes."),
     "island_switches_total": (("island",), "The island's switches."),

@@ -1,33 +1,32 @@
 // The top of the page: the rules, the saving, the totals and the map.
 
-const MIN_RUNS_TO_COMPARE = 30;
-
 function showRules({ advice, summary }) {
   if (!advice) return fill(byId("rules"), note("There is no episode yet."));
   const { rules, map } = advice;
+  if (!rules.length) return fill(byId("rules"), note("Nothing was solved, so there is no rule."));
   const single = rules.length === 1;
   const untried = Object.entries(summary.algorithms).filter(([, a]) => !a.runs && !a.retired);
-  const overtaken = single && summary.best !== null && summary.best !== rules[0].algorithm;
+  if (summary.too_soon) return fill(byId("rules"), note(`Too soon to tell, after ${counted(summary.episodes, "episode")}.`));
   fill(byId("rules"),
     rulesTable(rules, summary.unit),
     note(
       `${inUnit("Costs are estimates per instance", summary.unit)}, with every algorithm priced on the same instances. `,
       rules.some((rule) => rule.is_close) && "Where it is close, the next best may really be the better. ",
       single && (map.feature_names.length
-        ? "No simple rule on the features does reliably better than this one algorithm. "
+        ? "The runs show no simple rule on the features that does better than this one algorithm. "
         : "Give the task features to learn where others win. "),
-      overtaken && ["On the most recent instances, ", userText(summary.best), " leads. "],
       untried.length > 0 && `${counted(untried.length, "algorithm has", "algorithms have")} not run yet.`));
 }
 
 function rulesTable(rules, unit) {
   const rows = rules.map((rule) => [
     rule.when.length ? rule.when.map((part, i) => [i > 0 && " and ", condition(part)]) : "always",
-    algorithm(rule.algorithm),
+    [algorithm(rule.algorithm), !rule.always_applies && span("tag faint", "where it applies")],
     percent(rule.share),
-    amount(rule.cost, unit),
+    [amount(rule.cost, unit), rule.low !== null && rule.high - rule.low > Math.abs(rule.cost) / 2 &&
+      [element("br"), span("faint", `${amount(rule.low, unit)} to ${amount(rule.high, unit)}`)]],
     rule.runner_up === null ? "–" : [
-      userText(rule.runner_up), `, ${amount(rule.runner_up_cost, unit)}`,
+      userText(rule.runner_up), `, ${rule.is_runner_up_known ? amount(rule.runner_up_cost, unit) : "not known"}`,
       rule.is_close && span("tag", "close"),
     ],
   ]);
@@ -35,7 +34,10 @@ function rulesTable(rules, unit) {
 }
 
 function condition({ feature, times, over, at_least: least, below, or_missing: missing, is_category: isCategory }) {
-  if (isCategory) return [least === null && "not ", userText(featureName(feature))];
+  if (isCategory) {
+    const [, name, value] = featureName(feature).match(/^(.+?)=(.*)$/s);
+    return [userText(name), least === null ? " is not " : " is ", userText(value)];
+  }
   const operand = (sign) => (other) => [`\u00a0${sign}\u00a0`, userText(featureName(other))];
   const name = [userText(featureName(feature)), times.map(operand("×")), over.map(operand("/"))];
   if (least === null && below === null) return [name, missing ? " is missing" : " is given"];
@@ -50,50 +52,61 @@ function condition({ feature, times, over, at_least: least, below, or_missing: m
 const featureName = (name) => name.replace(/^#(\d+)(?=$|[=[])/, "features[$1]");
 
 function showSaving({ advice, summary }) {
+  const { saving, unit } = summary;
+  const only = (headline, style, text) =>
+    fill(byId("saving"), element("p", "", span(`headline ${style}`, headline), element("br"), text));
   if (!advice) return fill(byId("saving"));
-  const { saving, cost } = advice;
+  if (summary.unsolved === summary.episodes) return only("Nothing was solved", "warning", "So there is nothing to compare.");
+  if (summary.too_soon) return only("Too soon to tell", "", `There ${summary.episodes === 1 ? "is" : "are"} only ${counted(summary.episodes, "episode")}.`);
+  if (!saving) return only("Not known", "", "No algorithm that has run is known to apply to every instance.");
+  const { cost } = saving;
   // A share of a total that is zero or negative means nothing.
   const relative = saving.low > 0 && cost >= 0;
   const gain = (fixed) => (relative ? 1 - cost / fixed : fixed - cost);
-  const size = (value) => (relative ? percent(value) : amount(value, summary.unit));
-  const saved = gain(saving.fixed_cost);
-  const much = relative && saved < -9 ? `${short(1 - saved)} times the cost` : `${size(Math.abs(saved))} ${saved > 0 ? "less" : "more"} cost`;
+  const much = (saved) =>
+    !relative ? [amount(Math.abs(saved), unit), unit && unit !== "s" ? [" ", userText(unit)] : " in cost", saved > 0 ? " less" : " more"]
+    : saved < -9 ? `${short(1 - saved)} times the cost`
+    : `${percent(Math.abs(saved))} ${saved > 0 ? "less" : "more"} cost`;
   const unsure = saving.low < cost && cost < saving.high;
+  const isKnown = summary.algorithms[saving.algorithm].known;
+  const saved = gain(isKnown || unsure ? saving.fixed_cost : cost < saving.low ? saving.low : saving.high);
   const totals = [
     [userText(saving.algorithm), saving.fixed_cost, colourOf(saving.algorithm)],
     ["selection", cost, "--ink"],
   ];
-  const byRules = advice.rules.reduce((sum, rule) => sum + rule.share * rule.cost * advice.episodes, 0);
+  const byRules = advice.rules.reduce((sum, rule) => sum + rule.share * rule.cost * saving.episodes, 0);
   if (saving.exact) totals.push(["oracle", saving.oracle_cost, "--other"]);
   else if (advice.rules.length > 1) totals.push(["the rules", byRules, "--other"]);
   const longest = Math.max(...totals.map(([, total]) => Math.abs(total))) || 1;
   const bars = totals.map(([name, total, colour]) => [
     span("", name),
     coloured(span("track", barSegment("", 0, Math.abs(total) / longest)), colour),
-    span("number", amount(total, summary.unit, 1e12)),
+    span("number", amount(total, unit, 1e12)),
   ]);
   const same = Math.abs(saving.fixed_cost - cost) <= 5e-4 * Math.abs(cost);
   const fixed = summary.algorithms[saving.algorithm];
-  const hasFailures = !saving.exact && summary.penalty === null && fixed.runs > fixed.solved;
   const [headline, lead] =
     same ? ["Nothing", "It cost the same as"]
-    : unsure && fixed.runs < MIN_RUNS_TO_COMPARE ? ["Too soon to tell", "Too little is known of"]
-    : [much, much.includes("times") ? "of" : "than"];
+    : unsure && !isKnown ? ["Not known", "Too little is known of"]
+    : [[!isKnown && "At least ", much(saved)], relative && saved < -9 ? "of" : "than"];
+  const excesses = saving.excesses.map((excess, i) => [
+    i > 0 && "; ", excess.cause, excess.algorithm !== null && [" ", userText(excess.algorithm)],
+    ` (${amount(excess.cost, unit)})`]);
   fill(byId("saving"),
     element("p", "",
       span(`headline ${same || unsure ? "" : saved > 0 ? "good" : "warning"}`, headline),
       span("tag faint", saving.exact ? "exact" : "estimate"),
-      element("br"), `${lead} the best fixed algorithm, `, algorithm(saving.algorithm),
-      unsure && headline === much ? ". That is within the margin of error." : "."),
-    element("div", "bars", bars),
-    note(`${inUnit(`Total cost of ${counted(advice.episodes, "episode")}`, summary.unit)}. `,
-      saved < 0 && !same && "Selection's includes its trials of poor algorithms. ",
-      summary.penalty !== null && `An unsolved instance counts as ${amount(summary.penalty, summary.unit)}. `,
+      element("br"), `${lead} the ${summary.undecided ? "likeliest " : ""}best fixed algorithm, `, algorithm(saving.algorithm),
+      unsure && isKnown && !same ? ". That is within the margin of error." : "."),
+    element("div", "bars", isKnown && bars),
+    note(`${inUnit(`Total cost of ${counted(saving.episodes, "episode")}`, unit)}. `,
+      !same && excesses.length > 0 && ["Selection lost most on ", excesses, ". "],
+      (summary.unsolved > 0 || fixed.runs > fixed.solved) &&
+        `On both sides, an unsolved instance counts as ${amount(saving.unsolved_cost, unit)}. `,
       saving.exact
         ? "The trace records every algorithm on every instance."
         : ["The fixed algorithm's is estimated from its runs on similar instances: plausibly ",
-          `${amount(saving.low, summary.unit)} to ${amount(saving.high, summary.unit)}.`],
-      hasFailures && " Each of its failures counts as ten of the most expensive runs."));
+          `${amount(saving.low, unit)} to ${amount(saving.high, unit)}.`]));
 }
 
 function showTotals({ summary, began, ended }, live) {
