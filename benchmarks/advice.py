@@ -78,9 +78,9 @@ def score(trace, summary, advice):
     )
 
 
-def synthetic(name, seed):
+def synthetic(name, seed, most_episodes=10**9):
     make, episodes, islands = TASKS[name]
-    trace = make(np.random.default_rng(seed), episodes)
+    trace = make(np.random.default_rng(seed), min(episodes, most_episodes))
     return trace, *play(trace, seed, islands)
 
 

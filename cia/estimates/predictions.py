@@ -15,17 +15,21 @@ from yielory.cia.estimates.comparisons import as_costs, as_gaps
 from yielory.cia.estimates.regression import Observations, Posterior, normal_cdf, regress
 from yielory.cia.estimates.sample import DRAWS, WeightedSample
 from yielory.protocol.rules.cuts import Floats
-from yielory.protocol.runs import MAX_COST, OK, PENALTY_FACTOR, TIMED_OUT, Rows
+from yielory.protocol.runs import LAST, MAX_COST, OK, PENALTY_FACTOR, TIMED_OUT, Rows
 
 Mask = NDArray[np.bool_]
 
 _CENTRES, _MIN_CENTRES, _MAX_CENTRES = 140, 9, 48
-_MODEL_ERROR = 0.02  # of a total that is predicted, however many runs it rests on
-_AVOIDANCE = 0.15  # in standard deviations of a prediction
+_MODEL_ERROR = 0.025  # of a total that is predicted, however many runs it rests on
+_AVOIDANCE = 0.3  # in standard deviations of a prediction
+_SHARED_ERROR = 0.7  # likewise
+_MAX_LEANING = 0.3
 _NEVER_FINISHING = 0.5  # the share of draws in which runs that were cut short may be hangs
 _NEARLY_DONE = 0.3  # and in which they may have been nearly done
 _LEAN = 1.1
 _SMALL_DOUBT = 0.1  # a variance of log cost
+_OFTEN_UNSOLVED = 0.02
+_IMAGINED_HANGS = 2
 _CHEAP = 0.1
 _WHOLE_TIMEOUT = 0.95
 
@@ -117,8 +121,12 @@ class _Predictor:
         # algorithm has draws that lean either way, by 0 to 1.
         turns = self._random.permuted(np.tile(np.linspace(0, 1, DRAWS), (self._count, 1)), axis=1)
         self._hope = np.clip(_LEAN * (1 - turns / _NEARLY_DONE), 0, 1)[:, :, None]
-        self._dread = np.clip(_LEAN * (1 - (1 - turns) / _NEVER_FINISHING), 0, 1)[:, :, None]
-        self._turns = turns
+        # Hangs are less likely in a task whose instances all get solved in the end.
+        ends = rows["outcome"][rows["flags"] & LAST > 0]
+        self._calm = np.exp(-np.count_nonzero(ends != OK) / max(1, len(ends)) / _OFTEN_UNSOLVED)
+        rarity = 1 + 2 * self._calm
+        dread = np.clip(_LEAN * (1 - (1 - turns) / _NEVER_FINISHING), 0, 1)
+        self._dread, self._hung = dread[:, :, None] ** rarity, turns**rarity
         self._may_hang = self._is_short.astype(float)
 
     def predictions(self) -> Predictions:
@@ -184,10 +192,14 @@ class _Predictor:
         fit, levels, variance = self._fit(usable, observed, self._is_cut.astype(float))
         # Where the selector avoided an algorithm, it had reasons that the sample may not hold.
         doubt = levels.var(axis=1, keepdims=True)
-        levels += _AVOIDANCE * np.minimum(np.sqrt(doubt), 1)
+        # And the cost may jump there, an error that does not average out over the instances.
+        half = self._random.standard_normal((self._count, DRAWS // 2, 1))
+        leaning = _AVOIDANCE + _SHARED_ERROR * np.hstack([half, -half])
+        levels += leaning * np.minimum(np.sqrt(doubt), _MAX_LEANING)
         hope = np.zeros(1)
         if self._is_short.any():
             self._may_hang[self._is_short] = self._unexplained(fit, observed)
+            self._may_hang *= 1 - self._calm * (1 - self._never_ending())
             # At best, an algorithm that was seldom let finish is like the one that did finish.
             answered = self._answered(observed, exact)
             hope = self._hope * doubt / (doubt + _SMALL_DOUBT) * np.isfinite(answered)
@@ -239,6 +251,16 @@ class _Predictor:
         unexplained: Floats = 1 - outlasting * np.exp(-((doubt + variance) ** 2))
         return unexplained
 
+    def _never_ending(self) -> Floats:
+        """For each run: of those that lasted as long, the share that never end (Kaplan-Meier)."""
+        shares = np.ones(len(self._owner))
+        for algorithm in np.unique(self._owner[self._is_short]):
+            runs = np.flatnonzero((self._owner == algorithm) & (self._solved | self._is_cut))
+            runs = runs[np.argsort(-self._sample.rows["cost"][runs], kind="stable")]
+            at_risk = np.arange(len(runs)) + 1 + _IMAGINED_HANGS
+            shares[runs] = np.cumprod(1 - self._solved[runs] / at_risk)
+        return shares
+
     def _smearing(self, fit: Posterior, scale: _Scale, exact: Mask, costs: Floats) -> Floats:
         """Draws of a factor for noise that is not lognormal, as with slow runs (Duan, 1983)."""
         factors = np.ones((self._count, DRAWS))
@@ -252,6 +274,9 @@ class _Predictor:
             expected = scale.costs(levels, fit.noise[algorithm]) + scale.shift
             # Large runs matter most to a total, but a few of them must not decide alone.
             weights = np.minimum(1, expected / expected.mean())
+            # So do those where it seldom ran, and the fit is least sure: they stand for the rest.
+            doubt = (self._basis.values[runs] @ fit.draws[algorithm, ::3].T).var(axis=1)
+            weights *= doubt / doubt.mean()
             excess = weights * ((costs[runs] + scale.shift) / expected - 1)
             total = weights.sum() + 2
             mean, error = excess.sum() / total, np.sqrt(excess @ excess) / total
@@ -281,7 +306,7 @@ class _Predictor:
             unsolved += stopping * failing.astype(np.float32) * (1 - unsolved)
         runs = np.flatnonzero(self._is_short & (self._places >= 0))
         cells = self._owner[runs], slice(None), self._places[runs]
-        hung = self._turns[self._owner[runs]] * self._may_hang[runs, None]
+        hung = self._hung[self._owner[runs]] * self._may_hang[runs, None]
         unsolved[cells] += hung * (1 - unsolved[cells])
         return unsolved
 

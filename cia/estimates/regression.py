@@ -16,9 +16,9 @@ from yielory.protocol.rules.cuts import Floats
 
 # Prior variances, by the basis's groups: constant, trend, smooth, rough, time and island.
 _SHARED_START = np.array([100.0, 4.0, 1.0, 0.1, 0.003, 0.1])
-_OWN_START = np.array([4.0, 1.0, 0.5, 0.1, 0.003, 0.003])
+_OWN_START = np.array([4.0, 1.0, 0.5, 0.3, 0.003, 0.003])
 _SHARED_FLOOR = np.array([100.0, 0.1, 0.01, 1e-4, 1e-6, 1e-6])
-_OWN_FLOOR = np.array([1.0, 0.05, 0.15, 0.01, 1e-6, 1e-6])
+_OWN_FLOOR = np.array([1.0, 0.05, 0.15, 0.08, 1e-6, 1e-6])
 # Bounds alone would let an algorithm's own variances grow without end, as nothing contradicts that.
 _OWN_CEILING_WITH_BOUNDS = 2.0
 _LEAST_NOISE_SHARE = 0.5  # of the variance of hardness, from which bounds cannot tell it
@@ -177,7 +177,7 @@ def _updated_noise(noise: Floats, owner: Indices, slope: Floats, curvature: Floa
     # Until some runs have been predicted from others, a sizeable noise is assumed.
     usual = (squares.sum() + 0.1) / (counts.sum() + 1)
     updated = (squares + _PRIOR_RUNS * usual) / (counts + _PRIOR_RUNS)
-    return np.clip(updated, _LEAST_NOISE, _MAX_VARIANCE)
+    return np.asarray(np.clip(updated, _LEAST_NOISE, _MAX_VARIANCE), float)
 
 
 def _updated_priors(
@@ -210,4 +210,4 @@ def _draw(weights: _Weights, count: int) -> Floats:
 
 def _root(covariance: Floats) -> Floats:
     steadied = (covariance + covariance.swapaxes(-1, -2)) / 2 + 1e-8 * np.eye(covariance.shape[-1])
-    return np.linalg.cholesky(steadied, upper=True)
+    return np.asarray(np.linalg.cholesky(steadied, upper=True), float)

@@ -167,6 +167,9 @@ def test_odd_runs_still_get_rules_that_cover_every_instance(
     )
     task = TaskInfo("job", timeout=10.0, penalty=100.0) if timed else "job"
     advice = advice_on(sent, task=task)
+    if (sent.runs.rows["outcome"] != OK).all():
+        assert (advice.rules, advice.saving) == ([], None)
+        return
     assert sum(rule.share for rule in advice.rules) == pytest.approx(1)
     assert np.isfinite([rule.cost for rule in advice.rules]).all()
     assert advice.saving.low <= advice.saving.fixed_cost <= advice.saving.high

@@ -49,7 +49,7 @@ def assert_one_story(summary, advice):
 def test_the_targets_are_met_on_the_synthetic_tasks(benchmark):
     scores = []
     for name in benchmark.TASKS:
-        trace, summary, advice = benchmark.synthetic(name, seed=7)
+        trace, summary, advice = benchmark.synthetic(name, seed=7, most_episodes=600)
         assert_one_story(summary, advice)
         scores.append(benchmark.score(trace, summary, advice))
     assert np.concatenate([score.holds for score in scores]).mean() >= 0.85

@@ -111,8 +111,9 @@ def test_negative_costs_are_ranked(rng):
 
 def test_the_range_is_wider_for_an_algorithm_that_ran_less(rng):
     chosen = mostly(rng, np.full(COUNT, True), share=0.98)
-    often, seldom = ranked(chosen, rng.lognormal(0, 0.5, COUNT)).algorithms.values()
-    assert often.expected_low < np.exp(0.125) < often.expected_high
+    costs = rng.lognormal(0, 0.5, COUNT)
+    often, seldom = ranked(chosen, costs).algorithms.values()
+    assert often.expected_low < costs.mean() < often.expected_high
     assert seldom.expected_high - seldom.expected_low > 3 * (
         often.expected_high - often.expected_low
     )
