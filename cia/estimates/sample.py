@@ -15,6 +15,7 @@ from yielory.protocol.summary import Summary
 DRAWS = 120  # from the posterior
 # Instances times algorithms, which bounds the time taken.
 _CELLS, _MIN_INSTANCES, _MAX_INSTANCES = 9000, 100, 1000
+_MAX_CELLS = 24_000
 _MAX_RUNS = 6000
 _SIMILAR_DISTANCE = 1.0  # squared, where two unrelated instances are about 2 apart
 
@@ -87,8 +88,9 @@ class WeightedSample:
         owner = self.rows["algorithm"][firsts]
         episodes = np.array([summary.algorithms[name].episodes for name in self.algorithms])
         most = np.clip(_CELLS // len(episodes), _MIN_INSTANCES, _MAX_INSTANCES)
-        turns = ages(owner) / (episodes / summary.episodes + 0.5 / len(episodes))[owner]
-        drawn = np.sort(firsts[np.argsort(turns, kind="stable")[: max(most, len(episodes))]])
+        most = min(most, _MAX_CELLS // len(episodes))
+        turns = (ages(owner) + 0.5) / (episodes / summary.episodes + 0.5 / len(episodes))[owner]
+        drawn = np.sort(firsts[np.argsort(turns, kind="stable")[:most]])
         owner = self.rows["algorithm"][drawn]
         weights = episodes[owner] / np.bincount(owner)[owner]
         weights *= summary.episodes / max(1.0, weights.sum())
