@@ -125,7 +125,7 @@ def test_the_table_keeps_up_and_fits_a_small_terminal(tmp_path):
         for number in range(1, 31):
             client.request(hello(f"i{number}"), Ack)
         client.request(batch(1, list("aab"), [4, 4, 1], island="i1", yielons=75), Ack)
-        terminal.expect("b best")
+        terminal.expect("b undecided")
         terminal.expect("more; pick some with --island")
         assert terminal.text.startswith("job: 3 episodes, 1 switch")
         assert re.search(r"\ni1 +b +━{6}─{2} +75 +\S+ +3 +█ +1\n", terminal.text)
