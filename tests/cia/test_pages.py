@@ -192,7 +192,8 @@ def test_the_report_says_only_what_the_runs_show(tmp_path, page):
         with serving(tmp_path / name) as address, CIAClient(address, None, timeout=30) as client:
             for request in (hello(task=TaskInfo("job", unit=unit)), sent):
                 client.request(request, Ack)
-        show_report(page, tmp_path / name)
+        (tmp_path / "report.html").write_bytes(build_report(tmp_path / name))
+        page.goto((tmp_path / "report.html").as_uri())
         return page.locator("#saving")
 
     expect(show("one", batch(1, ["a"], [1]))).to_contain_text("Too soon to tell")

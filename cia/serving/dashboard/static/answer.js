@@ -6,7 +6,8 @@ function showRules({ advice, summary }) {
   if (!rules.length) return fill(byId("rules"), note("Nothing was solved, so there is no rule."));
   const single = rules.length === 1;
   const untried = Object.entries(summary.algorithms).filter(([, a]) => !a.runs && !a.retired);
-  if (summary.too_soon) return fill(byId("rules"), note(`Too soon to tell, after ${counted(summary.episodes, "episode")}.`));
+  const notRun = untried.length > 0 && `${counted(untried.length, "algorithm has", "algorithms have")} not run yet.`;
+  if (summary.too_soon) return fill(byId("rules"), note(`Too soon to tell, after ${counted(summary.episodes, "episode")}. `, notRun));
   fill(byId("rules"),
     rulesTable(rules, summary.unit),
     note(
@@ -15,7 +16,7 @@ function showRules({ advice, summary }) {
       single && (map.feature_names.length
         ? "The runs show no simple rule on the features that does better than this one algorithm. "
         : "Give the task features to learn where others win. "),
-      untried.length > 0 && `${counted(untried.length, "algorithm has", "algorithms have")} not run yet.`));
+      notRun));
 }
 
 function rulesTable(rules, unit) {
