@@ -64,7 +64,8 @@ class Predictions:
         # Noise is drawn as if it were symmetric, but cannot halve a cost more than once.
         found = np.where(means > 0, np.maximum(found, means / 2), found)
         is_capped = sample.task.penalty is not None
-        return np.minimum(found, self.unsolved_cost if is_capped else np.inf)
+        capped: Floats = np.minimum(found, self.unsolved_cost if is_capped else np.inf)
+        return capped
 
 
 class _Scale(NamedTuple):

@@ -91,7 +91,7 @@ class Estimator:
         draws = self.predictions.means(inside[sample.instances])
         rows = sample.rows[inside]
         solved = np.bincount(rows["algorithm"][rows["outcome"] == OK], minlength=len(draws))
-        always_applies = sample.applies[:, inside].all(axis=1)
+        always_applies = np.asarray(sample.applies[:, inside].all(axis=1))
         is_unproven = solved < min(_MIN_SOLVED, solved[self.active & always_applies].max(initial=0))
         for algorithm, name in enumerate(sample.algorithms):
             if exact and name in exact:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from batches import batch, hello
+from batches import batch, hello, runs
 from msgspec.structs import replace
 from rich.console import Console
 
 from yielory import LocalCIA, Selector
 from yielory.cia.estimates.advice import advise
 from yielory.cia.state.state import CIAState
-from yielory.protocol.messages import StatusQuery
-from yielory.protocol.runs import FAILED, OK, condition_name
+from yielory.protocol.messages import Batch, StatusQuery
+from yielory.protocol.runs import COMPARED, DISCARDED, FAILED, FIRST, LAST, OK, condition_name
 from yielory.scripts.views.summary import print_summary
 
 
@@ -100,6 +100,14 @@ def test_the_extension_decides():
     advice = advise(cia._state.tasks[summary.task].snapshot(0.0))
     assert {rule.algorithm: round(rule.cost) for rule in advice.rules} == {"one": 1, "two": 2}
     assert all(rule.when[0].is_category for rule in advice.rules) and summary.undecided
+
+
+def test_a_run_that_was_not_compared_is_not_taken_for_the_best_answer():
+    sent = runs(list("ab") * 6 + ["b"] * 50, [1, 8] * 6 + [8] * 50, credit=[100, 12.5] * 31)
+    rows = sent.rows.copy()
+    rows["flags"][:12] = [FIRST | COMPARED, LAST | COMPARED | DISCARDED] * 6
+    summary, _ = told(Batch("one-stream", 1, 0.0, replace(sent, packed_rows=rows.tobytes())))
+    assert summary.algorithms["a"].expected_cost == pytest.approx(1, rel=0.3)
 
 
 def test_if_nothing_was_solved_nothing_is_recommended():
