@@ -144,7 +144,7 @@ class _Predictor:
         scale = float(np.abs(draws[:, 0]).max()) or 1.0
         variances = (spread / scale) ** 2
         least = np.minimum(unsolved[:, :6].min(axis=1), chance)
-        variances += np.where(least > 0, least * (1 - chance) * (penalty / scale) ** 2, 0)
+        variances += np.where(least > 0, least * (1 - chance) * np.square(penalty / scale), 0)
 
         runs = np.flatnonzero((self._places >= 0) & ~self._is_short & ~sample.is_warm_up)
         owner, place, solved = self._owner[runs], self._places[runs], self._solved[runs]
