@@ -30,6 +30,7 @@ _LEAN = 1.1
 _SMALL_DOUBT = 0.1  # a variance of log cost
 _OFTEN_UNSOLVED = 0.02
 _IMAGINED_HANGS = 2
+_GUESS = 0.5  # the variance of log cost at which a prediction is half a guess
 _CHEAP = 0.1
 _WHOLE_TIMEOUT = 0.95
 
@@ -197,12 +198,15 @@ class _Predictor:
         half = self._random.standard_normal((self._count, DRAWS // 2, 1))
         leaning = _AVOIDANCE + _SHARED_ERROR * np.hstack([half, -half])
         levels += leaning * np.minimum(np.sqrt(doubt), _MAX_LEANING)
+        # So a guess that it beats the one that was chosen there is withdrawn, in most draws.
+        answered = self._answered(observed, exact)
+        lead = np.where(np.isfinite(answered), answered - levels.mean(axis=1, keepdims=True), 0)
+        levels += (1 - self._hope) * (np.maximum(0, lead) / (1 + (_GUESS / doubt) ** 2))
         hope = np.zeros(1)
         if self._is_short.any():
             self._may_hang[self._is_short] = self._unexplained(fit, observed)
             self._may_hang *= 1 - self._calm * (1 - self._never_ending())
             # At best, an algorithm that was seldom let finish is like the one that did finish.
-            answered = self._answered(observed, exact)
             hope = self._hope * doubt / (doubt + _SMALL_DOUBT) * np.isfinite(answered)
             levels -= hope * np.maximum(0, levels - answered)
         costs, deviation = scale.costs(levels, variance), np.sqrt(variance)
