@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from yielory.cia.history.preferences import FitBudget
-from yielory.cia.history.sample import RunSample, SampledRun
+from yielory.cia.history.sample import EpisodeSample, SampledEpisode
 from yielory.cia.history.switches import Switch
 from yielory.cia.history.timeline import TimelinePoint
 from yielory.protocol.causes import cause_pattern
@@ -74,7 +74,7 @@ class IslandHistory(NamedTuple):
 
 
 class TaskHistory(msgspec.Struct):
-    sample: RunSample = msgspec.field(default_factory=RunSample, name="survey")
+    sample: EpisodeSample = msgspec.field(default_factory=EpisodeSample, name="survey")
     causes: dict[tuple[str, str], FailureCause] = {}  # the most recent last
     began: float = 0.0
     ended: float = 0.0
@@ -114,8 +114,8 @@ class TaskSnapshot:
     began: float
     ended: float
     feature_names: tuple[str, ...]
-    sampled_runs: dict[str, list[SampledRun]]
-    earliest: dict[str, list[SampledRun]]
+    sampled: dict[str, list[SampledEpisode]]
+    earliest: dict[str, list[SampledEpisode]]
     timelines: dict[str, list[TimelinePoint]]
     causes: list[FailureCause]
     fixed_costs: dict[str, float]  # each algorithm's true total, if a trace is replayed
