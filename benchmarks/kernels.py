@@ -1,7 +1,9 @@
 """The order-statistic functions beside their peers. Each command prints a Markdown table.
 
 python benchmarks/kernels.py select [--avx2] [--other]
-python benchmarks/kernels.py functions | rows | actions | footprint
+python benchmarks/kernels.py functions | rows | rolling | threads | njit | actions | footprint
+
+All but `threads` use one thread.
 """
 
 import itertools
@@ -18,10 +20,13 @@ os.environ["POLARS_MAX_THREADS"] = "1"
 
 import bottleneck
 import click
+import numba
 import numpy as np
 import polars
+from scipy import ndimage
+from threadpoolctl import threadpool_limits
 
-from yielory.kernels import argselect, median, nanmedian, quantile, select, topk
+from yielory.kernels import argselect, median, nanmedian, quantile, rolling_median, select, topk
 from yielory.kernels.learner import Learner
 from yielory.kernels.native.compiler import MACHINE
 from yielory.kernels.plan import ACTIONS
@@ -89,6 +94,11 @@ def show(header, rows):
         print("|", " | ".join(cells), "|", flush=True)
 
 
+def summarise(ratios):
+    print(f"\nGeometric mean of {len(ratios)} cases: {geometric_mean(ratios):.2f}.")
+    print(f"Worst case: {min(ratios):.2f}.")
+
+
 def select_speedup(pool, share):
     size = pool[0].size
     k, scratch = int(share * size), np.empty_like(pool[0])
@@ -109,7 +119,7 @@ def select_speedup(pool, share):
 
 @click.group(help=__doc__)
 def main():
-    pass
+    threadpool_limits(1)
 
 
 @main.command("select")
@@ -122,8 +132,9 @@ def select_command(avx2, other):
     sizes, dtypes, shares = SIZES, DTYPES, (0.001, 0.01, 0.5)
     kinds = ("random", "sorted", "few distinct")
     if other:
-        sizes, dtypes = (300, 3_000, 40_000, 400_000, 3_000_000), ("float64", "uint32", "int16")
-        shares, kinds = (0.25, 0.9, 0.9999), ("random", "descending", "nearly sorted")
+        sizes = (300, 1_000, 3_000, 10_000, 40_000, 200_000, 400_000, 3_000_000)
+        dtypes = ("float64", "int64", "uint32", "int16")
+        shares, kinds = (0.02, 0.25, 0.6, 0.9, 0.9999), ("random", "descending", "nearly sorted")
     cases = {}
     for kind, dtype, size in itertools.product(kinds, dtypes, sizes):
         pool = arrays(size, dtype, kind)
@@ -139,9 +150,7 @@ def select_command(avx2, other):
             for kind, dtype in itertools.product(kinds, dtypes)
         ],
     )
-    ratios = [ratio for case in cases.values() for ratio in case.values()]
-    print(f"\nGeometric mean of {len(ratios)} cases: {geometric_mean(ratios):.2f}.")
-    print(f"Worst case: {min(ratios):.2f}.")
+    summarise([ratio for case in cases.values() for ratio in case.values()])
 
 
 def numpy_topk(a, k):
@@ -181,7 +190,7 @@ def functions(dtype):
 
 @main.command()
 def rows():
-    lengths = (3, 4, 9, 25, 100, 101, 255, 501, 1000, 1001, 10_001)
+    lengths = (3, 4, 9, 25, 100, 101, 151, 255, 301, 501, 701, 1000, 1001, 2001, 10_001)
 
     def ratios(dtype, axis):
         for length in lengths:
@@ -194,6 +203,86 @@ def rows():
         (
             [f"{dtype}, axis={axis}", *ratios(dtype, axis)]
             for dtype, axis in itertools.product((*DTYPES, "uint8"), (1, 0))
+        ),
+    )
+
+
+def rolling_speedup(a, window):
+    def scipy(a):
+        return ndimage.median_filter(a, window, origin=window // 2)
+
+    peers = [
+        partial(bottleneck.move_median, window=window),
+        lambda a: polars.Series(a).rolling_median(window),
+        scipy,
+    ]
+    ours = partial(rolling_median, window=window)
+    np.testing.assert_array_equal(ours(a), peers[0](a))
+    seconds = race({"ours": ours, **dict(enumerate(peers))}, [a])
+    return seconds["ours"], min(seconds[peer] for peer in range(len(peers))) / seconds["ours"]
+
+
+@main.command()
+def rolling():
+    """Rolling medians of a million values, beside bottleneck, polars and SciPy."""
+    windows, noise = (5, 21, 101, 301, 1001, 10_001), rng.standard_normal(10**6)
+    series = {
+        "random": noise,
+        "random walk": noise.cumsum(),
+        "trend with noise": noise + np.arange(noise.size) / 100,
+        "always rising": np.abs(noise).cumsum(),
+    }
+    cases = {name: [rolling_speedup(a, window) for window in windows] for name, a in series.items()}
+    show(
+        ["Times the fastest peer (our ms), at window", *(f"{window:,}" for window in windows)],
+        (
+            [name, *(f"{ratio:.1f} ({1e3 * seconds:.1f})" for seconds, ratio in row)]
+            for name, row in cases.items()
+        ),
+    )
+    summarise([ratio for row in cases.values() for _, ratio in row])
+
+
+@main.command()
+def threads():
+    """Two threads beside one, on 10 million values."""
+    a = rng.standard_normal(10**7)
+
+    def gain(function):
+        best = {1: np.inf, 2: np.inf}
+        for count in (1, 2) * 12:
+            with threadpool_limits(count, "yielory"):
+                began = time.perf_counter()
+                function()
+                best[count] = min(best[count], time.perf_counter() - began)
+        return [1e3 * best[1], 1e3 * best[2], best[1] / best[2]]
+
+    jobs = {
+        f"median, rows of {length:,}": partial(median, a.reshape(-1, length), axis=1)
+        for length in (5, 100, 1000, 100_000)
+    }
+    jobs["median, columns of 1,000"] = partial(median, a.reshape(1000, -1), axis=0)
+    jobs["median of all"] = partial(median, a)
+    jobs["rolling_median, window of 501"] = partial(rolling_median, a, 501)
+    show(["Work", "One thread, ms", "Two, ms", "Gain"], ([n, *gain(f)] for n, f in jobs.items()))
+
+
+@main.command()
+def njit():
+    """Inside a compiled function, beside numba's own versions of NumPy's functions."""
+    sizes = (100, *SIZES[:-1])
+    pairs = {
+        "median": (lambda a: median(a), lambda a: np.median(a)),
+        "quantile": (lambda a: quantile(a, 0.9), lambda a: np.quantile(a, 0.9)),
+        "select": (lambda a: select(a, 50), lambda a: np.partition(a, 50)[50]),
+    }
+    pools = [arrays(size) for size in sizes]
+    show(
+        ["Times numba's, float64", *(f"{size:,}" for size in sizes)],
+        (
+            [name, *(speedup(ours, [peer], pool) for pool in pools)]
+            for name, pair in pairs.items()
+            for ours, peer in [map(numba.njit, pair)]
         ),
     )
 
@@ -247,7 +336,8 @@ def footprint():
         table = [
             ["Start, import and first call, cold cache, seconds", run(FIRST_CALL)[0]],
             ["The same, warm cache, seconds", min(run(FIRST_CALL)[0] for _ in range(3))],
-            ["Extra memory, median of 10,000,000", run(PEAK)[1]],
+            # Twice, since the first run's peak includes the compiler.
+            ["Extra memory, median of 10,000,000", [run(PEAK) for _ in range(2)][-1][1]],
         ]
     show(["Measure", "Value"], table)
 

@@ -1,5 +1,6 @@
 """The states and actions of the selection process, and a plan that maps one to the other."""
 
+import ctypes
 import functools
 
 import numpy as np
@@ -58,6 +59,11 @@ class Plan:
         levels: list[list[int]] = self.journal[: self.header[JOURNALLED]].tolist()
         self.header[JOURNALLED] = 0
         return levels
+
+
+def has_journal(address: int) -> bool:
+    """Whether the plan at an address times its levels, and so belongs to one thread."""
+    return ctypes.c_int64.from_address(address + 8 * JOURNAL).value != 0
 
 
 @functools.cache

@@ -7,45 +7,31 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from yielory.kernels.inputs import Array, Axis, as_array, copy_into
+from yielory.kernels.inputs import (
+    Array,
+    Axis,
+    as_array,
+    as_fractions,
+    check_out,
+    copy_into,
+    is_foreign,
+)
+from yielory.kernels.methods import DISCRETE, METHODS, places
 from yielory.kernels.native.entry_points import MEAN, SKIP_NAN
 from yielory.kernels.native.library import ONE_QUANTILE
+from yielory.kernels.native.overloads import Overloads
 from yielory.kernels.plan import Plan
 from yielory.kernels.ranks import values_at
-from yielory.kernels.rows import Rows, as_rows
-from yielory.kernels.table import PLANS
+from yielory.kernels.rows import Rows, as_rows, in_blocks
+from yielory.kernels.table import PLANS, learned_plan
 from yielory.protocol.errors import InputError
 
-Position = Callable[[Any, Array], Any]  # from a count and quantiles to fractional ranks
+_OVERLOADS = Overloads(learned_plan)
+_HALF = np.array(0.5)
 
 
-def _plotting_position(alpha: float, beta: float) -> Position:
-    return lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
-
-
-# Hyndman and Fan's nine definitions (1996), and NumPy's four variants of the linear one.
-_DISCRETE: dict[str, Position] = {
-    "inverted_cdf": lambda n, q: np.ceil(n * q - 1),
-    "closest_observation": lambda n, q: np.rint(n * q) - 1,
-    "lower": lambda n, q: np.floor((n - 1) * q),
-    "higher": lambda n, q: np.ceil((n - 1) * q),
-    "nearest": lambda n, q: np.rint((n - 1) * q),
-}
-METHODS: dict[str, Position] = {
-    "linear": lambda n, q: (n - 1) * q,
-    "averaged_inverted_cdf": lambda n, q: (np.ceil(n * q - 1) + np.floor(n * q - 1) + 1) / 2,
-    "interpolated_inverted_cdf": _plotting_position(0, 1),
-    "hazen": _plotting_position(1 / 2, 1 / 2),
-    "weibull": _plotting_position(0, 0),
-    "median_unbiased": _plotting_position(1 / 3, 1 / 3),
-    "normal_unbiased": _plotting_position(3 / 8, 3 / 8),
-    "midpoint": lambda n, q: (np.floor((n - 1) * q) + np.ceil((n - 1) * q)) / 2,
-    **_DISCRETE,
-}
-
-
-def _median_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
-    flags = MEAN | SKIP_NAN * skip_nan
+def _median_function(name: str, doc: str) -> Callable[..., Any]:
+    flags = MEAN | SKIP_NAN * name.startswith("nan")
 
     # Closures, since one more call between the user and the kernel would cost a tenth of the time.
     def function(
@@ -57,124 +43,149 @@ def _median_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
         algorithm: str | Plan = "learned",
     ) -> Any:
         plan = PLANS[algorithm]
+        if type(a) is not ndarray:
+            if is_foreign(a):
+                return getattr(np, name)(a, **_given(axis=axis, out=out, keepdims=keepdims))
+            a = as_array(a)
         if axis is None and out is None and not keepdims:
-            a = a if type(a) is ndarray else as_array(a)
             if (found := ONE_QUANTILE[a.dtype](a, 0.5, flags, plan)) is not None:
                 return found
             if not a.flags.forc:
                 return function(a.ravel("K"), algorithm=algorithm)
+        check_out(out)
         rows = as_rows(a, axis)
-        found = _quantiles(rows, 0.5, "linear", skip_nan, plan, mean=True)
+        found = _quantiles(rows, _HALF, "linear", flags, plan, weak=True)
         return _shape_result(found, rows, keepdims, out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
+    _OVERLOADS.median(function, flags)
     return function
 
 
-def _quantile_function(name: str, skip_nan: bool, doc: str) -> Callable[..., Any]:
-    flags = SKIP_NAN * skip_nan
+def _quantile_function(name: str, whole: int, doc: str) -> Callable[..., Any]:
+    """`whole` is the `q` that stands for the greatest value."""
+    flags = SKIP_NAN * name.startswith("nan")
+    # Integer quantiles are ranks to NumPy, and keep the array's dtype. Percentiles never are.
+    numbers = (float,) if whole == 1 else (float, int)
 
     def function(
         a: ArrayLike,
-        q: ArrayLike,
+        q: Any,
         axis: Axis = None,
-        method: str = "linear",
-        *,
         out: Array | None = None,
         overwrite_input: bool = False,
+        method: str = "linear",
         keepdims: bool = False,
+        *,
         weights: ArrayLike | None = None,
         algorithm: str | Plan = "learned",
     ) -> Any:
         plan = PLANS[algorithm]
-        if weights is not None:  # needs a full sort, so there is nothing to gain on NumPy
-            weighted: Any = np.nanquantile if skip_nan else np.quantile
-            options = {"method": method, "keepdims": keepdims, "out": out}
-            return weighted(as_array(a), q, axis, weights=as_array(weights, "weights"), **options)
+        if out is not None:
+            check_out(out)
+        if type(a) is not ndarray or weights is not None:
+            # Weights need a full sort, so there is nothing to gain on NumPy.
+            if is_foreign(a) or weights is not None:
+                a = a if is_foreign(a) else as_array(a)
+                weights = None if weights is None else as_array(weights, "weights")
+                options = _given(axis=axis, out=out, keepdims=keepdims, weights=weights)
+                return getattr(np, name)(a, q, method=method, **options)
+            a = as_array(a)
         plain = axis is None and method == "linear" and out is None and not keepdims
-        if plain and type(q) is float and 0.0 <= q <= 1.0:
-            a = a if type(a) is ndarray else as_array(a)
-            if (found := ONE_QUANTILE[a.dtype](a, q, flags, plan)) is not None:
+        if plain and type(q) in numbers and 0 <= q <= whole:
+            if (found := ONE_QUANTILE[a.dtype](a, q / whole, flags, plan)) is not None:
                 return found
             if not a.flags.forc:
                 return function(a.ravel("K"), q, algorithm=algorithm)
-        elif plain and type(a) is ndarray and _is_faster_one_by_one(a, q):
-            return np.array([function(a, float(x), algorithm=algorithm) for x in q])  # type: ignore[union-attr,arg-type]
-        rows = as_rows(a, axis)
-        return _shape_result(_quantiles(rows, q, method, skip_nan, plan), rows, keepdims, out)
+        elif plain and _is_faster_one_by_one(a, q, numbers):
+            return np.array([function(a, float(x), algorithm=algorithm) for x in q])
+        rows, weak = as_rows(a, axis), type(q) in (int, float)
+        found = _quantiles(rows, as_fractions(q, whole), method, flags, plan, weak=weak)
+        return _shape_result(found, rows, keepdims, out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
+    _OVERLOADS.quantile(function, flags, whole)
     return function
 
 
 median = _median_function(
-    "median", False, "As `np.median`, but it never overflows and never modifies `a`."
+    "median", "As `np.median`, but it never overflows and never modifies `a`."
 )
 nanmedian = _median_function(
-    "nanmedian", True, "The `median` of the values that are not NaN or NaT; NaN if there are none."
+    "nanmedian", "The `median` of the values that are not NaN or NaT; NaN if there are none."
 )
 quantile = _quantile_function(
-    "quantile", False, "As `np.quantile`, but right at infinities, and it never overflows."
+    "quantile", 1, "As `np.quantile`, but right at infinities, and it never overflows."
 )
 nanquantile = _quantile_function(
-    "nanquantile", True, "The `quantile` of the values that are not NaN or NaT."
+    "nanquantile", 1, "The `quantile` of the values that are not NaN or NaT."
 )
+percentile = _quantile_function("percentile", 100, "`quantile`, with `q` from 0 to 100.")
+nanpercentile = _quantile_function("nanpercentile", 100, "`nanquantile`, with `q` from 0 to 100.")
 
 
-def _is_faster_one_by_one(a: Array, q: Any) -> bool:
+def _given(**options: Any) -> dict[str, Any]:
+    """Those not at their defaults. Another library's array may not know all of NumPy's options."""
+    return {name: x for name, x in options.items() if x is not None and x is not False}
+
+
+def _is_faster_one_by_one(a: Array, q: Any, numbers: tuple[type, ...]) -> bool:
     """Whether a few quantiles would take less time to find than to set up together."""
     if type(q) is ndarray:
         floats = q.ndim == 1 and q.dtype == np.float64
     else:
-        floats = type(q) in (list, tuple) and all(type(x) is float for x in q)
+        floats = type(q) in (list, tuple) and all(type(x) in numbers for x in q)
     # On narrower floats, one quantile keeps their dtype but several give float64.
     return floats and 0 < len(q) <= 8 and a.size <= 4096 and a.dtype.char in "dlqiIL"
 
 
 def _quantiles(
-    rows: Rows, q: ArrayLike, method: str, skip_nan: bool, plan: int, mean: bool = False
+    rows: Rows, fractions: Array, method: str, flags: int, plan: int, *, weak: bool
 ) -> Array:
-    """The result, shaped as `q` and then one dimension for the rows."""
-    if method not in METHODS:
-        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    given = as_array(q, "q")
-    if given.dtype.kind not in "biuf":
-        raise InputError(f"q must be real numbers, not {given.dtype}")
-    fractions = given.astype(np.float64).reshape(1, -1)
-    if not (valid := (fractions >= 0) & (fractions <= 1)).all():
-        raise InputError(f"q must be in the range [0, 1], not {fractions[~valid][0]}")
+    """The result, shaped as `fractions` and then one dimension for the rows.
 
-    keys = rows.keys
+    Fractions are `weak` if they were a Python number, whose dtype yields to the array's.
+    """
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    keys, dtype = rows.keys, rows.dtype
+    picks = method in DISCRETE or (method == "linear" and fractions.dtype.kind != "f")
+    if dtype.kind not in "mM" and not (picks and keys.shape[1]):
+        precision = fractions.dtype if fractions.dtype.kind == "f" else np.float64
+        dtype = np.result_type(dtype, 0.5 if weak else precision)
+    result = np.empty((fractions.size, len(keys)), dtype)
+
+    def fill(block: slice) -> None:
+        part = rows._replace(keys=keys[block])
+        result[:, block] = _row_quantiles(part, fractions, method, flags, plan).T
+
+    if keys.shape[1]:
+        in_blocks(keys, plan, fill)
+    else:
+        result[:] = "NaT" if dtype.kind in "mM" else np.nan
+    return result.reshape(*fractions.shape, len(keys))
+
+
+def _row_quantiles(rows: Rows, fractions: Array, method: str, flags: int, plan: int) -> Array:
+    """A row of results for each row of keys, at least as precise as the result needs."""
+    keys, skip_nan, mean = rows.keys, bool(flags & SKIP_NAN), bool(flags & MEAN)
     counts: Any = keys.shape[1]
     if rows.has_nat or (skip_nan and keys.dtype.kind == "f"):
         present = rows.present()
         if (present < counts).any():
             counts = np.maximum(present, 1)[:, None]
-    positions = np.minimum(np.maximum(METHODS[method](counts, fractions), 0), counts - 1)
-    ranks = positions.astype(np.int64)
-    weights = positions - ranks
-    if weights.any():
-        pairs = ranks.repeat(2, axis=1)
-        pairs[:, 1::2] += weights > 0
-        found = values_at(keys, pairs, plan, spread_nan=not skip_nan)
-        low, high = found[:, ::2], found[:, 1::2]
-    else:
-        low = high = values_at(keys, ranks, plan, spread_nan=not skip_nan)
-
-    if rows.dtype.kind in "mM":
-        result = _interpolate_times(rows.restore(low), rows.restore(high), weights, mean)
-        if rows.has_nat and not skip_nan:
-            result[present < keys.shape[1]] = "NaT"
-    elif method in _DISCRETE or (method == "linear" and given.dtype.kind != "f"):
-        result = rows.restore(low)
-    else:
-        dtype = rows.dtype if rows.dtype.kind == "f" else np.dtype(np.float64)
-        if type(q) not in (int, float):
-            dtype = np.result_type(dtype, given.dtype)
-        result = (low if low is high else interpolate(low, high, weights, mean)).astype(dtype)
-    return result.T.reshape(*given.shape, len(keys))
+    ranks, weights = places(method, counts, fractions)
+    found = values_at(keys, ranks, plan, spread_nan=not skip_nan)
+    is_time = rows.dtype.kind in "mM"
+    result = rows.restore(found) if is_time else found
+    if weights is not None:
+        between = _interpolate_times if is_time else interpolate
+        result = between(result[:, ::2], result[:, 1::2], weights, mean)
+    if rows.has_nat and not skip_nan:
+        result[present < keys.shape[1]] = "NaT"
+    return result
 
 
 def interpolate(low: Array, high: Array, weights: Array, mean: bool) -> Array:

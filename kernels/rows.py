@@ -1,17 +1,20 @@
 """Any array as rows of keys that the kernels can compare."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from yielory.kernels.inputs import Array, Axis, as_ordered
+from yielory.kernels.inputs import Array, Axis, as_axes, as_ordered
 from yielory.kernels.native.library import KERNELS
-from yielory.protocol.errors import InputError
+from yielory.kernels.plan import has_journal
+from yielory.kernels.threads import share, slices, threads_for
 
 _NAT = np.iinfo(np.int64).min
+_THREAD_BYTES = 4 << 20  # less is done about as soon as a thread has started
+_BLOCK_ROWS = 1 << 15  # the temporary arrays for so many stay in cache
 
 
 class Rows(NamedTuple):
@@ -46,17 +49,12 @@ def as_rows(a: ArrayLike, axis: Axis, *, in_order: bool = False) -> Rows:
         keys = array.ravel("C" if in_order else "K")[None]
         shape, kept_shape = (), (1,) * array.ndim
     else:
-        try:
-            axes = normalize_axis_tuple(axis, array.ndim)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"cannot use axis={axis!r}: {error}") from None
+        axes = as_axes(axis, array.ndim)
         others = [i for i in range(array.ndim) if i not in axes]
         shape = tuple(array.shape[i] for i in others)
         kept_shape = tuple(1 if i in axes else size for i, size in enumerate(array.shape))
         length = math.prod(array.shape[i] for i in axes)
         keys = array.transpose(*others, *axes).reshape(math.prod(shape), length)
-    if keys.shape[1] == 0:
-        raise InputError("the array is empty" + ("" if axis is None else f" along axis {axis}"))
 
     has_nat = False
     if dtype not in KERNELS:
@@ -69,3 +67,21 @@ def as_rows(a: ArrayLike, axis: Axis, *, in_order: bool = False) -> Rows:
             if has_nat := bool(keys.min(initial=0) == _NAT):
                 keys = keys - 1
     return Rows(keys, dtype, shape, kept_shape, has_nat)
+
+
+def plan_threads(plan: int, size: int, least: int) -> int:
+    """As `threads_for`, but one if the plan times its levels."""
+    threads = threads_for(size, least)
+    return 1 if threads > 1 and has_journal(plan) else threads
+
+
+def in_blocks(keys: Array, plan: int, task: Callable[[slice], object]) -> None:
+    """Call `task` on slices that cover the rows, on several threads if that pays."""
+    count = len(keys)
+    threads = min(plan_threads(plan, keys.nbytes, _THREAD_BYTES), count)
+    if threads <= 1 and count <= _BLOCK_ROWS:
+        task(slice(0, count))
+        return
+    # Several blocks for each thread, in case one of them is kept waiting for a core.
+    blocks = max(math.ceil(count / _BLOCK_ROWS), 1 if threads == 1 else min(count, 4 * threads))
+    share(task, slices(count, blocks), threads)

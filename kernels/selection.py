@@ -6,17 +6,20 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from yielory.kernels.inputs import Array, Axis, as_array
+from yielory.kernels.inputs import Array, Axis, as_array, as_integer
 from yielory.kernels.native.entry_points import ORDERED_UP_TO
 from yielory.kernels.native.library import KERNELS, ONE_INDEX, ONE_VALUE
+from yielory.kernels.native.overloads import Overloads
 from yielory.kernels.plan import Plan
-from yielory.kernels.ranks import values_at
-from yielory.kernels.rows import Rows, as_rows
-from yielory.kernels.table import PLANS
+from yielory.kernels.ranks import extremes, values_at
+from yielory.kernels.rows import Rows, as_rows, in_blocks
+from yielory.kernels.sorting import stable_sort, take_from_rows
+from yielory.kernels.table import PLANS, learned_plan
 from yielory.protocol.errors import InputError
 
 _INDEX = np.dtype(np.int64)
 _MOST_SEARCHES = 64  # beyond this many ranks, one sort of the indices is quicker
+_SORTED_SHARE = 0.7  # to keep more of a row than this, sorting all of it is quicker
 
 
 def select(a: ArrayLike, k: ArrayLike, axis: Axis = None, algorithm: str | Plan = "learned") -> Any:
@@ -35,9 +38,20 @@ def select(a: ArrayLike, k: ArrayLike, axis: Axis = None, algorithm: str | Plan 
             return found
         if not a.flags.forc:
             return select(a.ravel("K"), k, None, algorithm)
-    rows = as_rows(a, axis)
-    ranks = _ranks(k, rows)
-    found = values_at(rows.keys, ranks.reshape(1, -1), PLANS[algorithm])
+    return _select_rows(as_rows(a, axis), k, PLANS[algorithm])
+
+
+Overloads(learned_plan).select(select)
+
+
+def _select_rows(rows: Rows, k: ArrayLike, plan: int) -> Any:
+    keys, ranks = rows.keys, _ranks(k, rows)
+    found = np.empty((len(keys), ranks.size), keys.dtype)
+
+    def fill(block: slice) -> None:
+        found[block] = values_at(keys[block], ranks.reshape(1, -1), plan)
+
+    in_blocks(keys, plan, fill)
     return rows.restore(found).T.reshape(ranks.shape + rows.shape)[()]
 
 
@@ -52,14 +66,23 @@ def argselect(
         found = ONE_INDEX[a.dtype](a.ravel(), k, PLANS[algorithm])
         if found is not None:
             return found
-    rows = as_rows(a, axis, in_order=True)
+    return _argselect_rows(as_rows(a, axis, in_order=True), k, PLANS[algorithm])
+
+
+def _argselect_rows(rows: Rows, k: ArrayLike, plan: int) -> Any:
     ranks = _ranks(k, rows)
-    keys, flat, plan = np.ascontiguousarray(rows.keys), ranks.ravel(), PLANS[algorithm]
-    if keys.dtype in KERNELS and flat.size <= _MOST_SEARCHES:
-        found = np.empty((len(keys), flat.size), np.int64)
-        KERNELS[keys.dtype].row_indices(keys, flat, values_at(keys, flat[None], plan), found)
-    else:
-        found = _stable_order(keys).take(flat, 1)
+    flat, found = ranks.ravel(), np.empty((len(rows.keys), ranks.size), np.int64)
+
+    def fill(block: slice) -> None:
+        keys = np.ascontiguousarray(rows.keys[block])
+        if keys.dtype in KERNELS and flat.size <= _MOST_SEARCHES:
+            values = values_at(keys, flat[None], plan)
+            KERNELS[keys.dtype].row_indices(keys, flat, values, found[block])
+        else:
+            found[block] = stable_sort(keys)[1].take(flat, 1)
+
+    if found.size:
+        in_blocks(rows.keys, plan, fill)
     return found.T.reshape(ranks.shape + rows.shape)[()]
 
 
@@ -80,65 +103,55 @@ def topk(
     """
     plan = PLANS[algorithm]
     if type(a) is ndarray and axis is None and a.dtype in KERNELS:
-        return _topk_rows(a.ravel(), a.size, k, largest, plan)
-    if axis is not None and not isinstance(axis, int | np.integer):
-        raise InputError(f"axis must be one integer, not {axis!r}")
-    rows = as_rows(a, axis, in_order=True)
-    if rows.has_nat and largest:
-        rows = rows._replace(keys=rows.keys + 1, has_nat=False)  # NaT is the least integer
-    values, indices = _topk_rows(rows.keys.ravel(), rows.keys.shape[1], k, largest, plan)
-    shape = (*rows.shape, k)
-    values, indices = rows.restore(values).reshape(shape), indices.reshape(shape)
+        return _best(a.ravel(), a.size, _count(k, a.size), largest, plan)
+    axis = None if axis is None else as_integer(axis, "axis")
+    values, indices = _topk_rows(as_rows(a, axis, in_order=True), k, largest, plan)
     if axis is None:
         return values, indices
     return np.moveaxis(values, -1, axis), np.moveaxis(indices, -1, axis)
 
 
-def _topk_rows(keys: Array, size: int, k: int, largest: bool, plan: int) -> tuple[Array, Array]:
+def _topk_rows(rows: Rows, k: int, largest: bool, plan: int) -> tuple[Array, Array]:
+    if rows.has_nat and largest:
+        rows = rows._replace(keys=rows.keys + 1, has_nat=False)  # NaT is the least integer
+    keys, (count, size) = rows.keys, rows.keys.shape
+    k = _count(k, size)
+    values, indices = np.empty(count * k, keys.dtype), np.empty(count * k, _INDEX)
+
+    def fill(block: slice) -> None:
+        part = slice(block.start * k, block.stop * k)
+        values[part], indices[part] = _best(keys[block].ravel(), size, k, largest, plan)
+
+    in_blocks(keys, plan, fill)
+    return rows.restore(values).reshape(*rows.shape, k), indices.reshape(*rows.shape, k)
+
+
+def _best(keys: Array, size: int, k: int, largest: bool, plan: int) -> tuple[Array, Array]:
     """The best of each run of `size` keys, end to end."""
-    if type(k) is not int:
-        if not isinstance(k, np.integer):
-            raise InputError(f"k must be an integer, not {k!r}")
-        k = int(k)
-    if not 0 <= k <= size:
-        raise InputError(
-            f"k={k} is out of range for {size} values" if size else "the array is empty"
-        )
     dtype, count = keys.dtype, k and len(keys) // size
     values, indices = np.empty(count * k, dtype), np.empty(count * k, _INDEX)
     if count == 0:
         return values, indices
-    if kernel := KERNELS.get(dtype):
-        kernel.row_topk(keys, size, k, largest, values, indices, kernel.engine, plan)
-        if k <= ORDERED_UP_TO:
-            return values, indices
-    else:
-        values, indices = keys, np.tile(np.arange(size), count)
-    reverse = np.negative if dtype.kind == "f" else np.invert
-    order = _stable_order((reverse(values) if largest else values).reshape(count, -1))
-    chosen = _flattened(order)[:, :k].ravel()
-    return values.take(chosen), indices.take(chosen)
+    kernel = KERNELS.get(dtype)
+    if kernel is None or k > max(ORDERED_UP_TO, _SORTED_SHARE * size):
+        ordered, order = stable_sort(keys.reshape(count, size), largest)
+        return ordered[:, :k].flatten(), order[:, :k].flatten()
+    kernel.row_topk(keys, size, k, largest, values, indices, kernel.engine, plan)
+    if k <= ORDERED_UP_TO:
+        return values, indices
+    ordered, order = stable_sort(values.reshape(count, k), largest)
+    return ordered.ravel(), take_from_rows(indices.reshape(count, k), order).ravel()
 
 
-def _flattened(order: Array) -> Array:
-    """Indices within each row, as indices into all the rows."""
-    count, size = order.shape
-    return order if count == 1 else order + size * np.arange(count)[:, None]
+def _count(k: int, size: int) -> int:
+    k = k if type(k) is int else as_integer(k, "k")
+    if not 0 <= k <= size:
+        raise _out_of_range(k, size)
+    return k
 
 
-def _stable_order(keys: Array) -> Array:
-    """A stable argsort of each row, made from NumPy's much faster unstable one."""
-    order = keys.argsort()
-    ordered = keys.take(_flattened(order))
-    rises = ordered[:, 1:] > ordered[:, :-1]
-    if rises.all():
-        return order
-    rises |= (ordered[:, 1:] != ordered[:, 1:]) & (ordered[:, :-1] == ordered[:, :-1])
-    # Number the runs of equal keys, and sort the indices within each.
-    runs = np.zeros_like(order)
-    np.cumsum(rises, axis=1, out=runs[:, 1:])
-    runs *= keys.shape[1]
-    return np.sort(runs + order) - runs
+def _out_of_range(k: int, size: int) -> InputError:
+    return InputError(f"k={k} is out of range for {size} values" if size else "the array is empty")
 
 
 def _ranks(k: ArrayLike, rows: Rows) -> Array:
@@ -148,7 +161,7 @@ def _ranks(k: ArrayLike, rows: Rows) -> Array:
         return ranks.astype(np.int64)
     if ranks.dtype.kind not in "iu" and type(k) is not int:
         raise InputError(f"k must be an integer or integers, not {ranks.dtype}")
-    for rank in ranks.ravel().tolist() if ranks.size < 32 else (int(ranks.min()), int(ranks.max())):
+    for rank in extremes(ranks):
         if not -size <= rank < size:
-            raise InputError(f"k={rank} is out of range for {size} values")
+            raise _out_of_range(rank, size)
     return np.asarray(ranks.astype(np.int64) % size)

@@ -1,5 +1,6 @@
 """The learned table on disk, and the plan for each value of `algorithm`."""
 
+import functools
 import logging
 import os
 from pathlib import Path
@@ -61,6 +62,11 @@ def load_entries(*paths: Path) -> list[Entry]:
     return []  # an empty table costs time, never correctness
 
 
+@functools.cache
+def learned_plan() -> Plan:
+    return Learner(entries=load_entries()).plan
+
+
 class _PlanAddresses(dict[str | Plan, int]):
     """Maps an `algorithm` to its plan's address. A dict, since every kernel call looks one up."""
 
@@ -71,7 +77,7 @@ class _PlanAddresses(dict[str | Plan, int]):
         if isinstance(algorithm, Plan):
             return algorithm.address
         if algorithm == "learned":
-            plan = Learner(entries=load_entries()).plan
+            plan = learned_plan()
         elif algorithm in ACTIONS:
             plan = fixed_plan(algorithm)
         else:

@@ -22,7 +22,8 @@ def train(
 ) -> int:
     """Run selections for `seconds`, with a falling epsilon, and return how many were run."""
     rng = np.random.default_rng(seed)
-    pools = [rng.random(2 * bucket_start(BUCKETS), dtype) for dtype in _DTYPES]
+    # Not uniform, which would flatter the levels that interpolate.
+    pools = [rng.standard_normal(2 * bucket_start(BUCKETS), dtype) for dtype in _DTYPES]
     for pool in pools:
         select(pool[:100], 0, algorithm=learner.plan)  # compiles, which must not count
     explorer = learner.explorer()
@@ -45,7 +46,7 @@ def _problems(rng: np.random.Generator) -> Iterator[tuple[int, int]]:
     """Sizes and ranks, in sweeps from small to large: each estimate builds on smaller ones."""
     for row in itertools.cycle(range(4, BUCKETS)):
         least, most = bucket_start(row), bucket_start(row + 1)
-        for _, column in itertools.product(range(min(max(_CACHED // least, 1), 4)), range(row)):
+        for _, column in itertools.product(range(min(max(_CACHED // least, 1), 4)), range(row - 1)):
             size = int(rng.integers(least, most))
             near, far = bucket_start(column), min(bucket_start(column + 1), (size + 3) // 2)
             if near < far:

@@ -2,26 +2,28 @@
 
 Bracket (after Floyd and Rivest) draws about n^(2/3) elements, and selects in them two pivots that
 almost surely enclose the rank. Quickselect draws one batch, and takes a closer pair. Heap Select,
-Deterministic Select and rank counting need no sample.
+Deterministic Select and rank counting need no sample. Nor does a level whose values lie between two
+earlier pivots: it interpolates.
 """
 
 import math
 
 from yielory.kernels.native import simd
 from yielory.kernels.native.compiler import Element, Pointer, jitable
-from yielory.kernels.native.passes import DONE, GAVE_UP, SAW_NAN, STOP_AT_NAN
+from yielory.kernels.native.passes import DONE, GAVE_UP, SAW_NAN, STOP_AT_NAN, count_below
 from yielory.kernels.native.scalars import (
     greater,
     highest_bit,
     lesser,
     lowest_bit,
+    part_way,
     type_max,
     type_min,
 )
 
 # Distance of each pivot from the rank's expected place in the sample, in standard deviations.
 BRACKET_MARGIN = 2.6
-QUICKSELECT_MARGIN = 1.2
+QUICKSELECT_MARGIN = 1.4
 _STEPS_PER_ELEMENT = 24  # enough for the median of a million shuffled values
 GROUP = 5
 
@@ -62,6 +64,26 @@ def bracket_room(size: int, sampled: int, gap: int) -> int:
 
 
 @jitable
+def interpolate_pivots(
+    source: Pointer, size: int, rank: int, low: Element, high: Element
+) -> tuple[Element, Element, int]:
+    """Pivots around `rank` in values that lie between two earlier ones, and how many they enclose.
+
+    A narrow slice of most distributions is almost uniform, so a value can be guessed from its rank.
+    Counting what lies below the guess corrects it, and shows how far it can be trusted.
+    """
+    unit = 1.0 / size
+    error = rank - count_below(source, size, part_way(low, high, rank * unit))
+    miss = abs(error * 1.0)
+    spread = 2.2 * math.sqrt(miss) + 4.0 + miss * (0.1 + 3.0 * miss * unit)
+    return (
+        part_way(low, high, (rank + error - spread) * unit),
+        part_way(low, high, (rank + error + spread + 1.0) * unit),
+        int(2.0 * spread),
+    )
+
+
+@jitable
 def count_ties(sample: Pointer, sampled: int, low: Element, high: Element) -> tuple[int, int]:
     """How many of a sample equal a pivot, and how many lie between the two."""
     ties = inside = at = 0
@@ -93,22 +115,24 @@ def heap_select(
     most = _STEPS_PER_ELEMENT * size // depth
     batch, highest = simd.batch_size(source), simd.splat(type_max(source))
     worst = highest
-    inserted = at = 0
-    while at < size:
-        values = (
-            simd.load(source, at) if at + batch <= size else simd.load_part(source, at, size - at)
-        )
+    # On data with a trend, the end with the better value has most of what is wanted.
+    backward = (source[0] < source[size - 1]) == from_top
+    inserted = seen = 0
+    while seen < size:
+        step = lesser(size - seen, batch)
+        at = size - seen - step if backward else seen
+        values = simd.load(source, at) if step == batch else simd.load_part(source, at, step)
         if flags & STOP_AT_NAN and simd.any_nan(values):
             return SAW_NAN
         values = simd.pick(simd.below(values, highest), values, highest)
-        better = simd.below(simd.reversed_if(values, from_top), worst)
+        values = simd.reversed_if(values, from_top)
+        better = simd.below(values, worst)
         if simd.any_of(better):
-            bits = simd.as_bits(better)
-            while bits != 0 and at + lowest_bit(bits) < size:
-                value = simd.reversed_if(
-                    lesser(source[at + lowest_bit(bits)], type_max(source)), from_top
-                )
-                bits &= bits - 1
+            bits = simd.as_bits(better) & ~(-2 << (step - 1))
+            while bits != 0:
+                lane = highest_bit(bits) if backward else lowest_bit(bits)
+                bits ^= 1 << lane
+                value = simd.reversed_if(lesser(source[at + lane], type_max(source)), from_top)
                 if value < heap[0]:
                     inserted += 1
                     parent, child = 0, 1
@@ -119,12 +143,13 @@ def heap_select(
                         heap[parent] = heap[child]
                         parent, child = child, 2 * child + 1
                     heap[parent] = value
-            worst = simd.splat(heap[0])
-            # A shuffle inserts about held * (1 + ln(at / held)) elements.
-            doublings = greater(highest_bit(at + batch) - depth, -1)
+                    worst = simd.splat(heap[0])
+                    bits &= simd.as_bits(simd.below(values, worst))
+            # A shuffle inserts about held * (1 + ln(seen / held)) elements.
+            doublings = greater(highest_bit(seen + batch) - depth, -1)
             if inserted > lesser(most, held * (doublings + 4) + 24):
                 return GAVE_UP
-        at += batch
+        seen += batch
     if first != last:
         runner_up = greater(heap[1], heap[2])
         out[1 if from_top else 0] = simd.reversed_if(runner_up, from_top)

@@ -28,7 +28,8 @@ _TARGET = cpu_target.target_context.codegen().magic_tuple()
 FEATURES = frozenset(_TARGET[2].split(","))
 VECTOR_BITS = 512 if "+avx512f" in FEATURES else 256 if "+avx2" in FEATURES else 128
 IS_ARM64 = _TARGET[0].startswith(("aarch64", "arm64"))
-MACHINE = f"{platform.machine()} {_TARGET[1]}, {VECTOR_BITS}-bit vectors"
+PROCESSOR = _TARGET[1]
+MACHINE = f"{platform.machine()} {PROCESSOR}, {VECTOR_BITS}-bit vectors"
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
 
@@ -72,19 +73,16 @@ def _compile(wrap: Callable[[Any], Any], function: Any, variant: str, *signature
     return compiled
 
 
-def compile_entry(
-    function: Any, arguments: tuple[NumbaType, ...], variant: str, nogil: bool = True
-) -> Any:
+def compile_entry(function: Any, arguments: tuple[NumbaType, ...], variant: str) -> Any:
     """Compile for calls from Python. The result skips numba's dispatch and checks no types."""
-    dispatcher = _compile(numba.njit(nogil=nogil, **_OPTIONS), function, variant, arguments)
+    dispatcher = _compile(numba.njit(nogil=True, **_OPTIONS), function, variant, arguments)
     return dispatcher.get_overload(arguments)
 
 
-def compile_callee(function: Any, signature: Any, variant: str) -> int:
+def compile_callee(function: Any, signature: Any, variant: str) -> Any:
     """Compile for calls by address, so that each caller need not compile its own copy."""
     types, options = (signature.args, signature.return_type), {"nogil": True, **_OPTIONS}
-    callee = _compile(lambda copy: CFunc(copy, types, {}, options), function, variant)
-    return int(callee.address)
+    return _compile(lambda copy: CFunc(copy, types, {}, options), function, variant)
 
 
 _loaded: list[Any] = []  # machine code lives only as long as these objects

@@ -19,6 +19,7 @@ from yielory.kernels.native.actions import (
     draw_sample,
     group_medians,
     heap_select,
+    interpolate_pivots,
     pivot_ranks,
 )
 from yielory.kernels.native.compiler import Pointer, jitable
@@ -87,6 +88,8 @@ def state_of(size: int, first: int, last: int, item_bytes: int) -> int:
     size >>= excess
     row = 2 * highest_bit(size) + (2 * size >> highest_bit(size) & 1)
     column = 2 * highest_bit(distance) + (2 * distance >> highest_bit(distance) & 1)
+    # The middle of a bucket's last size would have a state to itself, and hardly ever be trained.
+    column = lesser(column, greater(row - 2, 0))
     return ((item_bytes >> 3) * BUCKETS + row) * BUCKETS + column  # type: ignore[no-any-return]
 
 
@@ -123,12 +126,13 @@ def run(
     target_stack, other_stack = on_stack(out, _STACK_BUFFER), on_stack(out, _STACK_BUFFER)
     pivots = on_stack(out, 2)
     target_heap = other_heap = bad_splits = 0
+    low, high = type_min(source), type_max(source)
     status = DONE
+    bounded = False  # all that is left lies between `low` and `high`, after a good split
     while size > 0 and status == DONE:
         began = ticks() if timed else 0
         state = state_of(size, first, last, width(source))
-        chosen = np.int64(choices[state]) if bad_splits < _MAX_BAD_SPLITS else DETERMINISTIC
-        action = chosen
+        action = np.int64(choices[state]) if bad_splits < _MAX_BAD_SPLITS else DETERMINISTIC
         if action == HEAP and bad_splits > 0:
             action = BRACKET if header[FALLBACK] == BRACKET else DETERMINISTIC
         if size <= GROUP or (size <= batch and action != HEAP and action != DETERMINISTIC):
@@ -137,10 +141,16 @@ def run(
             action = QUICKSELECT
 
         room, sampled, low_rank, high_rank = size, 0, 0, 0
-        if action == HEAP:
+        interpolated, expected = False, 0
+        if bounded and action != COUNTING:
+            low, high, expected = interpolate_pivots(source, size, first, low, high)
+            interpolated = 2 * expected < size
+        if interpolated:  # with less room than `size`, a miss gives up
+            action, room = QUICKSELECT, lesser(size - 1, greater(4 * expected, _STACK_ROOM))
+        elif action == HEAP:
             room = lesser(first, size - 1 - last) + 3
         elif action <= QUICKSELECT:
-            sampled, margin = lesser(batch, 32 if size > 16 * batch else 16), QUICKSELECT_MARGIN
+            sampled, margin = batch if size > 16 * batch else 16, QUICKSELECT_MARGIN
             if action == BRACKET:
                 sampled, margin = bracket_sample_size(size), BRACKET_MARGIN + bad_splits
             low_rank, high_rank = pivot_ranks(size, first, sampled, margin)
@@ -158,8 +168,9 @@ def run(
 
         left = 0
         mode = nan_flag
-        low = high = type_max(source)
-        if action == HEAP:
+        if interpolated:
+            mode = TIES | SPARSE if expected * batch * 4 < size else TIES
+        elif action == HEAP:
             status = heap_select(source, size, first, last, target, out, nan_flag)
         elif action == DETERMINISTIC:
             groups = size // GROUP
@@ -168,7 +179,9 @@ def run(
                 engine, plan, target, groups, groups // 2, groups // 2, pivots, NESTED
             )
             # Keep the side where the rank probably is.
-            low, high = (type_min(source), pivots[0]) if 2 * first < size else (pivots[0], high)
+            low, high = (
+                (type_min(source), pivots[0]) if 2 * first < size else (pivots[0], type_max(source))
+            )
         else:
             sample = target
             if action == COUNTING:
@@ -176,7 +189,7 @@ def run(
             else:
                 draw_sample(source, size, target, sampled, bad_splits)
             if action == BRACKET:
-                low = type_min(source)
+                low, high = type_min(source), type_max(source)
                 if low_rank >= 0:
                     status = run_engine(
                         engine, plan, target, sampled, low_rank, low_rank, pivots, NESTED
@@ -190,6 +203,7 @@ def run(
                 ties, inside = count_ties(target, sampled, low, high)
                 if inside * batch * 4 < sampled:
                     mode |= SPARSE
+                ties -= inside // 8  # a few cannot hide the rank
             else:
                 low, high, ties = count_ranks(sample, sampled, low_rank, high_rank)
             if ties > 2 or bad_splits > 0:
@@ -247,9 +261,15 @@ def run(
             target_heap = 0
         if 10 * left > 7 * size:
             bad_splits += 1
+        bounded = bool(action <= QUICKSELECT) & (bad_splits == 0)
+        bounded &= (type_min(source) < low) & (high < type_max(source))
         if timed and status == DONE and header[JOURNALLED] < JOURNAL_ROWS:
+            # An interpolated level was not chosen, so it counts as part of the level before it.
+            header[JOURNALLED] -= interpolated
             row = shift(pointer_to(header[JOURNAL], np.int64), header[JOURNALLED] * JOURNAL_COLUMNS)
-            row[0], row[1], row[2], row[3] = state, size, action, ticks() - began
+            if not interpolated:
+                row[0], row[1], row[2], row[3] = state, size, action, 0
+            row[3] += ticks() - began
             row[4], row[5] = state_of(left, first, last, width(source)) if left else 0, left
             header[JOURNALLED] += 1
         size = left

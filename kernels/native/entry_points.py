@@ -11,7 +11,17 @@ import numpy as np
 from yielory.kernels.native import simd
 from yielory.kernels.native.actions import draw_sample
 from yielory.kernels.native.compiler import Element, Pointer, jitable
-from yielory.kernels.native.objects import array_data, none, rank_of, run_engine_nogil, scalar
+from yielory.kernels.native.objects import (
+    acquire_gil,
+    array_data,
+    engine_and_kind,
+    integer,
+    none,
+    rank_of,
+    real,
+    release_gil,
+    scalar,
+)
 from yielory.kernels.native.passes import (
     DONE,
     NO_MEMORY,
@@ -20,6 +30,7 @@ from yielory.kernels.native.passes import (
     SPARSE,
     STOP_AT_NAN,
     TIES,
+    count_below,
     count_present,
     filter_range,
 )
@@ -37,11 +48,11 @@ from yielory.kernels.native.scalars import (
     width,
 )
 
-# Flags of `one_quantile`.
+# Flags of `quantile_of`.
 MEAN, SKIP_NAN = 1, 2
 
 _READ_AHEAD = 4096  # bytes
-ORDERED_UP_TO = 512  # beyond this, sorting the best beats counting their places
+ORDERED_UP_TO = 256  # beyond this, sorting the best beats counting their places
 _BLOCK_BYTES = 1 << 14  # stays in the first-level cache while every bracket reads it
 
 
@@ -54,54 +65,92 @@ def checked(status: int) -> int:
     return status
 
 
-def one_value(engine: int, kind: Any, like: Element, array: Any, k: Any, plan: int) -> Any:
-    """The value at a rank; None if the array is not contiguous or the rank is out of range."""
-    source, size = array_data(array, like)
-    rank = rank_of(k, size)
-    if rank < 0:
-        return none()
+@jitable
+def value_at(engine: int, plan: int, source: Pointer, size: int, rank: int) -> tuple[int, Element]:
+    """How the selection ended, and the value at a rank."""
     out = on_stack(source, 2)
-    checked(run_engine_nogil(engine, plan, source, size, rank, rank, out, 0))
-    return scalar(kind, out[0])
-
-
-def one_quantile(
-    engine: int, kind: Any, like: Element, array: Any, q: float, flags: int, plan: int
-) -> Any:
-    """One linear quantile; None if the array is empty or not contiguous."""
-    source, size = array_data(array, like)
-    if size == 0:
-        return none()
-    out = on_stack(source, 2)
-    present, result = size, np.nan
-    while present > 0:
-        position = (present - 1) * q
-        first = int(position)
-        last = first + (position > first)
-        nan_flag = STOP_AT_NAN if present == size else 0
-        if (
-            checked(run_engine_nogil(engine, plan, source, size, first, last, out, nan_flag))
-            != SAW_NAN
-        ):
-            low, high = np.float64(out[0]), np.float64(out[last - first])
-            result = _interpolate(low, high, position - first, flags & MEAN != 0)
-            break
-        present = count_present(source, size) if flags & SKIP_NAN else 0
-    if has_nans(source) and width(source) == 4:
-        return scalar(kind, np.float32(result))
-    return scalar(kind, result)
+    status = run_engine(engine, plan, source, size, rank, rank, out, 0)
+    return status, out[0]
 
 
 @jitable
-def _interpolate(low: float, high: float, weight: float, mean: bool) -> float:
+def quantile_of(
+    engine: int, plan: int, source: Pointer, size: int, q: float, flags: int
+) -> tuple[int, float]:
+    """How the selection ended, and one linear quantile."""
+    out = on_stack(source, 2)
+    present, nan_flag = size, STOP_AT_NAN
+    while present > 0:
+        first, weight = locate(present, q)
+        last = first + (weight > 0)
+        status = run_engine(engine, plan, source, size, first, last, out, nan_flag)
+        if status != SAW_NAN:
+            low, high = np.float64(out[0]), np.float64(out[last - first])
+            return status, interpolate(low, high, weight, flags & MEAN != 0)
+        present, nan_flag = count_present(source, size) if flags & SKIP_NAN else 0, 0
+    return DONE, np.nan
+
+
+@jitable
+def locate(count: int, q: float) -> tuple[int, float]:
+    """The rank at or below a linear quantile, and the weight of the next."""
+    position = (count - 1) * q
+    return int(position), position - int(position)
+
+
+@jitable
+def interpolate(low: float, high: float, weight: float, mean: bool) -> float:
     """`quantiles.interpolate` for a single value."""
-    if low == high:
-        return low
     if mean:
         result = (low + high) / 2
     else:
         result = low + (high - low) * weight if weight < 0.5 else high - (high - low) * (1 - weight)
-    return result if math.isfinite(result) else low * (1 - weight) + high * weight
+    if math.isfinite(result):
+        return result
+    return low if low == high else low * (1 - weight) + high * weight
+
+
+# The three functions on one array are built-ins. Each gives None where `array_data` declines, the
+# input is unusable or the selection fails: the caller's general route then takes over.
+
+
+def one_value(own: Pointer, arguments: Pointer, count: int) -> Any:
+    """(array, k, plan): the value at a rank."""
+    (engine, kind), (source, size) = engine_and_kind(own), array_data(arguments[0], own)
+    rank, plan = rank_of(arguments[1], size), integer(arguments[2])
+    if rank < 0:
+        return none()
+    thread = release_gil(size)
+    status, value = value_at(engine, plan, source, size, rank)
+    acquire_gil(thread)
+    return scalar(kind, value) if status == DONE else none()
+
+
+def one_index(own: Pointer, arguments: Pointer, count: int) -> Any:
+    """As `one_value`, but the element's place in memory."""
+    (engine, kind), (source, size) = engine_and_kind(own), array_data(arguments[0], own)
+    rank, plan = rank_of(arguments[1], size), integer(arguments[2])
+    if rank < 0:
+        return none()
+    thread = release_gil(size)
+    status, value = value_at(engine, plan, source, size, rank)
+    index = _find(source, size, value, rank)
+    acquire_gil(thread)
+    return scalar(kind, index) if status == DONE else none()
+
+
+def one_quantile(own: Pointer, arguments: Pointer, count: int) -> Any:
+    """(array, q, flags, plan): one linear quantile."""
+    (engine, kind), (source, size) = engine_and_kind(own), array_data(arguments[0], own)
+    q, flags, plan = real(arguments[1]), integer(arguments[2]), integer(arguments[3])
+    thread = release_gil(size)
+    status, result = quantile_of(engine, plan, source, size, q, flags)
+    acquire_gil(thread)
+    if size == 0 or status != DONE:
+        return none()
+    if has_nans(source) and width(source) == 4:
+        return scalar(kind, np.float32(result))
+    return scalar(kind, result)
 
 
 @jitable
@@ -147,19 +196,9 @@ def row_counts(rows: Any, present: Any) -> None:
 
 
 @jitable
-def _count_below(source: Pointer, size: int, value: Element) -> int:
-    batch, bound = simd.batch_size(source), simd.splat(value)
-    total = at = 0
-    while at + batch <= size:
-        total += simd.count(simd.below(simd.load(source, at), bound))
-        at += batch
-    return total + simd.count(simd.below(simd.load_part(source, at, size - at), bound))  # type: ignore[no-any-return]
-
-
-@jitable
 def _find(source: Pointer, size: int, value: Element, rank: int) -> int:
     """The index of the element at `rank`, given its value, which may be NaN."""
-    before = _count_below(source, size, value) if value == value else count_present(source, size)
+    before = count_below(source, size, value) if value == value else count_present(source, size)
     skip = rank - before
     batch, wanted = simd.batch_size(source), simd.splat(value)
     at = 0
@@ -176,17 +215,6 @@ def _find(source: Pointer, size: int, value: Element, rank: int) -> int:
             skip -= 1
         at += 1
     return lesser(at, size - 1)  # type: ignore[no-any-return]
-
-
-def one_index(engine: int, kind: Any, like: Element, array: Any, k: Any, plan: int) -> Any:
-    """As `one_value`, but the element's place in memory."""
-    source, size = array_data(array, like)
-    rank = rank_of(k, size)
-    if rank < 0:
-        return none()
-    out = on_stack(source, 2)
-    checked(run_engine_nogil(engine, plan, source, size, rank, rank, out, 0))
-    return scalar(kind, _find(source, size, out[0], rank))
 
 
 def row_indices(rows: Any, ranks: Any, values: Any, found: Any) -> None:
@@ -213,7 +241,10 @@ def _gather(
         values = simd.reversed_if(values, largest)
         hits = simd.at_most(values, limit) if better + ties < wanted else simd.below(values, limit)
         if simd.any_of(hits):
-            bits = simd.as_bits(hits)
+            bits, beating = simd.as_bits(hits), simd.below(values, limit)
+            roomy = better + ties + batch <= wanted and at + batch <= size
+            if roomy and bits == simd.as_bits(beating):
+                better, bits = simd.append_indices(chosen, better, at, beating), 0
             while bits != 0 and at + lowest_bit(bits) < size:
                 index = at + lowest_bit(bits)
                 bits &= bits - 1
@@ -270,26 +301,26 @@ def row_topk(
         source, chosen = shift(data_of(rows), row * size), shift(data_of(indices), row * wanted)
         for at in range(wanted):
             chosen[at] = 0  # stays a safe index even if another thread changes the input
-        real = wanted
+        kept = wanted
         rank = size - wanted if largest else wanted - 1
         if (
             checked(run_engine(engine, plan, source, size, rank, rank, bound, STOP_AT_NAN))
             == SAW_NAN
         ):
             present = count_present(source, size)
-            real = lesser(wanted, present)
-            rank = present - real if largest else real - 1
-            if real > 0:
+            kept = lesser(wanted, present)
+            rank = present - kept if largest else kept - 1
+            if kept > 0:
                 checked(run_engine(engine, plan, source, size, rank, rank, bound, 0))
-        if real > 0:
-            _gather(source, size, bound[0], largest, real, chosen)
+        if kept > 0:
+            _gather(source, size, bound[0], largest, kept, chosen)
             if wanted <= ORDERED_UP_TO:
-                _order(source, largest, real, chosen)
+                _order(source, largest, kept, chosen)
         at = 0
-        while real < wanted and at < size:
+        while kept < wanted and at < size:
             if source[at] != source[at]:
-                chosen[real] = at
-                real += 1
+                chosen[kept] = at
+                kept += 1
             at += 1
         out = shift(data_of(best), row * wanted)
         for at in range(wanted):

@@ -9,6 +9,9 @@ from numba.core import cgutils
 from yielory.kernels.native.compiler import FEATURES, IS_ARM64, VECTOR_BITS
 from yielory.kernels.native.scalars import BYTES, I8, I32, I64, call
 
+# The fewest bits in a lane that can be compressed. Narrower elements are widened for that.
+NARROWEST = 8 if VECTOR_BITS == 512 and "+avx512vbmi2" in FEATURES else 32
+
 # LLVM does not reliably find these for itself, and its loop over lanes is three times slower.
 _PERMUTE = (
     "llvm.x86.avx2.permd"
@@ -44,7 +47,7 @@ def mask_bits(builder: Any, mask: Any) -> Any:
 def compress(builder: Any, vector: Any, mask: Any) -> Any:
     """Move the lanes that `mask` selects to the front. The others hold anything."""
     kind = vector.type
-    if bits_of(kind.element) < 32:
+    if bits_of(kind.element) < NARROWEST:
         wide = builder.zext(vector, ir.VectorType(I32, kind.count))
         return builder.trunc(compress(builder, wide, mask), kind)
     if VECTOR_BITS == 512:

@@ -3,19 +3,40 @@
 They check nothing: arrays must have the stated dimensions, and `::1` means contiguous.
 """
 
-from functools import cached_property, partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import from_dtype, types
+from numba.core.compiler_lock import global_compiler_lock
 
-from yielory.kernels.native import engine, entry_points, network
+from yielory.kernels.native import engine, entry_points, network, sorting, windows
 from yielory.kernels.native.compiler import NumbaType, compile_callee, compile_entry
-from yielory.kernels.native.objects import pyobject
+from yielory.kernels.native.objects import builtin, builtin_signature
 from yielory.kernels.native.scalars import engine_signature, int64
 
 _FLAT, _ROWS, _STRIDED = np.s_[::1], np.s_[:, ::1], np.s_[:, :]  # layouts
 _INTS, _INT_ROWS = int64[_FLAT], int64[_ROWS]
+_WINDOW = int64, int64, types.float64, types.boolean
+
+
+class _compiled:
+    """A `cached_property` under numba's own lock.
+
+    A second lock could deadlock with it, since compiling a user's function asks for the engine.
+    """
+
+    def __init__(self, build: Callable[["Kernel"], Any]) -> None:
+        self._build = build
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, kernel: "Kernel", owner: type) -> Any:
+        with global_compiler_lock:
+            if self._name not in vars(kernel):
+                vars(kernel)[self._name] = self._build(kernel)
+        return vars(kernel)[self._name]
 
 
 def _on_arrays(function: Any, *arguments: NumbaType) -> Any:
@@ -25,7 +46,7 @@ def _on_arrays(function: Any, *arguments: NumbaType) -> Any:
         signature = (kernel._element[a] if isinstance(a, tuple | slice) else a for a in arguments)
         return compile_entry(function, tuple(signature), kernel._name)
 
-    return cached_property(build)
+    return _compiled(build)
 
 
 class Kernel:
@@ -36,8 +57,13 @@ class Kernel:
         entry_points.row_topk, _FLAT, int64, int64, types.boolean, _FLAT, _INTS, int64, int64
     )
     short_row_values = _on_arrays(
-        network.short_row_values, _STRIDED, _INT_ROWS, _ROWS, int64, _INT_ROWS, _FLAT
+        network.short_row_values, _STRIDED, _INT_ROWS, _ROWS, int64, types.uint16[_ROWS], _FLAT
     )
+    copy_rows = _on_arrays(network.copy_rows, _STRIDED, _ROWS)
+    pack = _on_arrays(sorting.pack, _STRIDED, types.boolean, _INT_ROWS)
+    unpack = _on_arrays(sorting.unpack, _STRIDED, types.boolean, _INT_ROWS, _ROWS)
+    slide_narrow = _on_arrays(windows.slide_narrow, _FLAT, *_WINDOW, _ROWS)
+    slide_wide = _on_arrays(windows.slide_wide, _ROWS, _INT_ROWS, _INTS, *_WINDOW, _ROWS)
     sample = _on_arrays(entry_points.sample, _FLAT, _FLAT)
     filter_ranges = _on_arrays(
         entry_points.filter_ranges, _FLAT, _FLAT, _INT_ROWS, _INTS, int64, _ROWS, _INT_ROWS, _FLAT
@@ -48,27 +74,30 @@ class Kernel:
         self._name = dtype.name
         self._element = from_dtype(dtype)
 
-    @cached_property
-    def engine(self) -> int:
+    @_compiled
+    def compiled_engine(self) -> Any:
         return compile_callee(engine.run, engine_signature(self._element), self._name)
 
-    @cached_property
+    @_compiled
+    def engine(self) -> int:
+        return int(self.compiled_engine.address)
+
+    @_compiled
     def one_value(self) -> Any:
-        return self._on_objects(entry_points.one_value, self._scalar, pyobject, int64)
+        return self._on_objects(entry_points.one_value, self._scalar)
 
-    @cached_property
+    @_compiled
     def one_index(self) -> Any:
-        return self._on_objects(entry_points.one_index, np.int64, pyobject, int64)
+        return self._on_objects(entry_points.one_index, np.int64)
 
-    @cached_property
+    @_compiled
     def one_quantile(self) -> Any:
         kind = np.float32 if self._scalar is np.float32 else np.float64
-        return self._on_objects(entry_points.one_quantile, kind, types.float64, int64, int64)
+        return self._on_objects(entry_points.one_quantile, kind)
 
-    def _on_objects(self, function: Any, kind: type, *arguments: NumbaType) -> Any:
-        signature = (int64, pyobject, self._element, pyobject, *arguments)
-        entry = compile_entry(function, signature, self._name, nogil=False)
-        return partial(entry, self.engine, kind, 0)
+    def _on_objects(self, function: Any, kind: type) -> Any:
+        compiled = compile_callee(function, builtin_signature(self._element), self._name)
+        return builtin(function.__name__, compiled.address, self.engine, kind)
 
 
 KERNELS = {

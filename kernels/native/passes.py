@@ -55,6 +55,16 @@ def filter_range(
 
 
 @jitable
+def count_below(source: Pointer, size: int, value: Element) -> int:
+    batch, bound = simd.batch_size(source), simd.splat(value)
+    total = at = 0
+    while at + batch <= size:
+        total += simd.count(simd.below(simd.load(source, at), bound))
+        at += batch
+    return total + simd.count(simd.below(simd.load_part(source, at, size - at), bound))  # type: ignore[no-any-return]
+
+
+@jitable
 def count_present(source: Pointer, size: int) -> int:
     """How many elements are not NaN."""
     batch = simd.batch_size(source)

@@ -9,11 +9,15 @@ from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
-from yielory.kernels.native.compiler import IS_ARM64, NumbaType, intrinsic_op
+from yielory.kernels.native.compiler import FEATURES, IS_ARM64, PROCESSOR, NumbaType, intrinsic_op
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 BYTES, WORDS, VOID = I8.as_pointer(), I64.as_pointer(), ir.VoidType()
+F64 = ir.DoubleType()
+_ALMOST_ONE = F64(1 - 2**-52)  # a gap of 64 bits may have been rounded up
 _GUARD = I64(0x5AFE_C0DE_5AFE_C0DE)
+# AMD ran this instruction in microcode before Zen 3.
+_FAST_PDEP = "+bmi2" in FEATURES and PROCESSOR not in ("bdver4", "znver1", "znver2")
 int64 = types.int64
 
 Typed = tuple[Any, Any]  # a signature, and the function that emits its code
@@ -77,6 +81,23 @@ def lesser(_: Any, left: NumbaType, right: NumbaType) -> Typed:
 def greater(_: Any, left: NumbaType, right: NumbaType) -> Typed:
     """Whichever of the two `lesser` does not return."""
     return operation(left(left, left), lambda b, x, y: b.select(emit_less(b, left, x, y), y, x))
+
+
+@intrinsic_op
+def part_way(_: Any, low: NumbaType, high: NumbaType, share: NumbaType) -> Typed:
+    """The value at a `share` of the way from `low` to `high`. A share is kept within 0 and 1."""
+
+    def emit(builder: Any, start: Any, end: Any, part: Any) -> Any:
+        part = builder.select(builder.fcmp_ordered(">", part, F64(0)), part, F64(0))
+        part = builder.select(builder.fcmp_ordered("<", part, _ALMOST_ONE), part, _ALMOST_ONE)
+        if is_float(low):
+            part = builder.fptrunc(part, start.type)
+            rest = builder.fsub(start.type(1), part)
+            return builder.fadd(builder.fmul(start, rest), builder.fmul(end, part))
+        gap = builder.uitofp(builder.sub(end, start), F64)
+        return builder.add(start, builder.fptoui(builder.fmul(gap, part), start.type))
+
+    return operation(low(low, low, types.float64), emit)
 
 
 @intrinsic_op
@@ -150,6 +171,44 @@ def lowest_bit(_: Any, bits: NumbaType) -> Typed:
 def highest_bit(_: Any, bits: NumbaType) -> Typed:
     """The binary logarithm, rounded down."""
     return operation(int64(int64), lambda b, x: b.sub(I64(63), b.ctlz(x, I1(0))))
+
+
+@intrinsic_op
+def bit_count(_: Any, bits: NumbaType) -> Typed:
+    return operation(int64(int64), lambda b, x: b.ctpop(x))
+
+
+@intrinsic_op
+def nth_bit(_: Any, bits: NumbaType, skipped: NumbaType) -> Typed:
+    """The place of the set bit that has `skipped` set bits below it."""
+
+    def emit(builder: Any, word: Any, rest: Any) -> Any:
+        if _FAST_PDEP:
+            alone = call(builder, "llvm.x86.bmi.pdep.64", I64, builder.shl(I64(1), rest), word)
+            return builder.cttz(alone, I1(0))
+        place = I64(0)
+        for step in (32, 16, 8, 4, 2, 1):
+            further = builder.add(place, I64(step))
+            below = builder.ctpop(builder.shl(word, builder.sub(I64(64), further)))
+            place = builder.select(builder.icmp_signed("<=", below, rest), further, place)
+        return place
+
+    return operation(int64(int64, int64), emit)
+
+
+@intrinsic_op
+def ordinal(_: Any, value: NumbaType) -> Typed:
+    """An int64 that is ordered as the values are, NaN aside."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        if is_float(value):
+            bits = builder.bitcast(builder.fadd(builder.fpext(x, F64), F64(0)), I64)  # -0.0 is 0.0
+            return builder.xor(bits, builder.lshr(builder.ashr(bits, I64(63)), I64(1)))
+        if value.signed:
+            return builder.sext(x, I64)
+        return builder.xor(builder.zext(x, I64), I64(-(2**63)))
+
+    return operation(int64(value), emit)
 
 
 @intrinsic_op

@@ -14,7 +14,6 @@ from numba.extending import models, register_model
 from yielory.kernels.native import lanes
 from yielory.kernels.native.compiler import VECTOR_BITS, NumbaType, intrinsic_op
 from yielory.kernels.native.scalars import (
-    BYTES,
     I1,
     I32,
     I64,
@@ -34,8 +33,8 @@ class VectorBatch(types.Type):  # type: ignore[misc]
 
     def __init__(self, element: NumbaType, mask: bool = False) -> None:
         self.element, self.mask = element, mask
-        self.lanes = VECTOR_BITS // max(element.bitwidth, 32)
-        self.registers = max(4, 16 // self.lanes)
+        self.lanes = VECTOR_BITS // max(element.bitwidth, lanes.NARROWEST)
+        self.registers = min(max(4, 16 // self.lanes), LARGEST_BATCH // self.lanes)
         self.size = self.lanes * self.registers
         super().__init__(f"{'Mask' if mask else 'VectorBatch'}({element})")
 
@@ -83,7 +82,6 @@ def _filled(lane: Any, count: int, value: float) -> Any:
 
 
 batch_size = type_constant(lambda element: (int64, VectorBatch(element).size))
-register_size = type_constant(lambda element: (int64, VectorBatch(element).lanes))
 
 
 @intrinsic_op
@@ -124,25 +122,11 @@ def store(_: Any, target: NumbaType, at: NumbaType, batch: VectorBatch) -> Typed
     return _operation(types.none(target, int64, batch), emit)
 
 
-@intrinsic_op
-def transpose(_: Any, source: NumbaType, row_bytes: NumbaType, target: NumbaType) -> Typed:
-    """Copy a square, one register wide, so that its columns become rows that lie a batch apart."""
-    batch = VectorBatch(source.dtype)
-    side, half = batch.lanes, batch.lanes // 2
-
-    def emit(builder: Any, pointer: Any, step: Any, out: Any) -> None:
-        kind, start = ir.VectorType(pointer.type.pointee, side), builder.bitcast(pointer, BYTES)
-        places = [builder.gep(start, [builder.mul(step, I64(i))]) for i in range(side)]
-        rows = [lanes.load_whole(builder, place, kind, 1)[0] for place in places]
-        zipped = [lane // 2 + lane % 2 * side for lane in range(side)]
-        zips = [ir.Constant(ir.VectorType(I32, side), [i + h for i in zipped]) for h in (0, half)]
-        for _ in range(half.bit_length()):
-            pairs = zip(rows[:half], rows[half:], strict=True)
-            rows = [builder.shuffle_vector(x, y, order) for x, y in pairs for order in zips]
-        for i, row in enumerate(rows):
-            _store(builder, out, I64(i * batch.size), row)
-
-    return _operation(types.none(source, int64, target), emit)
+def _append(builder: Any, pointer: Any, offset: Any, registers: Any, masks: Any) -> Any:
+    for register, selected in zip(registers, masks, strict=True):
+        _store(builder, pointer, offset, lanes.compress(builder, register, selected))
+        offset = builder.add(offset, builder.ctpop(lanes.mask_bits(builder, selected)))
+    return offset
 
 
 @intrinsic_op
@@ -150,14 +134,26 @@ def append(
     _: Any, target: NumbaType, at: NumbaType, batch: VectorBatch, mask: VectorBatch
 ) -> Typed:
     """Write the selected elements at `at` and return their end. Clobbers up to a whole batch."""
+    return _operation(int64(target, int64, batch, mask), _append)
 
-    def emit(builder: Any, pointer: Any, offset: Any, registers: Any, masks: Any) -> Any:
-        for register, selected in zip(registers, masks, strict=True):
-            _store(builder, pointer, offset, lanes.compress(builder, register, selected))
-            offset = builder.add(offset, builder.ctpop(lanes.mask_bits(builder, selected)))
-        return offset
 
-    return _operation(int64(target, int64, batch, mask), emit)
+@intrinsic_op
+def append_indices(
+    _: Any, target: NumbaType, at: NumbaType, first: NumbaType, mask: VectorBatch
+) -> Typed:
+    """As `append`, for the int64 indices of a batch that starts at the index `first`."""
+    count = VectorBatch(int64).lanes
+
+    def emit(builder: Any, pointer: Any, offset: Any, start: Any, masks: Any) -> Any:
+        starts, indices, parts = lanes.splat(builder, start, count), [], []
+        for place in range(0, mask.size, count):
+            indices.append(builder.add(starts, starts.type(list(range(place, place + count)))))
+            whole, lane = masks[place // mask.lanes], place % mask.lanes
+            part = ir.VectorType(I32, count)(list(range(lane, lane + count)))
+            parts.append(builder.shuffle_vector(whole, whole, part))
+        return _append(builder, pointer, offset, indices, parts)
+
+    return _operation(int64(target, int64, int64, mask), emit)
 
 
 @intrinsic_op

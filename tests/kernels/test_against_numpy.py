@@ -1,5 +1,6 @@
 """Every function, dtype, layout, axis and method gives what NumPy gives."""
 
+import inspect
 import warnings
 
 import numpy as np
@@ -10,9 +11,19 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
-from yielory.kernels import argselect, median, nanmedian, nanquantile, quantile, select, topk
+from yielory import kernels
+from yielory.kernels import (
+    KernelClient,
+    argselect,
+    median,
+    nanmedian,
+    nanquantile,
+    quantile,
+    select,
+    topk,
+)
+from yielory.kernels.methods import METHODS
 from yielory.kernels.native.library import KERNELS
-from yielory.kernels.quantiles import METHODS
 
 rng = np.random.default_rng(0)
 # These reach the compiled code through four element types, which keeps compilation short.
@@ -77,6 +88,75 @@ def test_every_method_gives_numpys_bits(method, dtype):
         for q in [0.0, 0.5, 1.0, 0.3, [0.9, 0.1], *ends, *many]:
             assert_same(quantile(a, q, method=method), np.quantile(a, q, method=method))
         assert_same(median(a), np.median(a))
+
+
+NAMES = [nan + name for nan in ("", "nan") for name in ("median", "quantile", "percentile")]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_signatures_begin_with_numpys(name):
+    def described(function):
+        return [
+            (p.name, p.kind, False if p.default is np._NoValue else p.default)
+            for p in inspect.signature(function).parameters.values()
+            if p.name not in ("self", "interpolation")  # NumPy 2.4 dropped the latter
+        ]
+
+    expected = described(getattr(np, name))
+    assert described(getattr(kernels, name))[:-1] == expected
+    positional = [p for p in expected if p[0] != "weights"]
+    assert described(getattr(KernelClient, name))[:-1] == positional
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="other result dtypes")
+@settings(max_examples=400)
+@given(st.data())
+def test_positional_calls_agree_with_numpy(data):
+    name = data.draw(st.sampled_from(NAMES))
+    seeded = np.random.default_rng(data.draw(st.integers(0, 99)))
+    shape = data.draw(arrays.array_shapes(max_dims=3, max_side=12) | st.just((10,)))
+    a = (100 * seeded.random(shape)).astype(data.draw(st.sampled_from(["f8", "f4", "i8", "u1"])))
+    if a.dtype.kind == "f" and data.draw(st.booleans()):
+        a.flat[1::7] = np.nan
+    axis = data.draw(st.none() | st.integers(-a.ndim, a.ndim - 1))
+    before, after = [a, axis], [False, data.draw(st.booleans())]
+    if "median" not in name:
+        whole = 100 if "percentile" in name else 1
+        q = data.draw(st.integers(0, 20)) * whole / 20
+        kinds = [float, np.float64, np.float32, np.float16, lambda q: np.float32([q, q / 3])]
+        kind = data.draw(st.sampled_from(kinds + [int] * (whole == 100)))
+        before.insert(1, kind(q))
+        after.insert(1, data.draw(st.sampled_from(list(METHODS))))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        expected = getattr(np, name)(*before, None, *after)
+    found = getattr(kernels, name)(*before, None, *after)
+    assert found.shape == expected.shape
+    if not np.isnan(a).any():  # with NaN, NumPy's dtype depends on where it is
+        assert found.dtype == expected.dtype
+    precision = max(np.finfo(np.result_type(x, 0.5)).eps for x in (found, expected, a))
+    assert_allclose(found, expected, rtol=3 * precision)
+    out = np.empty_like(found)
+    assert getattr(kernels, name)(*before, out, *after) is out
+    assert_array_equal(out, found)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("precision", ["f2", "f4", "longdouble"])
+def test_q_is_placed_in_its_own_precision(method, precision):
+    q = (np.arange(61) / 60).astype(precision)
+    for size in [*range(1, 13), 30, 1000]:
+        a = rng.standard_normal(size)
+        expected = np.quantile(a, q, method=method)
+        assert_allclose(quantile(a, q, method=method), expected, rtol=0, atol=1e-15)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1"])
+def test_rows_of_every_length_that_a_network_sorts(dtype):
+    for length in [*range(1, 70), *range(70, 1100, 31), 127, 128, 129, 256, 257, 512, 513, 1024]:
+        a = rng.integers(0, 256, (67, length)).astype(dtype)
+        k, ordered = rng.integers(length), np.sort(a)
+        assert_same(select(a, k, axis=1), ordered[:, k])
+        assert_same(select(a.T.copy(), [0, k], axis=0), ordered[:, [0, k]].T)
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, -1, (0, 2), (2, 1), (0, 1, 2), ()])

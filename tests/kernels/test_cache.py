@@ -16,7 +16,7 @@ def triple(x):
     return 3 * x
 
 entry = compiler.compile_entry(triple, (int64,), "entry")
-address = compiler.compile_callee(triple, int64(int64), "callee")
+address = compiler.compile_callee(triple, int64(int64), "callee").address
 print(entry(5), ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)(7))
 """
 

@@ -3,10 +3,21 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy import inf, nan
 
-from yielory.kernels import argselect, median, nanmedian, nanquantile, quantile, select, topk
+from yielory.kernels import (
+    argselect,
+    median,
+    nanmedian,
+    nanquantile,
+    percentile,
+    quantile,
+    rolling_median,
+    select,
+    topk,
+)
 from yielory.kernels.native.library import KERNELS
 from yielory.kernels.plan import ACTIONS, STATES, Plan
 from yielory.protocol.errors import InputError
@@ -20,6 +31,7 @@ CALLS = [
     lambda a: nanquantile(a, [0.5]),
     median,
     nanmedian,
+    lambda a: rolling_median(a, 1),
 ]
 
 
@@ -103,8 +115,7 @@ def test_work_is_linear_whatever_the_order_and_the_plan(size, action):
 @pytest.mark.parametrize(
     ("a", "cause"),
     [
-        ([], "empty"),
-        (np.empty((3, 0)), "empty"),
+        (pd.Series(pd.to_datetime([None, "2024-01-01"], utc=True)), "tz_convert"),
         (np.array([1j]), "complex128"),
         (np.array([1, None]), "object"),
         (["a"], "U1"),
@@ -128,6 +139,8 @@ def test_unusable_arrays_are_refused_with_the_cause(call, a, cause):
         *[(topk, k, {}, "out of range") for k in (4, -1)],
         (topk, 1.5, {}, "integer"),
         *[(quantile, q, {}, r"\[0, 1\]") for q in (-0.1, 50, nan, [0.5, 1.5])],
+        *[(percentile, q, {}, r"\[0, 100\], not 101") for q in (101, [50, 101])],
+        (quantile, 0.5, {"out": "lower"}, "write method='lower'"),
         (quantile, "0.5", {}, "real numbers"),
         (quantile, 0.5, {"method": "cubic"}, "method must be one of linear"),
         (select, 0, {"algorithm": "magic"}, "algorithm must be one of learned"),
@@ -138,6 +151,73 @@ def test_unusable_arrays_are_refused_with_the_cause(call, a, cause):
 def test_unusable_arguments_are_refused_with_the_cause(function, argument, options, cause):
     with pytest.raises(InputError, match=cause):
         function(np.arange(3.0), argument, **options)
+
+
+@pytest.mark.parametrize("call", CALLS[:3])
+@pytest.mark.parametrize("a", [[], np.empty((3, 0))])
+def test_an_empty_array_has_no_ranks(call, a):
+    with pytest.raises(InputError, match="empty"):
+        call(a)
+
+
+def test_an_empty_group_gives_nan():
+    days = pd.to_datetime(["2024-01-01", "2024-01-01", "2024-01-03"])
+    daily = pd.Series([1, 2, 7], days).resample("D")
+    pd.testing.assert_series_equal(daily.apply(median), daily.median())
+    pd.testing.assert_series_equal(daily.apply(percentile, q=25), daily.quantile(0.25))
+    assert np.isnan(quantile(np.empty(0, int), 0.5, method="lower"))
+    assert np.isnat(median(np.empty(0, "m8[s]")))
+    found = nanquantile(np.empty((3, 0), "f4"), np.float32([0.1, 0.9]), axis=1, keepdims=True)
+    np.testing.assert_array_equal(found, np.full((2, 3, 1), nan, "f4"), strict=True)
+
+
+class Measured(np.ndarray):
+    def __array_finalize__(self, source):
+        self.unit = getattr(source, "unit", None)
+
+
+def test_a_unit_is_kept_as_numpy_keeps_it_or_the_array_is_refused():
+    a = np.array([[1.0, 2.0, 4.0], [2.0, 2.0, 9.0]]).view(Measured)
+    a.unit = "km"
+    for found in (median(a), median(a, 1), quantile(a, [0.5], 1), percentile(a, 50, 1)):
+        assert (found.unit, set(found.flat)) == ("km", {2})
+    for call in (*CALLS[:3], CALLS[-1]):
+        with pytest.raises(InputError, match="Measured, which may carry a unit"):
+            call(a)
+
+
+def test_a_mapped_file_is_a_plain_array(tmp_path):
+    np.save(tmp_path / "a.npy", [3.0, 1.0, 2.0])
+    assert select(np.load(tmp_path / "a.npy", mmap_mode="r"), 1) == 2
+
+
+@pytest.mark.parametrize("size", [700, 9000, 70_000])
+def test_values_that_mislead_interpolation(size):
+    noise = rng.standard_normal(size)
+    huge = rng.integers(-(2**63), 2**63 - 1, size)
+    for a in (
+        np.exp(40 * noise),
+        noise.round(1),
+        noise + 1e9 * (noise > 0),
+        np.sign(noise) * 1.7e308 * rng.random(size),
+        noise * 1e-322,
+        huge,
+        huge >> rng.integers(0, 64, size),
+        2**62 + huge % 300,
+    ):
+        ranks = rng.integers(0, size - 1, 60)
+        pairs = np.stack([ranks, ranks + 1], axis=1)
+        np.testing.assert_array_equal([select(a, pair) for pair in pairs], np.sort(a)[pairs])
+
+
+@pytest.mark.parametrize("close", [5, 3000])
+def test_topk_orders_values_that_differ_only_in_their_last_bits(close):
+    a = np.concatenate(
+        [1 + rng.integers(0, 900, close) * 2.0**-52, [-1e300, 1e300, 0.0, -0.0, nan]]
+    )
+    a = rng.permutation(np.concatenate([a, rng.standard_normal(1000)]))
+    for k in (a.size * 2 // 3, a.size):
+        assert topk(a, k)[1].tolist() == np.argsort(-a, kind="stable")[:k].tolist()
 
 
 def test_a_masked_array_with_nothing_masked_is_its_data():

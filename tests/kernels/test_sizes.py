@@ -23,7 +23,7 @@ def run_sweep(dtypes, settings):
     return int(done.stdout)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "int32", "uint8"])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "int16", "uint8"])
 def test_every_size_at_the_native_width(dtype):
     assert run_sweep([dtype], {}) == VECTOR_BITS
 

@@ -8,8 +8,9 @@ import mmap
 import sys
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from yielory.kernels import argselect, median, select, topk
+from yielory.kernels import argselect, median, rolling_median, select, topk
 from yielory.kernels.native.compiler import VECTOR_BITS
 from yielory.kernels.plan import ACTIONS, STATES, Plan
 
@@ -75,6 +76,13 @@ def sweep(dtype):
                 rows = a[size % length :].reshape(-1, length)
                 k = rng.integers(length)
                 same(select(rows, k, axis=1), np.sort(rows)[:, k], dtype, rows.shape)
+                columns = a[size % length :].reshape(length, -1)
+                same(select(columns, k, axis=0), np.sort(columns, 0)[k], dtype, columns.shape)
+            if dtype == np.float64 and size % 7 == 0:
+                window = 1 + 2 * rng.integers(min(size // 2, 8 if size % 2 else 200))
+                windows = np.sort(sliding_window_view(a, window))
+                middle = np.where(np.isnan(windows[:, -1]), np.nan, windows[:, window // 2])
+                same(rolling_median(a, window)[window - 1 :], middle, size, window)
             if size % 2:
                 middle = np.nan if (a != a).any() else np.sort(a)[size // 2]
                 same(median(a[None], axis=1)[0], np.float64(middle), dtype, size)
