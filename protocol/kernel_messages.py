@@ -20,7 +20,17 @@ MAX_FRAME_BYTES = 2 << 20
 HEARTBEAT_SECONDS = 0.25
 
 Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
-Function = Literal["select", "argselect", "topk", "median", "quantile", "nanmedian", "nanquantile"]
+Function = Literal[
+    "select",
+    "argselect",
+    "topk",
+    "median",
+    "quantile",
+    "percentile",
+    "nanmedian",
+    "nanquantile",
+    "nanpercentile",
+]
 
 
 class Layout(Record, frozen=True):

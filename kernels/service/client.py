@@ -4,13 +4,14 @@ import functools
 import os
 import secrets
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from yielory.kernels.inputs import Axis, as_array, as_ordered, copy_into
+from yielory.kernels.inputs import Axis, as_array, as_ordered, check_out, copy_into
 from yielory.kernels.service import shared_memory
 from yielory.kernels.service.connection_pool import ConnectionPool
 from yielory.kernels.service.serialization import bytes_of, layout_of, pack, unpack
@@ -53,6 +54,41 @@ class Handle:
 
 
 Source: TypeAlias = ArrayLike | Handle
+
+
+def _median_method(name: Function) -> Callable[..., Any]:
+    def method(
+        self: "KernelClient",
+        a: Source,
+        axis: Axis = None,
+        out: NDArray[Any] | None = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+        **options: Any,
+    ) -> Any:
+        return self.timed(name, a, axis=axis, out=out, keepdims=keepdims, **options)[0]
+
+    method.__name__, method.__qualname__ = name, f"KernelClient.{name}"
+    return method
+
+
+def _quantile_method(name: Function) -> Callable[..., Any]:
+    def method(
+        self: "KernelClient",
+        a: Source,
+        q: ArrayLike,
+        axis: Axis = None,
+        out: NDArray[Any] | None = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+        **options: Any,
+    ) -> Any:
+        options |= {"axis": axis, "out": out, "method": method, "keepdims": keepdims}
+        return self.timed(name, a, q=q, **options)[0]
+
+    method.__name__, method.__qualname__ = name, f"KernelClient.{name}"
+    return method
 
 
 class KernelClient:
@@ -112,25 +148,16 @@ class KernelClient:
     ) -> Any:
         return self.timed("topk", a, k=k, largest=largest, axis=axis, algorithm=algorithm)[0]
 
-    def median(self, a: Source, axis: Axis = None, **options: Any) -> Any:
-        return self.timed("median", a, axis=axis, **options)[0]
-
-    def nanmedian(self, a: Source, axis: Axis = None, **options: Any) -> Any:
-        return self.timed("nanmedian", a, axis=axis, **options)[0]
-
-    def quantile(
-        self, a: Source, q: ArrayLike, axis: Axis = None, method: str = "linear", **options: Any
-    ) -> Any:
-        return self.timed("quantile", a, q=q, axis=axis, method=method, **options)[0]
-
-    def nanquantile(
-        self, a: Source, q: ArrayLike, axis: Axis = None, method: str = "linear", **options: Any
-    ) -> Any:
-        return self.timed("nanquantile", a, q=q, axis=axis, method=method, **options)[0]
+    median = _median_method("median")
+    nanmedian = _median_method("nanmedian")
+    quantile = _quantile_method("quantile")
+    nanquantile = _quantile_method("nanquantile")
+    percentile = _quantile_method("percentile")
+    nanpercentile = _quantile_method("nanpercentile")
 
     def timed(self, function: Function, a: Source, **arguments: Any) -> tuple[Any, float]:
         """A function's result, and the processor seconds that the service spent on it."""
-        out = arguments.pop("out", None)
+        check_out(out := arguments.pop("out", None))
         temporary: list[str] = []  # keys of arrays stored for this call only
         try:
             array = (

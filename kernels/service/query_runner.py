@@ -3,6 +3,7 @@
 import math
 import secrets
 import time
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from yielory.protocol.kernel_messages import (
     StoredResult,
 )
 
+_QUICK_BYTES = 1 << 20  # one rank among so few is found sooner than another thread wakes
+
 
 class QueryRunner:
     """Thread-safe."""
@@ -30,6 +33,11 @@ class QueryRunner:
     def __init__(self, store: ArrayStore, trainer: OnlineTrainer) -> None:
         self._store, self._trainer = store, trainer
         self._compiled: set[np.dtype[Any]] = set()
+        self._quick_kinds: set[Hashable] = set()
+
+    def is_quick(self, query: Query) -> bool:
+        """Whether a query is small, and takes a route that an earlier one has compiled."""
+        return self._quick_kind(query, self._value(query.array)) in self._quick_kinds
 
     def answer(self, query: Query) -> Answer:
         function = getattr(kernels, query.function)
@@ -46,7 +54,25 @@ class QueryRunner:
             began = time.thread_time()
             result = function(array, **arguments)
             seconds = time.thread_time() - began
+        if kind := self._quick_kind(query, array):
+            self._quick_kinds.add(kind)
         return Answer(query.number, self._serialize(query.client, result), seconds)
+
+    def _quick_kind(self, query: Query, array: NDArray[Any]) -> Hashable:
+        """All that decides the route of a query for one rank of a small array; else None."""
+        arguments = query.arguments
+        if (
+            query.function == "topk"
+            or arguments.get("axis") is not None
+            or arguments.get("keepdims")
+        ):
+            return None
+        if any(isinstance(value, InlineArray | StoredArray) for value in arguments.values()):
+            return None
+        if not 0 < array.nbytes <= _QUICK_BYTES:
+            return None
+        kinds = ((name, x if name == "method" else type(x)) for name, x in arguments.items())
+        return query.function, array.dtype, frozenset(kinds)
 
     def _value(self, argument: Argument) -> Any:
         if isinstance(argument, StoredArray):

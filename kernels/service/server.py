@@ -13,6 +13,7 @@ from yielory.kernels.service.array_store import ArrayStore
 from yielory.kernels.service.query_runner import QueryRunner
 from yielory.kernels.service.serialization import bytes_of, failure_of
 from yielory.kernels.service.trainer import OnlineTrainer
+from yielory.kernels.threads import work_alone
 from yielory.protocol.errors import RefusedError
 from yielory.protocol.kernel_messages import (
     HEARTBEAT_SECONDS,
@@ -46,7 +47,7 @@ RequestId = tuple[bytes, int]  # a peer, and the number of its request
 
 
 class KernelServer:
-    """Queries run in the pool, so clients get heartbeats even during a long compile."""
+    """All but the quickest queries run in the pool, so clients get heartbeats during a compile."""
 
     def __init__(
         self, address: str, secret: Secret | None, memory: int, threads: int, table: Path | None
@@ -111,22 +112,25 @@ class KernelServer:
             self._release_dead_clients()
 
     def _dispatch(self, peer: bytes, frame: bytes) -> None:
-        """Queue a query for the pool, and reply to any other request at once."""
+        """Reply to a request at once, or queue it for the pool."""
         number = 0
         try:
             request = REQUESTS.decode(frame)
             number = request.number
             self._peers.setdefault(request.client, set()).add(peer)
-            if isinstance(request, Query):
-                if len(self._open) >= MAX_OPEN_QUERIES:
-                    raise RefusedError(
-                        f"the kernel service has its limit of {MAX_OPEN_QUERIES:,} queries waiting"
-                    )
+            if not isinstance(request, Query):
+                reply = self._handle(request)
+            elif len(self._open) >= MAX_OPEN_QUERIES:
+                raise RefusedError(
+                    f"the kernel service has its limit of {MAX_OPEN_QUERIES:,} queries waiting"
+                )
+            else:
                 self._queries += 1
-                self._open[peer, number] = request.client
-                self._waiting.put((peer, request))
-                return
-            reply = self._handle(request)
+                if not self._runner.is_quick(request):
+                    self._open[peer, number] = request.client
+                    self._waiting.put((peer, request))
+                    return
+                reply = self._runner.answer(request)
         except Exception as error:
             reply = failure_of(number, error)
         self._reply(peer, number, REPLIES.encode(reply))
@@ -155,6 +159,7 @@ class KernelServer:
         return Done(request.number)
 
     def _work(self) -> None:
+        work_alone()
         while True:
             peer, query = self._waiting.get()
             try:

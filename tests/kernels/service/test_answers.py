@@ -68,8 +68,12 @@ def assert_same(remote, local):
         ("median", GRID, [[0, 1]], {"keepdims": True}),
         ("nanmedian", GAPS, [], {}),
         ("quantile", LARGE, [[0.5, 0.99]], {"method": "lower"}),
-        ("quantile", SMALL, [0.3, None, "inverted_cdf"], {"weights": SMALL}),
+        ("quantile", SMALL, [0.3, None, None, False, "inverted_cdf"], {"weights": SMALL}),
         ("nanquantile", GAPS, [0.9], {}),
+        ("quantile", SMALL[:10], [np.float32(0.3)], {"method": "inverted_cdf"}),
+        ("percentile", GRID, [[5, 95], 1, None, True, "nearest", True], {}),
+        ("nanpercentile", GAPS, [90], {}),
+        ("median", [], [], {}),
     ],
 )
 def test_results_match_on_an_array_and_on_a_handle(client, function, a, arguments, keywords):
@@ -95,6 +99,8 @@ def test_results_match_on_an_array_and_on_a_handle(client, function, a, argument
         ("median", [GRID, 0], {"out": np.empty(3)}),
         ("median", [SMALL], {"colour": 1}),
         ("quantile", [SMALL, 1.5], {}),
+        ("percentile", [SMALL, 101], {}),
+        ("quantile", [SMALL, 0.5, None, "lower"], {}),
         ("quantile", [SMALL, 0.5], {"method": "bogus"}),
     ],
 )
@@ -104,6 +110,17 @@ def test_errors_match(client, function, arguments, keywords):
     with pytest.raises(local.type) as remote:
         getattr(client, function)(*arguments, **keywords)
     assert (remote.type, str(remote.value)) == (local.type, str(local.value))
+
+
+def test_a_repeated_small_query_is_answered_as_the_first_was(client):
+    """The first goes through the pool, and the others do not."""
+    handle = client.put(SMALL)
+    assert [client.select(handle, k) for k in range(SMALL.size)] == sorted(SMALL)
+    with pytest.raises(InputError, match="out of range"):
+        client.select(handle, SMALL.size)
+    client.release(handle)
+    with pytest.raises(RefusedError):
+        client.select(handle, 0)
 
 
 def test_out_receives_the_result(client):
