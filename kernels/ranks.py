@@ -7,10 +7,10 @@ import numpy as np
 from yielory.kernels.inputs import Array
 from yielory.kernels.native.actions import BRACKET_MARGIN, bracket_room, pivot_ranks
 from yielory.kernels.native.library import KERNELS, Kernel
-from yielory.kernels.native.network import PADDING, schedule
+from yielory.kernels.native.networks.registers import REGISTER_BYTES
+from yielory.kernels.native.networks.short_rows import PADDING, schedule
 from yielory.kernels.native.objects import SHARED_ROW_BYTES
 from yielory.kernels.native.passes import SAW_NAN, STOP_AT_NAN
-from yielory.kernels.native.registers import REGISTER_BYTES
 from yielory.kernels.native.simd import LARGEST_BATCH
 from yielory.kernels.rows import plan_threads
 from yielory.kernels.threads import share, slices

@@ -10,8 +10,9 @@ import numpy as np
 from numba import from_dtype, types
 from numba.core.compiler_lock import global_compiler_lock
 
-from yielory.kernels.native import engine, entry_points, network, sorting, windows
+from yielory.kernels.native import engine, entry_points, sorting, windows
 from yielory.kernels.native.compiler import NumbaType, compile_callee, compile_entry
+from yielory.kernels.native.networks import short_rows
 from yielory.kernels.native.objects import builtin, builtin_signature
 from yielory.kernels.native.scalars import engine_signature, int64
 
@@ -57,9 +58,9 @@ class Kernel:
         entry_points.row_topk, _FLAT, int64, int64, types.boolean, _FLAT, _INTS, int64, int64
     )
     short_row_values = _on_arrays(
-        network.short_row_values, _STRIDED, _INT_ROWS, _ROWS, int64, types.uint16[_ROWS], _FLAT
+        short_rows.short_row_values, _STRIDED, _INT_ROWS, _ROWS, int64, types.uint16[_ROWS], _FLAT
     )
-    copy_rows = _on_arrays(network.copy_rows, _STRIDED, _ROWS)
+    copy_rows = _on_arrays(short_rows.copy_rows, _STRIDED, _ROWS)
     pack = _on_arrays(sorting.pack, _STRIDED, types.boolean, _INT_ROWS)
     unpack = _on_arrays(sorting.unpack, _STRIDED, types.boolean, _INT_ROWS, _ROWS)
     slide_narrow = _on_arrays(windows.slide_narrow, _FLAT, *_WINDOW, _ROWS)

@@ -120,7 +120,7 @@ def _neighbour(words: Pointer, word: int, upward: bool) -> int:
         if levels == 0:
             break
         side, levels = words[word], levels - 1
-    return word
+    return int(word)
 
 
 def slide_wide(

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.kernels.native import registers
 from yielory.kernels.native.compiler import Pointer, jitable
+from yielory.kernels.native.networks import registers
+from yielory.kernels.native.networks.registers import REGISTER_BYTES
 from yielory.kernels.native.passes import STOP_AT_NAN
-from yielory.kernels.native.registers import REGISTER_BYTES
 from yielory.kernels.native.scalars import (
     address_of,
     data_of,

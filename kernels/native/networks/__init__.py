@@ -1,0 +1,1 @@
+"""Sorting networks, which take many short rows at once."""
