@@ -15,6 +15,7 @@ import os
 import re
 import resource
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -137,8 +138,8 @@ def race(job: Job, file: Path) -> float:
         status, seconds = process.wait(), time.perf_counter() - started
         best = np.fmin(best, result(job, name, Path(f"{file}.{name}"), status, seconds))
         if not (job.optimises or np.isnan(best)):
-            for _, other in running.values():
-                other.kill()
+            for pid in running:
+                os.kill(pid, signal.SIGKILL)
     return best
 
 
