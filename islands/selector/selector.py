@@ -340,7 +340,7 @@ class Selector(Generic[P, R]):
         return self._island.resources.is_closed
 
     def __repr__(self) -> str:
-        return summarise(type(self).__name__, lambda: self._island.chooser)
+        return summarise(type(self).__name__, lambda: self._started().chooser)
 
     def __enter__(self) -> Self:
         return self

@@ -16,7 +16,7 @@ from yielory.protocol.messages import View
 from yielory.protocol.runs import COMPARED, LEAST_GAP, OK, gap_of
 
 COMPARISON = "compared on the same instance"
-_WORTHWHILE = LEAST_GAP / 10  # what a comparison must be expected to save on each later instance
+_WORTHWHILE = LEAST_GAP / 100  # what a comparison must be expected to save on each later instance
 
 
 class Comparing(Adaptive):

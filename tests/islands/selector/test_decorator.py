@@ -44,6 +44,8 @@ def test_nothing_is_opened_before_the_first_use(tmp_path):
     with square:
         assert [square(3) for _ in range(40)] == [9] * 40
     again = yielory.choose(state=tmp_path / "new" / "state")(lambda x: x * x)
+    again.register(name="power")(lambda x: x**2)
+    assert "too soon" not in repr(again)
     assert again.explain()["algorithms"]["<lambda>"]["runs"] > 0
 
 

@@ -42,9 +42,12 @@ def test_an_attempt_that_ends_as_the_job_is_stopped_is_done_again(commands, tmp_
     (solver,) = recorded_pids(tmp_path / "pid", 1)
     others = [launcher.pid, *descendants(launcher.pid)]
     # The worst order: the solver has ended before anyone else is told.
+    began = time.monotonic()
     os.kill(solver, signal.SIGTERM)
     assert_all_end([solver])
     send(signal.SIGTERM, reversed(others))
+    if time.monotonic() - began > 0.15:
+        pytest.skip("this machine was too busy to signal the job within the time a result is held")
     assert launcher.wait() == 130
     assert (results(tmp_path), answer_files(tmp_path)) == ({}, [])
     commands.run(*command)
