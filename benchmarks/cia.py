@@ -143,7 +143,7 @@ def join(
         stack.enter_context(island.connection)
         island.send(Runs())
     for island in islands:
-        while not island.delivery.greeted:
+        while not island.delivery.is_open:
             island.listen(1.0)
 
 
