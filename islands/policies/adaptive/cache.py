@@ -19,11 +19,11 @@ from yielory.islands.policies.base import Decision, Shortcut
 
 CACHED = "the model's choice for such instances"
 
-_SHARE, _SECONDS_PER_E_FOLD = 0.008, 2.5e-3
+_SHARE, _SECONDS_PER_E_FOLD = 0.006, 3.5e-3
 # Seconds, on a desktop core with cold caches.
 _DECISION_PRICE, FIT_PRICE, RUGGED_PRICE = 70e-6, 900e-6, 500e-6
 _LOOKUP_PRICE = 5e-6
-_UNTIMED = 80e-6  # seconds that an episode is taken to last, if it is not timed
+_UNTIMED = 1e-3  # seconds that an episode is taken to last, if it is not timed
 _FADING, _LEAST_INTEREST = 0.95, 0.1
 _INSTALMENTS = 8
 _MOST_SAVED = 1.0  # seconds of work
@@ -49,7 +49,7 @@ def is_untried(stats: AlgorithmStats, predictor: Predictor) -> bool:
 
 def usual_choice(predictor: Predictor, indices: list[int], is_timed: bool) -> tuple[int, bool]:
     """The place of the best fixed algorithm, and whether it pays to look at each instance."""
-    costs = predictor.sample_costs[:, indices]
+    costs = predictor.sample_costs()[0][:, indices]
     usual = int(costs.mean(axis=0).argmin())
     if predictor.conditions:
         return usual, True
@@ -87,8 +87,8 @@ class DecisionCache(Shortcut):
         self.left = max(self.left, -_MOST_SAVED) + (_DECISION_PRICE + instalment) / _SHARE
         self._priority = 1 - self._priority
         self._interest = max(self._interest * _FADING, _LEAST_INTEREST)
-        seconds = _SECONDS_PER_E_FOLD * self._interest * max(1, algorithms / 4) / (episodes + 4)
-        self.allowance = seconds / _SHARE + (0.0 if is_timed else _UNTIMED)
+        seconds = _SECONDS_PER_E_FOLD * max(1, algorithms / 4) / (episodes + 4)
+        self.allowance = self._interest * (seconds / _SHARE + (0.0 if is_timed else _UNTIMED))
 
     def note_promising_trial(self) -> None:
         """It is expected to pay for the deliberation that found it, and there may be more."""

@@ -14,7 +14,7 @@ UNTRIED = "not tried yet"
 PROMISING = "uncertain, and may be the best"
 RETRIAL = "due for a retrial"
 
-_HORIZON = 300  # episodes that are expected to come, beyond as many as have been
+_HORIZON, _TO_COME = 300, 0.3  # so many more episodes are expected, plus this share of the past
 # The share of instances on which a trial's lesson bears.
 _LOCALITY, _LOCALITY_IF_RUGGED = 0.5, 0.25
 _RUNS_TO_SETTLE = 8
@@ -58,7 +58,13 @@ def choose_trial(
             return first, RETRIAL if first.known else UNTRIED
 
     worth = _LOCALITY_IF_RUGGED if predictor.is_rugged else _LOCALITY
-    worth *= (_HORIZON + episodes) * math.sqrt(schedule.islands) / schedule.patience
+    # A lesson lasts only while its run is remembered.
+    remembered = min(1.0, predictor.evidence.size / predictor.tick)
+    worth *= (
+        (_HORIZON + _TO_COME * episodes * remembered)
+        * math.sqrt(schedule.islands)
+        / schedule.patience
+    )
     worth *= math.sqrt(mean_cost * min(cost, mean_cost))
     trial, highest, closest = None, 0.0, math.inf
     for stats, limit in zip(candidates, most_waste, strict=True):

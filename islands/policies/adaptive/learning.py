@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.cache import CACHED, OVERRUN
+from yielory.islands.policies.adaptive.cache import CACHED, OVERRUN, DecisionCache
 from yielory.islands.policies.adaptive.exploration import RETRIAL
 from yielory.islands.policies.adaptive.models.evidence import OVERRAN, OWN, ROW, Row, ages, newest
 from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
@@ -26,7 +26,7 @@ _MOST_COUNTERS = 1 << 16
 _FIRST_CALL_DOUBT = 25.0  # a variance, where there is nothing to compare the call with
 _OUTLIER = 5.0  # standard deviations that a wild run is taken to lie out, as under Student's t
 _UNFORESEEN = 0.03  # a chance
-_UPSET = 0.1  # levels by which a run must overturn the choice, for the model to be refitted
+_UPSET = 0.1  # levels by which a run must overturn the choice, for the cache to be emptied
 _INFORMATIVE = 0.1  # doubt, as a share of the noise
 _UNLIKELY_STREAK = 1e-4  # the chance of failures in a row, or successes, that shows a change
 _DOUBTED = 0.7  # the chance of a success that counts towards such a streak
@@ -34,23 +34,28 @@ _TELLING = -1.9  # standard deviations: a slice shorter than this was bound to e
 
 
 class Learning:
-    def __init__(self, setting: Setting, predictor: Predictor, schedule: RetrialSchedule) -> None:
+    def __init__(
+        self,
+        setting: Setting,
+        predictor: Predictor,
+        schedule: RetrialSchedule,
+        cache: DecisionCache,
+    ) -> None:
         self._setting, self._predictor, self._schedule = setting, predictor, schedule
+        self._cache = cache
         self._shared_uses: dict[int, int] = {}  # by island and algorithm
-        self._is_surprised = False
 
     def learn(
         self, features: Sequence[float], attempts: Sequence[Attempt], forecast: Forecast | None
-    ) -> bool:
-        """Take in an episode. Returns whether it was a surprise."""
-        self._is_surprised = False
+    ) -> None:
+        """Take in an episode."""
         # Only an algorithm's last attempt on an instance counts: it was the longest.
         last = {attempt.algorithm: attempt for attempt in attempts}.values()
         rows = [row for attempt in last if (row := self._row(attempt, forecast))]
         for attempt in attempts:
             stats = self._schedule[attempt.algorithm]
             stats.note(attempt)
-            if attempt.reason == RETRIAL and stats.alarm >= 0:
+            if attempt.reason == RETRIAL and not stats.may_have_improved:
                 self._schedule.lost(stats)
             self._schedule.postpone(stats)
         if rows:
@@ -58,7 +63,6 @@ class Learning:
             if forecast:
                 self._update(features, rows, forecast)
         self._predictor.tick += 1
-        return self._is_surprised
 
     def _update(self, features: Sequence[float], rows: list[Row], forecast: Forecast) -> None:
         """Let the regression learn from a trial before the next one is weighed."""
@@ -74,8 +78,8 @@ class Learning:
             others = [*forecast.expected[:k], math.inf, *forecast.expected[k + 1 :]]
             gap = math.log(forecast.expected[k]) - math.log(min(compress(others, predictor.known)))
             if gap + shift < -_UPSET < 0 < gap or gap < 0 < _UPSET < gap + shift:
-                predictor.fit_within(0)
-                self._is_surprised = True
+                self._cache.clear()
+                self._cache.end_interval()
 
     def _row(self, attempt: Attempt, forecast: Forecast | None) -> Row | None:
         predictor, stats = self._predictor, self._schedule[attempt.algorithm]
@@ -111,10 +115,10 @@ class Learning:
                 excess = max(predictor.scale.level(cost) - best, 0.0)
                 doubt = excess**2 if forecast else _FIRST_CALL_DOUBT
             elif outcome == OVERRAN:
-                doubt = (error / _OUTLIER) ** 2
+                doubt = _outlier_doubt(error, surprise)
             elif outcome == OK and stats.warm:
                 self._check_for_change(stats, surprise)
-                doubt = (error / _OUTLIER) ** 2 if abs(surprise) > 3 else 0.0
+                doubt = _outlier_doubt(error, surprise)
         stats.is_suspect = not stats.warm and doubt > 1
         if forecast:
             hardness = predictor.scale.cost(best) - predictor.scale.origin
@@ -125,9 +129,19 @@ class Learning:
     def learn_mean(self, name: str, cost: float, count: int, forecast: Forecast) -> None:
         """Take in the mean of several runs without features."""
         stats, predictor = self._schedule[name], self._predictor
-        self._check_for_change(stats, self._compare(stats, cost, forecast)[1])
+        error, surprise = self._compare(stats, cost, forecast)
+        self._check_for_change(stats, surprise)
         uses = max(stats.uses - count / 2, 0)
-        row = stats.index, OWN, OK, predictor.tick, cost, count, 0.0, uses
+        row = (
+            stats.index,
+            OWN,
+            OK,
+            predictor.tick,
+            cost,
+            count,
+            _outlier_doubt(error, surprise),
+            uses,
+        )
         predictor.add([row], [()])
         self._update((), [row], forecast)
         predictor.tick += 1
@@ -198,5 +212,11 @@ class Learning:
     def _check_for_change(self, stats: AlgorithmStats, surprise: float) -> None:
         if has_changed := stats.has_changed(surprise, self._predictor.tick):
             self._predictor.start_era(stats.alarm_since)
+            self._cache.note_promising_trial()
             stats.worsened = self._schedule.episodes if surprise > 0 else None
-        self._is_surprised |= has_changed or stats.alarm != 0
+        if has_changed or stats.alarm:
+            self._cache.end_interval()
+
+
+def _outlier_doubt(error: float, surprise: float) -> float:
+    return (error / _OUTLIER) ** 2 if abs(surprise) > 3 else 0.0

@@ -67,8 +67,8 @@ class Adaptive(Policy):
         super().start(setting)
         self._predictor = Predictor(setting)
         self._schedule = RetrialSchedule(setting.notify)
-        self._learning = Learning(setting, self._predictor, self._schedule)
         self.shortcut = self._cache = DecisionCache(self._predictor)
+        self._learning = Learning(setting, self._predictor, self._schedule, self._cache)
         self._yielory = SwitchYielory()
         self._boldness = _G_BOLDNESS if setting.g_island else 1.0
         self._schedule.patience = 1 / self._boldness
@@ -95,7 +95,8 @@ class Adaptive(Policy):
 
     def choose(self, features: Sequence[float]) -> Decision:
         cache = self._cache
-        return (cache.left > 0 and cache.decide(features)) or self._deliberate(features)
+        decision = cache.left > 0 and (cache.decide(features) if features else cache.fixed)
+        return decision or self._deliberate(features)
 
     def observe(
         self, features: Sequence[float], attempts: Sequence[Attempt], credit: float | None
@@ -209,7 +210,7 @@ class Adaptive(Policy):
         if predictor.is_rugged:
             return lambda features: ordered(costs(features))
         if not cache.usual_choice(predictor, indices, self._runs_are_timed)[1]:
-            return ordered(predictor.sample_costs[:, indices].mean(axis=0).tolist())
+            return ordered(predictor.sample_costs()[0][:, indices].mean(axis=0).tolist())
         log_costs = predictor.compile(indices, np.zeros(len(indices)))
         return lambda features: ordered(log_costs(features))
 
@@ -343,6 +344,8 @@ class Adaptive(Policy):
         capacity = _CAPACITY if features else _CAPACITY_WITHOUT_FEATURES
         best, reason = self._weigh(known, scores, forecast, capacity)
         self._cache.start_interval(self._schedule.episodes, len(self._held), self._seconds > 0)
+        if best.alarm:
+            self._cache.end_interval()
         self._renew_cache(features, known, best)
         unit = predictor.scale.unit
         trial_limits: Sequence[float | None] = [None] * len(held)
@@ -356,7 +359,7 @@ class Adaptive(Policy):
         ):  # fmt: skip
             stats, reason = trial
             stats.trials_begun += 1
-            if reason == exploration.PROMISING:
+            if reason != exploration.RETRIAL:
                 self._cache.note_promising_trial()
             if stats.known:
                 self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
@@ -365,7 +368,9 @@ class Adaptive(Policy):
                 trial_limits[held.index(stats)] or self._usual_limit(stats),
                 reason,
             )
-        if any(s.promise > predictor.mean_cost or (s.alarm < 0 and s is not best) for s in held):
+        if any(
+            s.promise > predictor.mean_cost or (s.may_have_improved and s is not best) for s in held
+        ):
             self._cache.note_promising_trial()  # to find an instance for its next step
         return best.name, None if self._guard.is_undivided else self._usual_limit(best), reason
 
@@ -448,5 +453,4 @@ class Adaptive(Policy):
         self._cache.left -= seconds + self._cache.allowance
         if ended:
             self._guard.review(attempts[-1])
-        if self._learning.learn(features, attempts, forecast):
-            self._cache.end_interval()
+        self._learning.learn(features, attempts, forecast)

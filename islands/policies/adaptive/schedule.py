@@ -48,6 +48,10 @@ class AlgorithmStats:
     is_suspect: bool = False  # it has been slow, but perhaps only because it was a first call
     trials_begun: int = 0  # since it last finished one
 
+    @property
+    def may_have_improved(self) -> bool:
+        return self.alarm < -ALARM / 3
+
     def has_changed(self, surprise: float, tick: float) -> bool:
         """Page's cumulative sum test: whether its runs since `alarm_since` break with its past."""
         sign = math.copysign(1.0, surprise)
@@ -93,7 +97,7 @@ class RetrialSchedule:
 
     def is_due(self, stats: AlgorithmStats, waste: float) -> bool:
         """For a retrial that would waste so many mean episodes' cost."""
-        if stats.alarm < 0:  # a pleasant surprise is followed up as soon as that is cheap
+        if stats.may_have_improved:  # that is followed up as soon as it is cheap
             return self.episodes >= stats.due + waste - _FOLLOW_UP_WASTE
         wait = waste * self.patience * self.rivals / _RETRIAL_SHARE
         if stats.worsened is not None:  # it may mend as it broke, though ever less likely
@@ -105,9 +109,8 @@ class RetrialSchedule:
             _WAIT * self.patience * (1 + self.rivals / 4),
             (self.episodes - (stats.worsened or 0)) / 5,
         )
-        stats.due = self.episodes + (
-            0 if stats.is_suspect or stats.alarm < 0 else min(wait, _LONGEST_WAIT)
-        )
+        is_urgent = stats.is_suspect or stats.may_have_improved
+        stats.due = self.episodes + (0 if is_urgent else min(wait, _LONGEST_WAIT))
 
     def lost(self, stats: AlgorithmStats) -> None:
         stats.losses += 1

@@ -54,6 +54,17 @@ def test_a_rival_that_improves_unseen_is_found_again(features):
 
 
 @with_and_without_features
+def test_a_mild_slowdown_is_noticed_whenever_it_comes(features):
+    for seed in range(8):
+
+        def costs(episode, _, change=1000 + 137 * seed):
+            return {"a": 1.0 if episode < change else 2.0, "b": 1.3}
+
+        played = play(Selector(["a", "b"]), costs, 3000, features, seed=seed)
+        assert played.share("b", 2500) > 0.95, seed
+
+
+@with_and_without_features
 def test_an_incumbent_that_slows_down_is_left(features):
     def costs(episode, _):
         return {"a": 1.0 if episode < 2000 else 5.0, "b": 2.0}

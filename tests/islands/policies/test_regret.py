@@ -218,6 +218,24 @@ def test_regret_on_smooth_costs(costs, most):
     assert np.mean([one.over_oracle() for one in played]) < most
 
 
+@pytest.mark.parametrize(("width", "shape", "most"), [(8, "planes", 1.15), (2, "waves", 1.55)])
+def test_regret_on_features_that_are_not_sizes(width, shape, most):
+    """The best fixed algorithm costs over twice the oracle."""
+
+    def over_oracle(seed):
+        slopes = np.random.default_rng([seed, 1]).standard_normal((4, width))
+
+        def costs(_, x):
+            waves = np.sin(9 * np.resize(x, 4) + 1.5 * np.arange(4))
+            levels = slopes @ (np.array(x) - 0.5) if shape == "planes" else waves
+            return dict(zip("abcd", np.exp(levels).tolist(), strict=True))
+
+        selector = Selector(list("abcd"))
+        return play(selector, costs, 3000, lambda rng: rng.random(width), 0.1, seed).over_oracle()
+
+    assert np.mean([over_oracle(seed) for seed in range(4)]) < most
+
+
 def test_regret_on_rugged_costs_of_long_runs():
     def costs(_, instance):
         return {

@@ -53,8 +53,7 @@ class Predictor:
     model: CostModel
     feature_scale: FeatureScale
     # These are as of the last fit at which timeouts were not common.
-    sample_costs: Floats  # expected, by instance and algorithm, on some of the evidence
-    mean_cost: float  # of the best algorithm for each of those
+    mean_cost: float  # of the best algorithm for each of some instances
     low_cost = 0.0  # the same, of a cheap one
 
     def __init__(self, setting: Setting) -> None:
@@ -168,6 +167,19 @@ class Predictor:
 
         return log_costs
 
+    def sample_costs(self) -> tuple[Floats, Floats]:
+        """On some of the evidence, by instance and algorithm: expected costs, and their doubt."""
+        assert self.regression is not None
+        features, scores, values = self._sample
+        mean, variance = ((values @ self.regression.forms[:2]) * values).sum(axis=3).mT
+        costs = np.exp(np.clip(mean + variance / 2, -MAX_LEVEL, MAX_LEVEL))
+        if self._failures:
+            costs = self._failures.price(scores, costs)[0]
+        for k, column in self.conditions.items():
+            if column < features.shape[1]:
+                costs[features[:, column] == 0, k] = np.inf
+        return costs, variance
+
     def fit(self, coming: Sequence[float], uses: Floats, can_afford_rugged: bool) -> None:
         """`coming` is the next instance, which the scale must cover. `uses` is by algorithm."""
         evidence, algorithms = self.evidence, len(uses)
@@ -224,16 +236,10 @@ class Predictor:
         self.regression = Regression(basis, rows, values[timed], levels, novelty, self.regression)
 
         some = slice(None, None, -(-len(scores) // (_SAMPLE if basis.columns else 1)))
-        mean, variance = ((values[some] @ self.regression.forms[:2]) * values[some]).sum(axis=3).mT
-        costs = np.exp(np.clip(mean + variance / 2, -MAX_LEVEL, MAX_LEVEL))
-        self.sample_costs = (
-            self._failures.price(scores[some], costs)[0] if self._failures else costs
-        )
-        for k, column in self.conditions.items():
-            if column < features.shape[1]:
-                self.sample_costs[features[:-1][some, column] == 0, k] = np.inf
-        best = np.arange(len(costs)), np.where(self.known, self.sample_costs, np.inf).argmin(axis=1)
-        lowest = self.sample_costs[best]
+        self._sample = features[:-1][some], scores[some], values[some]
+        costs, variance = self.sample_costs()
+        best = np.arange(len(costs)), np.where(self.known, costs, np.inf).argmin(axis=1)
+        lowest = costs[best]
         self.mean_cost = float((lowest * np.exp(-np.minimum(variance[best] / 2, MAX_LEVEL))).mean())
         self.low_cost = sorted(lowest.tolist())[len(lowest) // 5]
         return self.regression

@@ -19,6 +19,8 @@ _SHARED = np.array([4.0, 4.0, 0.2, 0.2, 0.3, 1.0])
 _OWN = np.array([1.0, 1.2, 0.06, 0.1, 0.02, 0.15])
 _NOISE, _LEAST_NOISE = 0.05, 1e-3
 _UNREPEATABLE = 0.002  # of the noise: even the mean of many runs says only so much about the next
+_MOST_STEPS, _SETTLED = 3, 1.5  # a fit is repeated while it raises a variance by that factor
+_LEAST_SPREAD = 0.1
 _PRIOR_WEIGHT = 3.0  # how many observations each of those is worth
 _INEXPERIENCE, _SOURCE = len(GROUPS), len(GROUPS) + 1
 
@@ -43,8 +45,11 @@ class Regression:
         self._variances: Floats = previous._variances if previous else _OWN
         known = previous.noise if previous else []
         self.noise: list[float] = known + [_NOISE] * (len(novelty) - len(known))
-        for _ in range(1 if previous or len(rows) < 8 else 3):
+        for _ in range(_MOST_STEPS):
+            before = np.append(self._variances, self.noise)
             self._fit(rows, design, levels)
+            if (np.append(self._variances, self.noise) < _SETTLED * before).all():
+                break
         self._make_forms(
             novelty, reference=int(np.bincount(rows["algorithm"], minlength=1).argmax())
         )
@@ -98,9 +103,14 @@ class Regression:
         # One of MacKay's fixed-point steps for the variances and the noise, for the next fit.
         determined = 1 - self._loading.diagonal(axis1=1, axis2=2)
         squares = ((self._weights - shared) ** 2).sum(axis=0) / self._shares
-        self._variances = (np.bincount(self._groups, squares, len(_OWN)) + _PRIOR_WEIGHT * _OWN) / (
-            np.bincount(self._groups, determined.sum(axis=0), len(_OWN)) + _PRIOR_WEIGHT
-        )
+        # Where the instance matters little to the cost, it matters little to the differences.
+        usual, varying = _OWN.copy(), slice(1, len(self.basis.groups))
+        if len(rows):
+            spread = (design[:, varying] * self._weights[k, varying]).sum(axis=1).var()
+            usual[1:_INEXPERIENCE] *= min(1.0, spread + _LEAST_SPREAD + 4 / len(rows))
+        self._variances = (
+            np.bincount(self._groups, squares, len(_OWN)) + _PRIOR_WEIGHT * usual
+        ) / (np.bincount(self._groups, determined.sum(axis=0), len(_OWN)) + _PRIOR_WEIGHT)
         # Where algorithms improve with use at all, some may improve twice as much, or not at all.
         practice = shared[len(self.basis.groups)] ** 2
         self._variances[_INEXPERIENCE] = max(self._variances[_INEXPERIENCE], practice)

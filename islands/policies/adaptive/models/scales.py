@@ -13,7 +13,8 @@ from yielory.protocol.runs import OK, PENALTY_FACTOR, TIMED_OUT
 RARE = 0.03  # timeouts below this share of the runs do not shape the policy
 MAX_LEVEL = 40.0  # so that its exponential stays finite
 _MAX_SCORE = 6.0
-_FEW, _KNEE = 16, 0.5
+_FEW = 16
+_DECILES = np.array([[0.1], [0.5], [0.9]])
 
 
 class CostScale:
@@ -68,7 +69,12 @@ class FeatureScale:
         sizes = np.where(features == 0, np.nan, np.abs(features)).astype(np.float64)
         low, high = np.nan_to_num([np.fmin.reduce(sizes), np.fmax.reduce(sizes)], nan=1.0)
         # The least of a few is near the least of all for a size, but not for a share or a level.
-        self.knee = np.fmax(np.fmin.reduce(sizes[:_FEW]), low) * _KNEE
+        least = np.fmax(np.fmin.reduce(sizes[:_FEW]), low)
+        places = (np.count_nonzero(sizes > 0, axis=0) * _DECILES).astype(int)
+        first, median, last = np.take_along_axis(np.sort(sizes, axis=0), places, 0)
+        # A logarithm would crowd values that are spread evenly into one end.
+        is_even = (last < 2.5 * median) & (median < 10 * first) & (len(sizes) >= _FEW)
+        self.knee = np.where(is_even, 2 * median, least / 2)
         # A flag that is missing is off: its category had not been met when the run was made.
         self._missing = np.where(low == high, 0.0, np.nan)
         values = self._transform(features)
