@@ -83,7 +83,7 @@ class Shortcut(ABC):
 
     left: float
     fixed: Decision | None  # one that holds whatever the features are
-    long = math.inf  # a run that costs more may have overrun
+    long = math.inf  # a run that costs more must go to `observe`
 
     @abstractmethod
     def decide(self, features: Sequence[float]) -> Decision | None:
@@ -92,10 +92,6 @@ class Shortcut(ABC):
     @abstractmethod
     def count(self, algorithm: str, cost: float, seconds: float) -> None:
         """Called without the selector's lock."""
-
-    def has_overrun(self, features: Sequence[float], cost: float) -> bool:
-        """Whether the run cost so much more than expected that it must go to `observe`."""
-        return False
 
 
 class Policy(ABC):

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from yielory.islands.policies import Decision, Policy, Setting
 from yielory.islands.policies.base import Shortcut
 from yielory.islands.policies.frozen import Frozen
 from yielory.islands.selector import pin
-from yielory.islands.selector.features.columns import FeatureColumns
+from yielory.islands.selector.features.columns import FeatureColumns, UnknownFeatureError
 from yielory.islands.selector.features.conditions import Conditions
 from yielory.islands.selector.options import Options
 from yielory.islands.selector.repertoire import Predicate, Repertoire
@@ -110,6 +111,21 @@ class Chooser:
             if self.columns.names is not names:
                 self.apply_conditions()
             self.policy.share(view, experience)
+
+    def explain(self, features: Any) -> dict[str, Any]:
+        self.run_deferred()
+        try:
+            row = [] if features is None else self.columns.read(features, learns=False)
+        except UnknownFeatureError:
+            if self.columns.names or self.incumbent:
+                raise
+            row = []  # nothing has shown yet what the features are
+        if self.conditions.places:
+            row = self.conditions.mark(row, ())
+        beliefs = dict(self.policy.explain(row))
+        if beliefs.get("best") and self.decider is not self.policy:
+            beliefs["best"] = self.decider.choose(row)[0]
+        return beliefs
 
     def pinned(self) -> Policy | None:
         """What decides while YIELORY_PIN names one of its algorithms."""

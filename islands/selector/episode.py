@@ -149,12 +149,3 @@ class Episode:
             limit = remaining
         self.limit = limit
         return self
-
-
-class Choice(Episode):
-    """Run `algorithm` for at most `limit` seconds (None: no limit), then `tell` the selector."""
-
-    __slots__ = ()
-
-    def __repr__(self) -> str:
-        return f"Choice({self.algorithm!r}, limit={self.limit!r}, reason={self.reason!r})"

@@ -19,8 +19,7 @@ from yielory.islands.selector.calls import functions
 from yielory.islands.selector.calls.call import Call
 from yielory.islands.selector.calls.coroutines import call_coroutine
 from yielory.islands.selector.calls.functions import UNFINISHED, call_function
-from yielory.islands.selector.episode import Choice
-from yielory.islands.selector.features.columns import UnknownFeatureError
+from yielory.islands.selector.choice import Choice, as_cost, time_spent
 from yielory.islands.selector.island import Blueprint, Island
 from yielory.islands.selector.learned.summary import summarise
 from yielory.islands.selector.options import Keywords, Options
@@ -43,7 +42,6 @@ else:
 Q = ParamSpec("Q")
 
 SYNC_SECONDS = 10.0
-_MAX_SECONDS = 1e30
 # With the last three, `inspect` tells whether it is a coroutine function or a generator.
 _COPIED = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
 _COPIED_FOR_INSPECT = ("__code__", "__defaults__", "__kwdefaults__")
@@ -131,7 +129,6 @@ class Selector(Generic[P, R]):
         chooser, decision, run = island.chooser, None, None
         # A decision that the policy has made in advance needs no episode, if its run succeeds.
         if (shortcut := chooser.shortcut) and shortcut.left > 0 and KEY not in ENVIRONMENT:
-            row: Sequence[float] = ()
             if (decision := shortcut.fixed) is None:
                 row = chooser.columns.read_call(args, kwargs)
                 with island.lock:
@@ -146,9 +143,7 @@ class Selector(Generic[P, R]):
                     run = failed_run(name, args, perf_counter() - started, error)
                 else:
                     seconds = perf_counter() - started
-                    if type(value) not in UNFINISHED and not (
-                        seconds > shortcut.long and shortcut.has_overrun(row, seconds)
-                    ):
+                    if seconds <= shortcut.long and type(value) not in UNFINISHED:
                         shortcut.count(name, seconds, seconds)
                         if name != chooser.incumbent:
                             chooser.switch_to(name)
@@ -213,12 +208,12 @@ class Selector(Generic[P, R]):
             raise InputError(f"tell takes the Choice that ask returned, not {choice!r}")
         outcome = FAILED if failed else TIMED_OUT if timed_out else OK
         if type(cost) is not float or not -MAX_COST <= cost <= MAX_COST:
-            cost = _as_cost(cost, outcome)
+            cost = as_cost(cost, outcome)
         island = self._island
         if seconds is None and island.options.timeout is None:
             seconds = math.nan
         else:
-            cost, seconds = _time_spent(island.options, choice, outcome, cost, seconds)
+            cost, seconds = time_spent(island.options, choice, outcome, cost, seconds)
         attempt = _new_tuple(Attempt, (choice.algorithm, outcome, cost, seconds, choice.reason))
         with island.lock:
             if choice.is_told or choice.chooser.lock is not island.lock:
@@ -280,20 +275,7 @@ class Selector(Generic[P, R]):
         """What the policy believes about an instance with these features. Changes nothing."""
         island = self._started()
         with island.lock:
-            chooser = island.chooser
-            chooser.run_deferred()
-            try:
-                row = [] if features is None else chooser.columns.read(features, learns=False)
-            except UnknownFeatureError:
-                if chooser.columns.names or chooser.incumbent:
-                    raise
-                row = []  # nothing has shown yet what the features are
-            if chooser.conditions.places:
-                row = chooser.conditions.mark(row, ())
-            beliefs = dict(chooser.policy.explain(row))
-            if beliefs.get("best") and chooser.decider is not chooser.policy:
-                beliefs["best"] = chooser.decider.choose(row)[0]
-            return beliefs
+            return island.chooser.explain(features)
 
     def sync(self, timeout: float = SYNC_SECONDS) -> bool:
         """Send what is pending and take in the CIA's current view. False if it did not answer."""
@@ -386,30 +368,3 @@ class Selector(Generic[P, R]):
         # A signal handler may call while its own thread holds the lock, which no other could get.
         is_held = self._island.lock._is_owned()  # type: ignore[attr-defined]
         return step() if is_held else uninterrupted(step)
-
-
-def _time_spent(
-    options: Options, choice: Choice, outcome: int, cost: float, seconds: float | None
-) -> tuple[float, float]:
-    """The cost and the seconds, where one was given and stands for both."""
-    cost_is_time = seconds is None and options.cost is None
-    if seconds is None:
-        seconds = cost if cost_is_time else math.nan
-    if outcome == TIMED_OUT and math.isnan(seconds) and choice.limit is not None:
-        seconds = choice.limit
-        cost = seconds if cost_is_time else cost
-    return cost, math.nan if math.isnan(seconds) else min(max(seconds, 0.0), _MAX_SECONDS)
-
-
-def _as_cost(given: Any, outcome: int) -> float:
-    try:
-        cost = math.nan if given is None else float(given)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"a cost must be a number, not {given!r}") from None
-    if -MAX_COST <= cost <= MAX_COST:
-        return cost
-    if outcome == OK:
-        raise InputError(
-            f"a cost must be a finite number, not {given!r}; if the run failed, pass failed=True"
-        )
-    return math.nan

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from yielory.cia.storage.episodes import load as load
     from yielory.cia.serving.local import LocalCIA as LocalCIA
     from yielory.islands.selector.decorator import choose as choose
-    from yielory.islands.selector.episode import Choice as Choice
+    from yielory.islands.selector.choice import Choice as Choice
     from yielory.islands.execution.executor import UnsolvedError as UnsolvedError
     from yielory.islands.policies import Policy as Policy
     from yielory.islands.policies.conformance import check_policy as check_policy
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that the command line and each child process start quickly.
 _HOMES = {
-    "Choice": "islands.selector.episode",
+    "Choice": "islands.selector.choice",
     "LocalCIA": "cia.serving.local",
     "Policy": "islands.policies",
     "Run": "islands.execution.run",

@@ -12,7 +12,8 @@ from rich.console import Console
 from yielory import LocalCIA, Selector
 from yielory.cia.history.preferences import MODEL_REASONS, TRIAL_REASONS
 from yielory.cia.state.state import CIAState, SavedState
-from yielory.islands.policies.adaptive import cache, exploration, policy, timeouts
+from yielory.islands.policies.adaptive import cache, exploration, timeouts
+from yielory.islands.policies.adaptive.yielory import BEST, HOLDING
 from yielory.protocol.messages import Batch
 from yielory.protocol.runs import SWITCH
 from yielory.scripts.views.log import EventLog
@@ -37,8 +38,8 @@ def size(rng):
 
 
 def test_the_reasons_are_those_that_the_policy_gives():
-    assert {cache.CACHED, policy.BEST, timeouts.LIKELIEST} < MODEL_REASONS
-    assert {exploration.PROMISING, exploration.RETRIAL, policy.HOLDING} == set(TRIAL_REASONS)
+    assert {cache.CACHED, BEST, timeouts.LIKELIEST} < MODEL_REASONS
+    assert {exploration.PROMISING, exploration.RETRIAL, HOLDING} == set(TRIAL_REASONS)
 
 
 def test_a_steady_run_has_rules_for_reasons_and_a_short_log():
@@ -85,7 +86,7 @@ def model_batch(number, algorithms, features=None, reasons=None):
     rows = table.rows.copy()
     rows["reason"] = reasons or 0
     table = msgspec.structs.replace(
-        table, reasons=(policy.BEST, exploration.RETRIAL), packed_rows=rows.tobytes()
+        table, reasons=(BEST, exploration.RETRIAL), packed_rows=rows.tobytes()
     )
     return Batch("one-stream", number, 0.0, table)
 
@@ -97,7 +98,7 @@ def test_without_features_only_the_return_from_a_trial_is_routine():
     assert [(event.episode, event.text) for event in events] == [
         (2, exploration.RETRIAL),
         (3, "back to its usual choice"),
-        (5, policy.BEST),
+        (5, BEST),
     ]
 
 

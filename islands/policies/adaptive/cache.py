@@ -30,17 +30,15 @@ _MOST_SAVED = 1.0  # seconds of work
 _CELLS, _MOST_INTERVALS = 600, 64
 _PRIORITY, _MOST_STAKES, _RARE_STAKES = 1.3, 0.1, 3.0
 _MARGIN = 0.3  # standard deviations by which an instance may lie outside what has been seen
-OVERRUN = (
-    1.0  # levels above the prediction, from which a run is learned although the cache chose it
-)
-_LONG, _LONG_PRICES = 2.0, 4.0  # a shorter run, in mean costs and in deliberations, is not checked
+OVERRUN = 1.0  # levels above the prediction, from which a run is learned though the cache chose it
+_LEAST_LONG = 4 * _DECISION_PRICE  # a shorter delay is likelier the machine's doing
 _UNTRIED = -100.0  # levels, so that it takes every cell where it applies
-_TIE = 0.02  # levels by which a rival must be better than the best fixed algorithm
+_TIE = 0.02  # levels: a smaller gain over the best fixed algorithm is taken for noise
 
 
-# A decision, the `left` below which it is worth a deliberation, and the cost of an overrun.
-Cell = tuple[Decision | None, float, float]
-_NO_CELL: Cell = None, 0.0, math.inf
+# A decision, and the `left` below which it is worth a deliberation.
+Cell = tuple[Decision | None, float]
+_NO_CELL: Cell = None, 0.0
 
 
 def is_untried(stats: AlgorithmStats, predictor: Predictor) -> bool:
@@ -108,16 +106,13 @@ class DecisionCache(Shortcut):
         if len(features) != len(self._edges):
             return None
         key = tuple(map(bisect, self._edges, features))
-        decision, least, _ = self._cells.get(key) or self._add_cell(key, features)
+        decision, least = self._cells.get(key) or self._add_cell(key, features)
         return decision if self.left > least * self._priority else None
 
     def count(self, algorithm: str, cost: float, seconds: float) -> None:
         self.runs[algorithm] += 1
         self.total += cost
         self.left -= self.allowance + seconds if seconds > 0 else self.allowance
-
-    def has_overrun(self, features: Sequence[float], cost: float) -> bool:
-        return cost > self._cells.get(tuple(map(bisect, self._edges, features)), _NO_CELL)[2]
 
     def take_runs(self) -> tuple[dict[str, int], float]:
         """How often each algorithm has run since the last call, and their total cost."""
@@ -126,7 +121,7 @@ class DecisionCache(Shortcut):
 
     def keep(self, decision: Decision) -> None:
         """Without features there is one cell, which holds the last deliberate choice."""
-        self.fixed, self._cells, self._edges = decision, {(): (decision, 0.0, math.inf)}, []
+        self.fixed, self._cells, self._edges = decision, {(): (decision, 0.0)}, []
 
     def fill(
         self,
@@ -142,16 +137,14 @@ class DecisionCache(Shortcut):
         usual, features_pay = usual_choice(predictor, indices, is_timed)
         if features_pay:
             assert predictor.regression is not None
-            handicaps = np.where(np.arange(len(indices)) == usual, 0.0, _TIE)
-            handicaps[[is_untried(stats, predictor) for stats in candidates]] = _UNTRIED
+            offsets = _UNTRIED * np.array([is_untried(stats, predictor) for stats in candidates])
             self._draw_edges(predictor.regression.basis.columns)
-            self._log_costs = predictor.compile(indices, handicaps)
-            self.long = predictor.scale.cost(math.log(_LONG * predictor.mean_cost))
-            self.long = max(self.long, is_timed * _LONG_PRICES * _DECISION_PRICE)
-            self._overrun = max(OVERRUN, 3 * math.sqrt(min(predictor.model.noise)))
+            self._log_costs = predictor.compile(indices, offsets)
         else:
             self._draw_edges([])
             self.fixed = decisions[usual]
+        longest = predictor.scale.cost(math.log(predictor.high_cost) + OVERRUN)
+        self.long = max(longest, is_timed * _LEAST_LONG)
         self._decisions, self.is_filled = decisions, True
 
     def _draw_edges(self, columns: list[int]) -> None:
@@ -179,7 +172,7 @@ class DecisionCache(Shortcut):
             )
         ):
             return _NO_CELL
-        cell = self.fixed, 0.0, math.inf
+        cell = self.fixed, 0.0
         if self._log_costs:
             levels = self._log_costs(features)
             best = min(levels)
@@ -187,11 +180,8 @@ class DecisionCache(Shortcut):
             if any(levels[place] < math.inf for place in self._conditional):
                 stakes = _RARE_STAKES  # or one that seldom applies would seldom be thought about
             # Expensive instances make up most of the total, so deliberation goes to them first.
-            cell = (
-                self._decisions[levels.index(best)],
-                _PRIORITY * stakes * _DECISION_PRICE / _SHARE,
-                self._predictor.scale.cost(best + self._overrun),
-            )
+            least = _PRIORITY * stakes * _DECISION_PRICE / _SHARE
+            cell = self._decisions[levels.index(best)], least
             if self._is_timed and self.can_afford(
                 _DECISION_PRICE, self._predictor.scale.cost(best)
             ):

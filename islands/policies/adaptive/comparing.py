@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from yielory.islands.policies.adaptive import exploration
-from yielory.islands.policies.adaptive.policy import BEST, NEXT, Adaptive, recovering
+from yielory.islands.policies.adaptive.policy import NEXT, Adaptive, recovering
 from yielory.islands.policies.adaptive.schedule import AlgorithmStats
+from yielory.islands.policies.adaptive.yielory import BEST
 from yielory.islands.policies.base import Attempt, Decision, Experience, Setting, gaps
 from yielory.protocol.messages import View
 from yielory.protocol.runs import COMPARED, LEAST_GAP, OK, gap_of

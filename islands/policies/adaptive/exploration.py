@@ -15,13 +15,11 @@ PROMISING = "uncertain, and may be the best"
 RETRIAL = "due for a retrial"
 
 _HORIZON, _TO_COME = 300, 0.3  # so many more episodes are expected, plus this share of the past
-# The share of instances on which a trial's lesson bears.
-_LOCALITY, _LOCALITY_IF_RUGGED = 0.5, 0.25
+_LOCALITY = 0.5  # the share of instances on which a trial's lesson bears
 _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
 _CHEAP = 3.0  # times the cost of an instance that a fifth are cheaper than
 _MOST_FEARED = 1.5  # a variance. Beyond it, the step limits what a trial can waste.
-_TRIFLE = 0.05  # of the total cost so far
 _STEP = 12.0  # how much harder an instance may be than any that the algorithm has run on
 _REFUSALS = 6
 _LEAST_STEP = 2.0  # for a trial to lead towards one that is too hard as yet
@@ -57,14 +55,9 @@ def choose_trial(
         if is_cheap and first.trials_begun <= max(waited, 0) and first is not best:
             return first, RETRIAL if first.known else UNTRIED
 
-    worth = _LOCALITY_IF_RUGGED if predictor.is_rugged else _LOCALITY
     # A lesson lasts only while its run is remembered.
-    remembered = min(1.0, predictor.evidence.size / predictor.tick)
-    worth *= (
-        (_HORIZON + _TO_COME * episodes * remembered)
-        * math.sqrt(schedule.islands)
-        / schedule.patience
-    )
+    remembered = min(1.0, predictor.evidence.size / max(predictor.tick, 1))
+    worth = _LOCALITY * (_HORIZON + _TO_COME * episodes * remembered) / schedule.patience
     worth *= math.sqrt(mean_cost * min(cost, mean_cost))
     trial, highest, closest = None, 0.0, math.inf
     for stats, limit in zip(candidates, most_waste, strict=True):
@@ -74,10 +67,10 @@ def choose_trial(
         gap = mean[k] - level
         closest = min(closest, abs(gap))
         step = cost * predictor.scale.unit / (stats.largest or 1e-300) if has_sizes else 1.0
-        # Step by step to harder instances, unless even a quadratic rise would be a trifle.
+        # Step by step to harder instances.
         # There may be no instances in between, so the step grows while it keeps a trial waiting.
         longest_step = _STEP * 2.0 ** min(max(stats.refusals - _REFUSALS, 0), 64)
-        is_too_hard = step > longest_step and cost * step > _TRIFLE * mean_cost * episodes
+        is_too_hard = step > longest_step
         waste = cost * _excess(gap, min(own[k] + own[b], _MOST_FEARED))
         waste = (1 - failure[k]) * min(waste, limit) + 2 * switch_cost
         waste += failure[k] * max(failure_cost[k] - cost, 0.0)

@@ -97,8 +97,6 @@ class Learning:
             return None
         failure = forecast.failure[k] if forecast else 0.0
         chance = max(failure if outcome >= FAILED else 1 - failure, 1e-6)  # of this outcome
-        if chance < _UNFORESEEN:
-            predictor.fit_within(0)  # the failure model learns only when it is fitted
         rarity = ALLOWANCE + ALARM * math.log(chance) / math.log(_UNLIKELY_STREAK)
         if outcome >= FAILED:
             self._check_for_change(stats, rarity)

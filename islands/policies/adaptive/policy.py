@@ -8,8 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from yielory.islands.policies.adaptive import cache, exploration, limits, timeouts
-from yielory.islands.policies.adaptive.beliefs import beliefs_of
+from yielory.islands.policies.adaptive import cache, exploration, inspection, limits, timeouts
 from yielory.islands.policies.adaptive.cache import CACHED, DecisionCache, is_untried
 from yielory.islands.policies.adaptive.learning import Learning
 from yielory.islands.policies.adaptive.models.predictor import Forecast, Predictor
@@ -23,13 +22,10 @@ from yielory.protocol.runs import OK
 
 FORMAT = 2
 
-BEST = "lowest expected cost"
-HOLDING = "the Yielory is not yet empty"
 NEXT = "next best"
 
-# The Yielory's capacity, in standard deviations of a run. Without features a switch is never
-# owed to the instance, and a schedule of slices will switch whichever comes first.
-_CAPACITY, _CAPACITY_WITHOUT_FEATURES, _CAPACITY_IN_SLICES = 0.5, 2.0, 0.05
+# The Yielory's, in standard deviations of a run. Slices will switch whichever comes first.
+_CAPACITY, _CAPACITY_IN_SLICES = 0.5, 0.05
 _OPEN_FORECASTS = 64
 _G_BOLDNESS = 1.5
 _OVERDUE = 0.7  # levels: twice the expected cost
@@ -69,13 +65,11 @@ class Adaptive(Policy):
         self._schedule = RetrialSchedule(setting.notify)
         self.shortcut = self._cache = DecisionCache(self._predictor)
         self._learning = Learning(setting, self._predictor, self._schedule, self._cache)
-        self._yielory = SwitchYielory()
+        self._yielory = SwitchYielory(self._predictor, self._schedule, setting.switch_cost)
         self._boldness = _G_BOLDNESS if setting.g_island else 1.0
         self._schedule.patience = 1 / self._boldness
         self._timeout = setting.timeout if setting.handover else None  # if it can be divided
         self._guard = timeouts.SlicingGuard(setting.timeout or math.inf)
-        self._incumbent: AlgorithmStats | None = None
-        self._weighed_at = 0  # the episode
         self._forecasts: dict[tuple[float, ...], Forecast] = {}  # of the episodes under way
         self._seconds = 0.0  # that a recent episode took, if that is known
         self._runs_are_timed = False  # whether costs are seconds by the clock
@@ -103,11 +97,7 @@ class Adaptive(Policy):
     ) -> None:
         name, outcome, cost, seconds, reason = attempts[0]
         cache = self._cache
-        if (
-            reason is not CACHED
-            or outcome
-            or (cost > cache.long and cache.has_overrun(features, cost))
-        ):
+        if reason is not CACHED or outcome or cost > cache.long:
             self._learn(features, attempts, True, True)
         else:
             cache.count(name, cost, seconds)
@@ -169,54 +159,17 @@ class Adaptive(Policy):
 
     @recovering
     def explain(self, features: Sequence[float]) -> Mapping[str, Any]:
-        predictor, forecast = self._fitted(), None
-        if predictor.evidence.size:
-            features = predictor.completed(features)[: predictor.feature_scale.width]
-            forecast = predictor.forecast(features)
-        algorithms: dict[str, dict[str, Any]] = {}
         candidates = [*self._held, *(stats for stats in self._importable if stats.known)]
-        for stats in candidates:
-            belief = dict.fromkeys(("cost", "low", "high", "failure"))
-            if forecast and stats.known:
-                level, variance = forecast.mean[stats.index], forecast.variance[stats.index]
-                for key, side in (("cost", 0), ("low", -2), ("high", 2)):
-                    belief[key] = predictor.scale.cost(level + side * math.sqrt(abs(variance)))
-                declined = predictor.share_declined(stats.index)
-                belief["failure"] = forecast.failure[stats.index] * (1 - declined)
-            runs = stats.uses + self._cache.runs.get(stats.name, 0)
-            algorithms[stats.name] = {**belief, "runs": runs, "benched": stats.benched}
-        costs = {s.name: forecast.expected[s.index] for s in candidates if forecast and s.known}
-        applicable = (name for name, cost in costs.items() if cost < math.inf)
-        best = min(applicable, key=costs.__getitem__, default=None)
-        return {"best": best, "algorithms": algorithms, "yielons": self.yielons}
+        found = inspection.explain(self._fitted(), candidates, features, self._cache.runs)
+        return {**found, "yielons": self.yielons}
 
     @recovering
     def freeze(self) -> Ranking:
-        predictor = self._fitted()
-        known = [s for s in self._held if predictor.evidence.size and predictor.known[s.index]]
-        names, indices = [stats.name for stats in known], [stats.index for stats in known]
-        rest = [name for name in self.held if name not in names]
-        if not known:
-            return rest
-        width = predictor.feature_scale.width
-
-        def costs(features: Sequence[float]) -> list[float]:
-            expected = predictor.forecast(features[:width]).expected
-            return [expected[index] for index in indices]
-
-        def ordered(costs: Sequence[float]) -> list[str]:
-            return [name for _, name in sorted(zip(costs, names, strict=True))] + rest
-
-        if predictor.is_rugged:
-            return lambda features: ordered(costs(features))
-        if not cache.usual_choice(predictor, indices, self._runs_are_timed)[1]:
-            return ordered(predictor.sample_costs()[0][:, indices].mean(axis=0).tolist())
-        log_costs = predictor.compile(indices, np.zeros(len(indices)))
-        return lambda features: ordered(log_costs(features))
+        return inspection.ranking(self._fitted(), self._held, self._runs_are_timed)
 
     def beliefs(self) -> Beliefs:
         names = [*self.held, *self.importable]
-        return beliefs_of(self._fitted(), self._schedule, names, self._cache.runs)
+        return inspection.beliefs(self._fitted(), self._schedule, names, self._cache.runs)
 
     def save(self) -> Mapping[str, Any]:
         return {
@@ -319,60 +272,58 @@ class Adaptive(Policy):
     def _deliberate(self, features: Sequence[float]) -> Decision:
         self._collect()
         forecast = self._forecast(features, fresh=True)
-        predictor, timeout = self._predictor, self._timeout
         held = self._applicable(features)
         candidates = self._eligible(held, forecast) if forecast else held
-        if forecast and predictor.timeouts_are_common:
+        if forecast and self._predictor.timeouts_are_common:
             self._cache.clear()
-            if timeout and predictor.slices_pay and not self._guard.is_undivided:
-                plan = self._plan(candidates, forecast, (), timeout)
-                scores = (-plan.urgency).tolist()
-                stats, _ = self._weigh(candidates, scores, forecast, _CAPACITY_IN_SLICES)
-                return stats.name, float(plan.seconds[candidates.index(stats)]), timeouts.LIKELIEST
-            every = timeouts.single_run_scores(forecast, predictor, self._boldness)
-            scores = [every[stats.index] for stats in candidates]
-            stats, reason = self._weigh(candidates, scores, forecast, _CAPACITY)
-            return stats.name, None, timeouts.UNDIVIDED if predictor.slices_pay else reason
-        known = [stats for stats in candidates if forecast and predictor.known[stats.index]]
-        if not (forecast and known):
-            stats = min(held, key=lambda stats: stats.trials_begun)
-            stats.trials_begun += 1
-            return stats.name, self._usual_limit(stats), exploration.UNTRIED
+            return self._choose_to_finish(candidates, forecast)
+        if forecast and (known := [s for s in candidates if self._predictor.known[s.index]]):
+            scores = [math.log(forecast.expected[stats.index]) for stats in known]
+            best, reason = self._weigh(known, scores, forecast, _CAPACITY)
+            self._renew_cache(features, known, best)
+            limit = None if self._guard.is_undivided else self._usual_limit(best)
+            return self._trial(held, best, forecast) or (best.name, limit, reason)
+        stats = min(held, key=lambda stats: stats.trials_begun)
+        stats.trials_begun += 1
+        return stats.name, self._usual_limit(stats), exploration.UNTRIED
 
-        expected = forecast.expected
-        scores = [math.log(expected[stats.index]) for stats in known]
-        capacity = _CAPACITY if features else _CAPACITY_WITHOUT_FEATURES
-        best, reason = self._weigh(known, scores, forecast, capacity)
-        self._cache.start_interval(self._schedule.episodes, len(self._held), self._seconds > 0)
-        if best.alarm:
-            self._cache.end_interval()
-        self._renew_cache(features, known, best)
-        unit = predictor.scale.unit
+    def _choose_to_finish(self, candidates: list[AlgorithmStats], forecast: Forecast) -> Decision:
+        predictor = self._predictor
+        if self._timeout and predictor.slices_pay and not self._guard.is_undivided:
+            plan = self._plan(candidates, forecast, (), self._timeout)
+            scores = (-plan.urgency).tolist()
+            stats, _ = self._weigh(candidates, scores, forecast, _CAPACITY_IN_SLICES)
+            return stats.name, float(plan.seconds[candidates.index(stats)]), timeouts.LIKELIEST
+        every = timeouts.single_run_scores(forecast, predictor, self._boldness)
+        scores = [every[stats.index] for stats in candidates]
+        stats, reason = self._weigh(candidates, scores, forecast, _CAPACITY)
+        return stats.name, None, timeouts.UNDIVIDED if predictor.slices_pay else reason
+
+    def _trial(
+        self, held: list[AlgorithmStats], best: AlgorithmStats, forecast: Forecast
+    ) -> Decision | None:
+        predictor, unit = self._predictor, self._predictor.scale.unit
         trial_limits: Sequence[float | None] = [None] * len(held)
-        if timeout and self.setting.cost_is_time:
+        if self._timeout and self.setting.cost_is_time:
             seconds = predictor.scale.cost(forecast.mean[best.index])
-            trial_limits = [limits.trial_limit(stats, seconds, timeout) for stats in held]
+            trial_limits = [limits.trial_limit(stats, seconds, self._timeout) for stats in held]
         most_waste = [(limit or math.inf) / unit for limit in trial_limits]
-        if trial := exploration.choose_trial(
-            held, best, forecast, predictor, self._schedule, most_waste,
-            self.setting.switch_cost / unit,
-        ):  # fmt: skip
-            stats, reason = trial
-            stats.trials_begun += 1
-            if reason != exploration.RETRIAL:
-                self._cache.note_promising_trial()
-            if stats.known:
-                self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
-            return (
-                stats.name,
-                trial_limits[held.index(stats)] or self._usual_limit(stats),
-                reason,
-            )
-        if any(
-            s.promise > predictor.mean_cost or (s.may_have_improved and s is not best) for s in held
-        ):
-            self._cache.note_promising_trial()  # to find an instance for its next step
-        return best.name, None if self._guard.is_undivided else self._usual_limit(best), reason
+        switch_cost = self.setting.switch_cost / unit
+        trial = exploration.choose_trial(
+            held, best, forecast, predictor, self._schedule, most_waste, switch_cost
+        )
+        if trial is None:
+            rivals_wait = any(s.may_have_improved for s in held if s is not best)
+            if rivals_wait or any(stats.promise > predictor.mean_cost for stats in held):
+                self._cache.note_promising_trial()  # to find an instance for its next step
+            return None
+        stats, reason = trial
+        stats.trials_begun += 1
+        if reason != exploration.RETRIAL:
+            self._cache.note_promising_trial()
+        if stats.known:
+            self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
+        return stats.name, trial_limits[held.index(stats)] or self._usual_limit(stats), reason
 
     def _weigh(
         self,
@@ -381,25 +332,8 @@ class Adaptive(Policy):
         forecast: Forecast,
         capacity: float,
     ) -> tuple[AlgorithmStats, str]:
-        """The candidate of lowest score, unless the Yielory keeps the incumbent."""
-        best, reason, incumbent = candidates[scores.index(min(scores))], BEST, self._incumbent
-        place = next((i for i, stats in enumerate(candidates) if stats is incumbent), None)
-        if incumbent and place is not None and len(scores) > 1:
-            predictor = self._predictor
-            cost = math.exp(min(forecast.mean[best.index], 40)) + 1e-18
-            capacity *= math.sqrt(predictor.model.noise[incumbent.index])
-            if not predictor.timeouts_are_common:
-                capacity /= max(1.0, cost / predictor.mean_cost)
-            capacity += 2 * self.setting.switch_cost / predictor.scale.unit / cost  # there and back
-            shortfall = scores[place] - min(scores[:place] + scores[place + 1 :])
-            if not predictor.feature_scale.width:  # it was the same in the episodes between
-                shortfall *= max(self._schedule.episodes - self._weighed_at, 1)
-            if self._yielory.holds(shortfall, capacity) and best is not incumbent:
-                best, reason = incumbent, HOLDING
-            self.yielons = self._yielory.yielons
-        self._incumbent, self._weighed_at = best, self._schedule.episodes
-        if reason == BEST:
-            self._schedule.won(best)
+        best, reason = self._yielory.choose(candidates, scores, forecast, capacity)
+        self.yielons = self._yielory.yielons
         return best, reason
 
     def _usual_limit(self, stats: AlgorithmStats) -> float | None:
@@ -409,6 +343,9 @@ class Adaptive(Policy):
         self, features: Sequence[float], known: list[AlgorithmStats], best: AlgorithmStats
     ) -> None:
         predictor, cache = self._predictor, self._cache
+        cache.start_interval(self._schedule.episodes, len(self._held), self._seconds > 0)
+        if best.alarm:
+            cache.end_interval()
         # One that applies only to some instances holds up only those until it has been tried.
         untried = [stats for stats in self._held if is_untried(stats, predictor)]
         if predictor.is_rugged or any(stats.name not in self.conditions for stats in untried):

@@ -11,7 +11,6 @@ from yielory.islands.policies.adaptive.models.basis import Basis
 from yielory.islands.policies.adaptive.models.evidence import ROW, newest
 from yielory.islands.policies.adaptive.models.posterior import Posterior
 from yielory.islands.policies.adaptive.models.scales import CostScale, FeatureScale
-from yielory.islands.policies.adaptive.yielory import SwitchYielory
 
 
 @pytest.mark.parametrize("size", [7, 300])
@@ -88,10 +87,3 @@ def test_the_regression_equals_the_direct_solution():
 
 def test_the_largest_group_loses_its_oldest_rows_first():
     assert newest(np.array([1, 0, 0, 0, 2, 0, 0]), 4).tolist() == [0, 4, 5, 6]
-
-
-def test_the_yielory_empties_on_accumulated_evidence():
-    yielory = SwitchYielory()
-    assert [yielory.holds(0.4, 1.0) for _ in range(4)] == [True, True, False, True]
-    assert yielory.holds(-0.1, 1.0)
-    assert yielory.yielons == pytest.approx(70)

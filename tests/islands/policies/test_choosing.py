@@ -65,6 +65,79 @@ def test_a_mild_slowdown_is_noticed_whenever_it_comes(features):
 
 
 @with_and_without_features
+def test_an_incumbent_that_was_slow_for_a_while_is_soon_taken_back(features):
+    def over_oracle(seed):
+        def costs(episode, _):
+            return {"a": 5.0 if 0 < episode - start < 400 else 1.0, "b": 2.0}
+
+        start = 1000 + 137 * seed
+        played = play(Selector(["a", "b"]), costs, start + 2000, features, seed=seed)
+        return played.over_oracle(start)
+
+    assert np.mean([over_oracle(seed) for seed in range(8)]) < 1.135
+
+
+def test_the_yielory_empties_on_accumulated_evidence():
+    def costs(_, instance):
+        return {"a": 1.0, "b": 0.5 + instance[0]}
+
+    selector = Selector(["a", "b"], timeout=1e3)
+    play(selector, costs, 300, one_feature, noise=0.2)
+    play(selector, costs, 10, lambda rng: [0.9])
+    assert selector.policy.yielons == 100
+
+    def advantage(x):
+        beliefs = selector.explain([x])["algorithms"]
+        return beliefs["a"]["cost"] / beliefs["b"]["cost"]
+
+    x = min(np.linspace(0.3, 0.7, 81), key=lambda x: abs(advantage(x) - 1.02))
+    asked = [(selector.ask([x]), selector.policy.yielons) for _ in range(12)]
+    levels = [yielons for _, yielons in asked]
+    assert 100 > levels[0] > levels[1] > 0
+    held = [choice.algorithm for choice, _ in asked if "Yielory" in choice.reason]
+    assert held and set(held) == {"a"}
+    assert (asked[-1][0].algorithm, levels[-1]) == ("b", 100)
+
+
+def test_an_algorithm_that_seldom_applies_is_still_learned():
+    def over_oracle(seed):
+        selector, rng, totals = Selector(list("abc")), np.random.default_rng(seed), np.zeros(2)
+        for n in 10 ** rng.uniform(2, 3.3, 4000):
+            costs = {"a": 1e-7 * n, "b": 2e-7 * n}
+            if applies := rng.random() < 0.05:
+                costs["c"] = 2e-8 * n * (1 + (n / 333) ** 2)
+            choice = selector.ask([n], among=list(costs))
+            cost = costs[choice.algorithm] * rng.lognormal(0, 0.05)
+            selector.tell(choice, cost, seconds=cost)
+            totals += applies * np.array([cost, min(costs.values())])
+        return totals[0] / totals[1]
+
+    assert np.mean([over_oracle(seed) for seed in range(8)]) < 1.55
+
+
+def test_a_rare_run_that_the_cache_chose_and_that_takes_very_long_is_learned_from():
+    selector, rng = Selector(["a", "b"]), np.random.default_rng(0)
+    for _ in range(3000):
+        choice = selector.ask([rng.random()])
+        selector.tell(choice, cost := 1e-5 if choice.algorithm == "a" else 3e-5, seconds=cost)
+    choice = selector.ask([0.5])
+    assert choice.reason == "the model's choice for such instances"
+    selector.tell(choice, 0.1, seconds=0.1)
+    assert selector.policy.beliefs().records["a"].highest_cost == 0.1
+
+
+@with_and_without_features
+def test_another_islands_first_call_is_forgiven_too(features):
+    cia = LocalCIA()
+    first, newcomer = Selector(["compiled"], cia=cia), Selector(["plain", "compiled"], cia=cia)
+    play(first, lambda episode, _: {"compiled": 1.0 if episode else 5000.0}, 3, features)
+    first.sync()
+    newcomer.sync()
+    played = play(newcomer, {"plain": 3.0, "compiled": 1.0}, 30, features)
+    assert played.share("compiled") > 0.7
+
+
+@with_and_without_features
 def test_an_incumbent_that_slows_down_is_left(features):
     def costs(episode, _):
         return {"a": 1.0 if episode < 2000 else 5.0, "b": 2.0}

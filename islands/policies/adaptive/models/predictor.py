@@ -55,6 +55,7 @@ class Predictor:
     # These are as of the last fit at which timeouts were not common.
     mean_cost: float  # of the best algorithm for each of some instances
     low_cost = 0.0  # the same, of a cheap one
+    high_cost: float  # the same, of the most expensive one
 
     def __init__(self, setting: Setting) -> None:
         self.evidence = Evidence()
@@ -148,7 +149,7 @@ class Predictor:
         self, algorithms: list[int], offsets: Floats
     ) -> Callable[[Sequence[float]], list[float]]:
         """A quick function for one instance's log expected costs, each plus its offset."""
-        if self._failures is not None:
+        if self._failures or self.is_rugged:
             return lambda x: (np.log(self.forecast(x).expected)[algorithms] + offsets).tolist()
         assert self.regression is not None
         mean, variance, _ = self.regression.forms[:, algorithms]
@@ -242,6 +243,7 @@ class Predictor:
         lowest = costs[best]
         self.mean_cost = float((lowest * np.exp(-np.minimum(variance[best] / 2, MAX_LEVEL))).mean())
         self.low_cost = sorted(lowest.tolist())[len(lowest) // 5]
+        self.high_cost = float(lowest.max())
         return self.regression
 
     def _is_spread_widely(self) -> bool:
