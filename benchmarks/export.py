@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import numpy as np
 from live import TURN, parse_arguments
-from live_jobs import HELD_OUT, JOBS, Job
+from support.live_jobs import HELD_OUT, JOBS, Job
 
 from yielory import Selector
 

@@ -18,7 +18,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-from live_jobs import HELD_OUT, JOBS, Job, check_agreement
+from support.live_jobs import HELD_OUT, JOBS, Job, check_agreement
 
 from yielory import Selector
 

@@ -9,16 +9,17 @@ The peers are slow, so their results are kept in the user's cache folder.
 import hashlib
 import inspect
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import click
 import numpy as np
-import regret_peers
 from platformdirs import user_cache_path
-from regret_peers import PEERS, Floats
+from support import pausing, regret_peers
+from support.regret_peers import PEERS, Floats
 
 from yielory import LocalCIA, Selector
 from yielory.islands.tasks.traces.aslib import read_aslib
@@ -34,6 +35,7 @@ class Rules:
     islands: int
     handover: bool = False
     g_island: bool = False
+    pauses: bool = False
 
 
 # A title, Yielory's rules, the peers' rules.
@@ -47,6 +49,7 @@ WITH_G_ISLAND = (
     ("Handover, 4 islands, one a G-Island", Rules(4, True, True), Rules(4)),
     ("One run per instance, 4 islands, one a G-Island", Rules(4, False, True), Rules(4)),
 )
+WITH_PAUSING = (("Handover with pausing, 1 island", Rules(1, True, pauses=True), Rules(1, True)),)
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,17 @@ def streams(folder: Path, seeds: int) -> Iterator[tuple[str, list[Stream]]]:
             yield f"{description.parent.name}, {order}", group
 
 
+def solve(selector: Selector, features: Floats, costs: Floats) -> tuple[float, bool]:
+    """The seconds spent on one instance, and whether it was solved."""
+    choice, spent, solved = selector.ask(features), 0.0, False
+    while choice:
+        needed = float(costs[int(choice.algorithm)])
+        solved, seconds = needed <= choice.limit, min(needed, choice.limit)
+        spent += seconds
+        choice = selector.tell(choice, seconds, timed_out=not solved)
+    return spent, solved
+
+
 def play_yielory(stream: Stream, rules: Rules) -> tuple[float, float]:
     """Regret, and switches per instance."""
     cia = LocalCIA() if rules.islands > 1 else None
@@ -91,6 +105,7 @@ def play_yielory(stream: Stream, rules: Rules) -> tuple[float, float]:
             [str(number) for number in range(stream.costs.shape[1])],
             timeout=stream.cutoff,
             handover=rules.handover,
+            policy=pausing.Pausing() if rules.pauses else "adaptive",
             cia=cia,
             g_island=rules.g_island and island == 1,
             seed=stream.seed * rules.islands + island,
@@ -100,12 +115,7 @@ def play_yielory(stream: Stream, rules: Rules) -> tuple[float, float]:
     total = 0.0
     for step, (features, costs) in enumerate(zip(stream.features, stream.costs, strict=True)):
         selector = selectors[step % rules.islands]
-        choice, spent, solved = selector.ask(features), 0.0, False
-        while choice:
-            needed = float(costs[int(choice.algorithm)])
-            solved, seconds = needed <= choice.limit, min(needed, choice.limit)
-            spent += seconds
-            choice = selector.tell(choice, seconds, timed_out=not solved)
+        spent, solved = (pausing.solve if rules.pauses else solve)(selector, features, costs)
         total += spent if solved else PENALTY * stream.cutoff
         if cia and (step + 1) % SYNC_EVERY == 0:
             for selector in selectors + selectors[:-1]:  # so that the first hears the last
@@ -164,19 +174,29 @@ def line(*cells: object) -> None:
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--seeds", type=click.IntRange(1), default=5, show_default=True)
 @click.option("--g-island", is_flag=True, help="Also measure what a G-Island buys.")
-def main(folder: Path, seeds: int, g_island: bool) -> None:
+@click.option("--pausing", "pauses", is_flag=True, help="Also measure what pausing runs would buy.")
+@click.option("--no-peers", is_flag=True, help="Measure only Yielory, which is much quicker.")
+def main(folder: Path, seeds: int, g_island: bool, pauses: bool, no_peers: bool) -> None:
     groups = dict(streams(folder, seeds))
     if not groups:
         raise click.ClickException(f"{folder} holds no ASlib scenario with a cutoff")
+    comparisons = COMPARISONS + WITH_G_ISLAND * g_island + WITH_PAUSING * pauses
+
+    def play_all(play: Callable[[Stream], tuple[float, float]]) -> Floats:
+        return np.array([[play(stream) for stream in g] for g in groups.values()]).mean(axis=1)
+
+    if no_peers:
+        click.echo("| Setting | Yielory | Switch rate |\n| --- | ---: | ---: |")
+        for title, ours, _ in comparisons:
+            regret, switches = overall(play_all(partial(play_yielory, rules=ours)))
+            line(title, f"{regret:.3f}", f"{switches:.2f}")
+        return
     line("Setting", "Yielory", *PEERS, "Yielory / best peer", "Switch rates")
     line("---", *["---:"] * (3 + len(PEERS)))
     details = []
-    for title, ours, theirs in COMPARISONS + WITH_G_ISLAND * g_island:
-        mine = np.array([[play_yielory(s, ours) for s in g] for g in groups.values()]).mean(axis=1)
-        peers = [
-            np.array([[cached_peer(p, s, theirs) for s in g] for g in groups.values()]).mean(axis=1)
-            for p in PEERS
-        ]
+    for title, ours, theirs in comparisons:
+        mine = play_all(partial(play_yielory, rules=ours))
+        peers = [play_all(partial(cached_peer, name, rules=theirs)) for name in PEERS]
         best = min(peers, key=overall)
         (regret, switches), (their_regret, their_switches) = overall(mine), overall(best)
         line(

@@ -26,8 +26,8 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
-import solver_instances
 import tomli_w
+from support import solver_instances
 
 ISLANDS = 2
 _SET_CHILD_SUBREAPER = 36

@@ -24,7 +24,7 @@ _SHARE, _SECONDS_PER_E_FOLD = 0.006, 3.5e-3
 _DECISION_PRICE, FIT_PRICE, RUGGED_PRICE = 70e-6, 900e-6, 500e-6
 _LOOKUP_PRICE = 5e-6
 _UNTIMED = 1e-3  # seconds that an episode is taken to last, if it is not timed
-_FADING, _LEAST_INTEREST = 0.95, 0.1
+_FADING, _REVIVAL, _LEAST_INTEREST = 0.95, 1.15, 0.1
 _INSTALMENTS = 8
 _MOST_SAVED = 1.0  # seconds of work
 _CELLS, _MOST_INTERVALS = 600, 64
@@ -60,9 +60,8 @@ class DecisionCache(Shortcut):
         self.runs: defaultdict[str, int] = defaultdict(int)
         self.left = self.total = self.allowance = self._debt = 0.0
         self._predictor = predictor
-        self._is_timed = False  # whether the cost is time, and episodes are timed
         self._priority = 0  # whether this interval may end early for an expensive instance
-        self._interest = 1.0  # fades while no trial is promising
+        self._interest = 1.0  # fades while there is no news
         self.clear()
 
     def clear(self) -> None:
@@ -91,6 +90,10 @@ class DecisionCache(Shortcut):
     def note_promising_trial(self) -> None:
         """It is expected to pay for the deliberation that found it, and there may be more."""
         self.left -= _DECISION_PRICE / _SHARE
+        self._interest = min(self._interest * _REVIVAL, 1.0)
+
+    def note_news(self) -> None:
+        """The best choice has changed somewhere, or may do, so there is more to learn."""
         self._interest = 1.0
 
     def end_interval(self) -> None:
@@ -132,7 +135,6 @@ class DecisionCache(Shortcut):
         """A candidate whose decision is None is left to deliberation."""
         predictor, indices = self._predictor, [stats.index for stats in candidates]
         self.clear()
-        self._is_timed = is_timed
         self._conditional = [i for i, k in enumerate(indices) if k in predictor.conditions]
         usual, features_pay = usual_choice(predictor, indices, is_timed)
         if features_pay:
@@ -182,10 +184,6 @@ class DecisionCache(Shortcut):
             # Expensive instances make up most of the total, so deliberation goes to them first.
             least = _PRIORITY * stakes * _DECISION_PRICE / _SHARE
             cell = self._decisions[levels.index(best)], least
-            if self._is_timed and self.can_afford(
-                _DECISION_PRICE, self._predictor.scale.cost(best)
-            ):
-                cell = _NO_CELL
         if len(self._cells) < 4 * _CELLS:
             self._cells[key] = cell
         return cell

@@ -14,7 +14,7 @@ UNTRIED = "not tried yet"
 PROMISING = "uncertain, and may be the best"
 RETRIAL = "due for a retrial"
 
-_HORIZON, _TO_COME = 300, 0.3  # so many more episodes are expected, plus this share of the past
+_HORIZON = 300  # episodes that are expected to come, beyond as many as have been
 _LOCALITY = 0.5  # the share of instances on which a trial's lesson bears
 _RUNS_TO_SETTLE = 8
 _WARM_UP = 4  # runs, which show what a cheap instance is
@@ -57,7 +57,7 @@ def choose_trial(
 
     # A lesson lasts only while its run is remembered.
     remembered = min(1.0, predictor.evidence.size / max(predictor.tick, 1))
-    worth = _LOCALITY * (_HORIZON + _TO_COME * episodes * remembered) / schedule.patience
+    worth = _LOCALITY * (_HORIZON + episodes * remembered) / schedule.patience
     worth *= math.sqrt(mean_cost * min(cost, mean_cost))
     trial, highest, closest = None, 0.0, math.inf
     for stats, limit in zip(candidates, most_waste, strict=True):

@@ -79,6 +79,7 @@ class Learning:
             gap = math.log(forecast.expected[k]) - math.log(min(compress(others, predictor.known)))
             if gap + shift < -_UPSET < 0 < gap or gap < 0 < _UPSET < gap + shift:
                 self._cache.clear()
+                self._cache.note_news()
                 self._cache.end_interval()
 
     def _row(self, attempt: Attempt, forecast: Forecast | None) -> Row | None:
@@ -210,7 +211,7 @@ class Learning:
     def _check_for_change(self, stats: AlgorithmStats, surprise: float) -> None:
         if has_changed := stats.has_changed(surprise, self._predictor.tick):
             self._predictor.start_era(stats.alarm_since)
-            self._cache.note_promising_trial()
+            self._cache.note_news()
             stats.worsened = self._schedule.episodes if surprise > 0 else None
         if has_changed or stats.alarm:
             self._cache.end_interval()

@@ -315,7 +315,7 @@ class Adaptive(Policy):
         if trial is None:
             rivals_wait = any(s.may_have_improved for s in held if s is not best)
             if rivals_wait or any(stats.promise > predictor.mean_cost for stats in held):
-                self._cache.note_promising_trial()  # to find an instance for its next step
+                self._cache.end_interval()  # to find an instance for its next step
             return None
         stats, reason = trial
         stats.trials_begun += 1
@@ -323,6 +323,8 @@ class Adaptive(Policy):
             self._cache.note_promising_trial()
         if stats.known:
             self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
+        else:
+            self._cache.note_news()
         return stats.name, trial_limits[held.index(stats)] or self._usual_limit(stats), reason
 
     def _weigh(

@@ -14,8 +14,8 @@ from yielory.islands.policies.adaptive.models.marginal import LOGISTIC
 from yielory.islands.policies.adaptive.models.scales import CostScale
 
 _SHORTEST = 1e-3  # of the time left
-_GRID = np.append(0.0, _SHORTEST ** (np.linspace(1, 0, 16) ** 1.4))
-_STEPS = np.diff(_GRID)
+GRID = np.append(0.0, _SHORTEST ** (np.linspace(1, 0, 16) ** 1.4))
+_STEPS = np.diff(GRID)
 _PRICES = np.append(1e12, 1e4 * 0.6 ** np.arange(1, 30))
 _PROBE = 0.02  # of a slice
 _OVERHEAD = 3e-3  # of the timeout: what starting an attempt is taken to cost
@@ -38,13 +38,7 @@ def plan(
 ) -> Schedule:
     """`outlasted` is how long each algorithm has already run on this instance in vain."""
     assert scale.timeout is not None
-    levels = scale.levels(np.append(_GRID * remaining, outlasted))
-    steepness = LOGISTIC / spread
-    hazard = np.logaddexp(0.0, (levels[: len(_GRID)] - mean[:, None]) * steepness[:, None])
-    past = np.logaddexp(0.0, (levels[len(_GRID) :] - mean) * steepness)
-    # A second attempt starts from nothing, so it can only succeed after the first one's time.
-    hazard = np.maximum(hazard - np.where(outlasted > 0, past, 0.0)[:, None], 0.0)
-    hazard[:, 0] = 0.0
+    hazard = restart_hazard(mean, spread, outlasted, remaining, scale)
     shares = _divide(hazard)
 
     survival = np.exp(-hazard)
@@ -64,10 +58,25 @@ def plan(
     return Schedule(seconds, np.where(seconds > 0, urgency, -np.inf))
 
 
+def cumulative_hazard(seconds: Floats, mean: Floats, spread: Floats, scale: CostScale) -> Floats:
+    """By algorithm and time, of log-logistic run times."""
+    z = (scale.levels(seconds) - mean[:, None]) * (LOGISTIC / spread)[:, None]
+    hazard: Floats = np.logaddexp(0.0, z) * (seconds > 0)
+    return hazard
+
+
+def restart_hazard(
+    mean: Floats, spread: Floats, outlasted: Floats, remaining: float, scale: CostScale
+) -> Floats:
+    """A second attempt starts from nothing, so it can only succeed after the first one's time."""
+    past = cumulative_hazard(outlasted[:, None], mean, spread, scale)
+    return np.maximum(cumulative_hazard(GRID * remaining, mean, spread, scale) - past, 0.0)
+
+
 def _divide(hazard: Floats) -> Floats:
     """Shares that add up to 1, with about the highest total hazard."""
-    steps = (hazard - _PRICES[:, None, None] * _GRID).argmax(axis=2)
-    shares = _GRID[steps]
+    steps = (hazard - _PRICES[:, None, None] * GRID).argmax(axis=2)
+    shares = GRID[steps]
     spare = 1 - shares.sum(axis=1)
     steps, shares, spare = steps[spare >= 0], shares[spare >= 0], spare[spare >= 0]
     bought = hazard[np.arange(len(hazard)), steps]
@@ -80,8 +89,8 @@ def _divide(hazard: Floats) -> Floats:
 
 def _along(curves: Floats, shares: Floats) -> Floats:
     """Each algorithm's curve, interpolated at its own share."""
-    right = np.minimum(np.searchsorted(_GRID, shares, side="right"), len(_STEPS))
+    right = np.minimum(np.searchsorted(GRID, shares, side="right"), len(_STEPS))
     which = np.arange(len(curves))
     low, high = curves[which, right - 1], curves[which, right]
-    result: Floats = low + (high - low) * (shares - _GRID[right - 1]) / _STEPS[right - 1]
+    result: Floats = low + (high - low) * (shares - GRID[right - 1]) / _STEPS[right - 1]
     return result

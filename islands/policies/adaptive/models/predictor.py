@@ -31,6 +31,7 @@ _GROWTH, _GROWTH_IF_RUGGED = 1.0, 0.3  # of the evidence, between two fits
 _RUGGED_NOISE = 0.2  # what the regression leaves unexplained, as a variance of levels
 # Slices need run times whose levels have this variance. If not, a restart loses more than it wins.
 _WIDE, _FEW_FINISHED = 8.0, 4
+_REACH = 3.0  # the highest score for the regression, whose doubt grows with its fourth power
 _SAMPLE = 96
 _FEW_ROWS = 8
 # Differences in cost below this share of the mean are ignored. Slices need the finer view.
@@ -89,11 +90,10 @@ class Predictor:
         self._rows_until_fit = min(self._rows_until_fit, rows)
 
     def needs_fit(self, features: Sequence[float]) -> bool:
-        """Also if a feature that has never varied does so now."""
-        size = len(features)
-        if self._rows_until_fit <= 0 or size > self.feature_scale.width:
+        """Also for an instance that lies far outside the scale."""
+        if self._rows_until_fit <= 0 or len(features) > self.feature_scale.width:
             return True
-        return any(j < size and abs(features[j] - v) > 1e-5 * abs(v) for j, v in self._constants)
+        return any(x < low or x > high for x, (low, high) in zip(features, self._bounds, strict=False))
 
     def completed(self, features: Sequence[float]) -> list[float]:
         """With the missing values of features that have never varied filled in."""
@@ -195,17 +195,15 @@ class Predictor:
             every, self._timeout, _DETAIL_IN_SLICES if self._handover else _DETAIL
         )
         self.slices_pay = self._handover and self.timeouts_are_common and self._is_spread_widely()
-        self.feature_scale = scale = FeatureScale(features)
-        constant = np.flatnonzero(~scale.varies).tolist()
-        self._constants = [
-            (j, v) for j, v in zip(constant, features[-1, constant].tolist(), strict=True) if v == v
-        ]
+        reach = math.inf if self.timeouts_are_common else _REACH
+        self.feature_scale = scale = FeatureScale(features, reach)
+        self._bounds = scale.bounds(2 * reach)
         self.known = (np.bincount(every["algorithm"], minlength=algorithms) > 0).tolist()
-        scores, timed = scale.scores(features[:-1]), every["outcome"] < FAILED
+        scores, timed = scale.scores(features), every["outcome"] < FAILED
         self._failures = None
         if not timed.all():
             self._failures = FailureModel(
-                every, scores, scale, self.scale, self.known, self._handover
+                every, scores[:-1], scale, self.scale, self.known, self._handover
             )
         rows = every[timed]
         # An algorithm that improves with use is judged as it would be after some more.
@@ -222,7 +220,7 @@ class Predictor:
         previous, self._process = self._process, None
         if is_rugged:
             self.model = self._process = GaussianProcess(
-                rows, scores[timed], self.scale.levels(rows["cost"]), scale, novelty,
+                rows, scores[:-1][timed], self.scale.levels(rows["cost"]), scale, novelty,
                 len(rows) + growth, self._handover, self.slices_pay,
                 previous,
             )  # fmt: skip
@@ -231,13 +229,14 @@ class Predictor:
     def _fit_regression(
         self, rows: Rows, features: Floats, scores: Floats, timed: Rows, novelty: Floats
     ) -> Regression:
+        """`features` and `scores` are of all the evidence, and last of the coming instance."""
         levels = self.scale.levels(rows["cost"]) + self._excess * (rows["outcome"] == TIMED_OUT)
-        basis = Basis(self.feature_scale, scores[timed], rows["algorithm"], levels)
+        basis = Basis(self.feature_scale, scores[:-1][timed], rows["algorithm"], levels)
         values = basis.expand(scores)
-        self.regression = Regression(basis, rows, values[timed], levels, novelty, self.regression)
+        self.regression = Regression(basis, rows, values[:-1][timed], levels, novelty, self.regression)
 
         some = slice(None, None, -(-len(scores) // (_SAMPLE if basis.columns else 1)))
-        self._sample = features[:-1][some], scores[some], values[some]
+        self._sample = features[some], scores[some], values[some]
         costs, variance = self.sample_costs()
         best = np.arange(len(costs)), np.where(self.known, costs, np.inf).argmin(axis=1)
         lowest = costs[best]

@@ -64,7 +64,8 @@ class FeatureScale:
     Each goes through asinh(x / knee), which is a logarithm above the knee and linear below it.
     """
 
-    def __init__(self, features: NDArray[Any]) -> None:
+    def __init__(self, features: NDArray[Any], reach: float = math.inf) -> None:
+        """No score of these features will exceed `reach`."""
         self.width = features.shape[1]
         sizes = np.where(features == 0, np.nan, np.abs(features)).astype(np.float64)
         low, high = np.nan_to_num([np.fmin.reduce(sizes), np.fmax.reduce(sizes)], nan=1.0)
@@ -84,10 +85,18 @@ class FeatureScale:
         spread = np.sqrt((np.where(known, values - self.centre, 0.0) ** 2).sum(axis=0) / count)
         self.low, self.high = np.fmin.reduce(values), np.fmax.reduce(values)
         self.varies = spread > 1e-6
+        spread = np.fmax(spread, np.fmax(self.high - self.centre, self.centre - self.low) / reach)
         # A rare flag must not lie many deviations out, where a model knows nothing.
         spread = np.where(low == high, np.nan_to_num(self.high - self.low) / 2, spread)
         # The first few values may differ by a trifle, which must not pass for the whole range.
         self.gain = 1 / np.hypot(spread, 1 / count)
+
+    def bounds(self, score: float) -> list[list[float]]:
+        """For each feature, the values at minus and plus that score, or around its only value."""
+        margin = np.where(self.varies, score / self.gain, 1e-5)
+        ends = np.clip([self.centre - margin, self.centre + margin], -200, 200)
+        bounds: list[list[float]] = (np.sinh(ends) * self.knee).T.tolist()
+        return bounds
 
     def scores(self, features: NDArray[Any]) -> Floats:
         """A missing value scores 0."""

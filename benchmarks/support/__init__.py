@@ -1,0 +1,1 @@
+"""The jobs, peers and variants that the benchmarks run."""
