@@ -94,6 +94,7 @@ class Learning:
             if error < OVERRUN:  # the instance is harder than others of its cell
                 return None
             outcome = OVERRAN
+            self._cache.end_interval()  # only a run picked by chance can show a change
         if outcome == TIMED_OUT and self._setting.handover and surprise < _TELLING:
             return None
         failure = forecast.failure[k] if forecast else 0.0

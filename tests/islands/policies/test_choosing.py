@@ -64,13 +64,14 @@ def test_a_mild_slowdown_is_noticed_whenever_it_comes(features):
         assert played.share("b", 2500) > 0.95, seed
 
 
-def test_an_incumbent_that_was_slow_for_a_while_is_soon_taken_back():
+@with_and_without_features
+def test_an_incumbent_that_was_slow_for_a_while_is_soon_taken_back(features):
     def over_oracle(seed):
         def costs(episode, _):
             return {"a": 5.0 if 0 < episode - start < 400 else 1.0, "b": 2.0}
 
         start = 1000 + 137 * seed
-        played = play(Selector(["a", "b"]), costs, start + 2000, seed=seed)
+        played = play(Selector(["a", "b"]), costs, start + 2000, features, seed=seed)
         return played.over_oracle(start)
 
     assert np.mean([over_oracle(seed) for seed in range(8)]) < 1.135

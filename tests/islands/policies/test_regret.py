@@ -158,7 +158,7 @@ def test_an_incumbent_that_explodes_on_a_new_kind_of_instance_is_soon_left():
         later = play(selector, costs, 100, lambda rng: [rng.uniform(7e5, 1e6)], seed=seed)
         return later.chosen.count("by range")
 
-    assert np.median([wasted(seed) for seed in range(9)]) <= 6
+    assert max(wasted(seed) for seed in range(9)) <= 2
 
 
 def by_kind(_, instance):
@@ -261,5 +261,5 @@ def test_a_ruinous_algorithm_is_found_out_on_small_instances(place):
         )
         # The first in the list makes the first runs, whatever their size.
         ratios.append(played.over_oracle(0 if place else 20))
-    assert np.median(ratios) < 1.06
-    assert max(ratios) < 1.5
+    assert np.median(ratios) < 1.04
+    assert max(ratios) < 1.6
