@@ -1,44 +1,37 @@
 """Runs a local archipelago from start to summary."""
 
 import contextlib
-import secrets
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from rich.console import Console
 
 from yielory.islands.policies import make_policy
-from yielory.islands.tasks.files import PORTFOLIO
 from yielory.islands.tasks.task import Task
 from yielory.islands.work import index
-from yielory.islands.work.instances import WHOLE, FixedSet
 from yielory.islands.work.ledger import Ledger
 from yielory.islands.work.run_folder import (
     RESULTS,
     SUMMARY,
-    DamagedManifestError,
-    Manifest,
     RunFolder,
 )
 from yielory.protocol.client import CIAClient
-from yielory.protocol.errors import InputError, RefusedError, UnreachableError, YieloryError
+from yielory.protocol.errors import RefusedError, UnreachableError, YieloryError
 from yielory.protocol.limits import clip
-from yielory.protocol.messages import Event, Feed, Lesson, Lost, RunEnd, Status, StatusQuery
+from yielory.protocol.messages import Event, Feed, Lost, RunEnd, Status, StatusQuery
 from yielory.protocol.summary import Summary
 from yielory.protocol.system.cores import usable_cores
 from yielory.protocol.system.files import require_space
-from yielory.protocol.system.locks import try_lock
 from yielory.scripts.launch.config import LaunchOptions, RunConfig
 from yielory.scripts.launch.dask import scheduler
 from yielory.scripts.launch.demonstration import measure_fixed_costs
 from yielory.scripts.launch.island import INTERRUPTED
 from yielory.scripts.launch.lifeline import on_stop
 from yielory.scripts.launch.local import LocalBackend
-from yielory.scripts.launch.revision import find_revision, revise
+from yielory.scripts.launch.preparation import experience_from, prepare
 from yielory.scripts.launch.services import Services
 from yielory.scripts.launch.suspend import suspend_descendants_too
 from yielory.scripts.text import counted
@@ -88,34 +81,12 @@ class Launcher:
 
     def run(self) -> tuple[Summary, LaunchReport]:
         options, task, started = self._options, self._task, time.monotonic()
-        lesson = options.learn_from and _experience_from(options.learn_from, task)
+        lesson = experience_from(options.learn_from, task) if options.learn_from else None
         with contextlib.ExitStack() as stack:
             make_backend, default_count = self._choose_backend(stack)
-            folder = RunFolder(options.out) if options.out else RunFolder.new(task.info.name)
-            manifest, revision = _manifest(folder), None
-            if manifest:
-                revision = find_revision(folder, manifest.task, task)
-                folder.require_same(revision.new if revision else manifest.task, task.info)
-            resumed = manifest is not None
-            folder.path.mkdir(parents=True, exist_ok=True)
-            if not (lock := try_lock(folder.path / "run.lock")):
-                raise InputError(f"another run is using {folder.path}; stop it or change --out")
-            stack.enter_context(lock)
-            lesson = None if resumed else lesson
-            if manifest and revision:
-                with contextlib.closing(Ledger(folder, FixedSet(task))) as earlier:
-                    lesson = revise(folder, earlier, revision, manifest.seed)
-                self._display.say(f"Since {revision}, what is unsolved is tried again.")
-            seed = folder.adopt(task.info, options.seed)
-            if task.portfolio:
-                folder.write(PORTFOLIO, task.portfolio(task.info.name))
-            ledger = (
-                Ledger(folder, FixedSet(task), options.shard or WHOLE) if task.is_fixed else None
+            folder, ledger, seed, resumed, lesson = prepare(
+                options, task, lesson, stack, self._display.say
             )
-            if ledger:
-                stack.callback(ledger.close)
-                if options.retry_unsolved:
-                    ledger.forget_unsolved()
             services = stack.enter_context(
                 Services(
                     folder, options.bind, options.secret_file, options.dashboard, not task.portfolio
@@ -144,22 +115,7 @@ class Launcher:
             suspend_descendants_too()
             live_index = index.kept_current(folder, ledger) if ledger else contextlib.nullcontext()
             with self._display.running(self._total(count, ledger)), live_index:
-                try:
-                    backend.start()
-                    self._supervise(backend, services, client, ledger)
-                except YieloryError as error:
-                    self.failure = error
-                finally:
-                    backend.stop()
-                require_space(folder.path)  # or the CIA would be waited for in vain
-                services.restart_dead()
-                self._report_deaths(backend, client)
-                if not folder.deliver_leftovers(services.address, services.secret):
-                    services.restart_dead()
-                    folder.deliver_leftovers(services.address, services.secret)
-                summaries = [s for s in client.status() if s.task == task.info.name]
-                while self._show_events(client, wait=0.0):
-                    pass
+                summaries = self._work(backend, services, client, folder, ledger)
             if self.failure and not (summaries and summaries[0].episodes):
                 self._report_end(client)
                 raise self.failure
@@ -183,6 +139,33 @@ class Launcher:
                 )
             self._report_end(client)
         return summaries[0], ending
+
+    def _work(
+        self,
+        backend: Backend,
+        services: Services,
+        client: CIAClient,
+        folder: RunFolder,
+        ledger: Ledger | None,
+    ) -> list[Summary]:
+        """Run the islands until they end, and see that all they did has reached the CIA."""
+        try:
+            backend.start()
+            self._supervise(backend, services, client, ledger)
+        except YieloryError as error:
+            self.failure = error
+        finally:
+            backend.stop()
+        require_space(folder.path)  # or the CIA would be waited for in vain
+        services.restart_dead()
+        self._report_deaths(backend, client)
+        if not folder.deliver_leftovers(services.address, services.secret):
+            services.restart_dead()
+            folder.deliver_leftovers(services.address, services.secret)
+        summaries = [s for s in client.status() if s.task == self._task.info.name]
+        while self._show_events(client, wait=0.0):
+            pass
+        return summaries
 
     def _report_deaths(self, backend: Backend, client: CIAClient) -> None:
         while backend.deaths:
@@ -301,47 +284,11 @@ class Launcher:
         return ending
 
 
-def _manifest(folder: RunFolder) -> Manifest | None:
-    """A damaged one is made again from the CIA's store."""
-    try:
-        return folder.manifest()
-    except DamagedManifestError:
-        from yielory.cia.storage.store import STORE_NAME, StoreReader
-
-        if not (folder.is_adopted and (folder.path / STORE_NAME).exists()):
-            raise
-        with StoreReader(folder.path) as store:
-            if not (records := list(store.tasks().values())):
-                raise
-    folder.write_manifest(records[0].facts.info, secrets.randbits(48))
-    return folder.manifest()
-
-
 def _default_islands(task: Task, is_demonstration: bool) -> int:
     if is_demonstration:
         # More islands than cores would be timed while they wait. It takes two to show sharing.
-        return max(2, min(_DEFAULT_ISLANDS, _cores()))
+        return max(2, min(_DEFAULT_ISLANDS, usable_cores()))
     if task.is_fixed and task.hindsight is None and task.timeout is not None:
         # More islands than cores would spend each other's timeouts.
-        return min(_DEFAULT_ISLANDS, _cores())
+        return min(_DEFAULT_ISLANDS, usable_cores())
     return _DEFAULT_ISLANDS
-
-
-def _cores() -> int:
-    return usable_cores()
-
-
-def _experience_from(path: Path, task: Task) -> Lesson:
-    from yielory.cia.storage.store import StoreReader
-
-    with StoreReader(path) as store:
-        records = store.state().tasks
-    record = records.get(task.info.name)
-    if record is None and len(records) == 1:
-        (record,) = records.values()
-    if record is None or not set(record.pool.algorithms.names) & set(task.algorithms):
-        raise InputError(f"the run in {path} learned nothing about this task's algorithms")
-    if record.facts.info.unit != task.info.unit:
-        units = f"{record.facts.info.unit!r}, not {task.info.unit!r}"
-        raise InputError(f"the run in {path} measured its costs in {units}")
-    return Lesson(task.info, record.pool.since(0, stream=-1))

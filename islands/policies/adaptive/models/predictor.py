@@ -93,7 +93,8 @@ class Predictor:
         """Also for an instance that lies far outside the scale."""
         if self._rows_until_fit <= 0 or len(features) > self.feature_scale.width:
             return True
-        return any(x < low or x > high for x, (low, high) in zip(features, self._bounds, strict=False))
+        pairs = zip(features, self._bounds, strict=False)
+        return any(x < low or x > high for x, (low, high) in pairs)
 
     def completed(self, features: Sequence[float]) -> list[float]:
         """With the missing values of features that have never varied filled in."""
@@ -233,7 +234,8 @@ class Predictor:
         levels = self.scale.levels(rows["cost"]) + self._excess * (rows["outcome"] == TIMED_OUT)
         basis = Basis(self.feature_scale, scores[:-1][timed], rows["algorithm"], levels)
         values = basis.expand(scores)
-        self.regression = Regression(basis, rows, values[:-1][timed], levels, novelty, self.regression)
+        previous = self.regression
+        self.regression = Regression(basis, rows, values[:-1][timed], levels, novelty, previous)
 
         some = slice(None, None, -(-len(scores) // (_SAMPLE if basis.columns else 1)))
         self._sample = features[some], scores[some], values[some]
