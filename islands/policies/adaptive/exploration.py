@@ -80,6 +80,8 @@ def choose_trial(
         gain -= least_failure[k] * max(failure_cost[k] / cost - 1, 0.0)
         # The trials that are still under way will teach most of that.
         score = worth * gain / (1 + stats.trials_begun) ** 2 - waste
+        # One that only its doubt keeps from being the best may well save something at once.
+        score += (1 - failure[k]) * cost * -math.expm1(min(gap + _MOST_FEARED / 2, 0.0))
         stats.promise *= _FADING
         if is_too_hard:
             stats.promise = max(stats.promise, score)

@@ -17,7 +17,6 @@ UNDIVIDED = "slices have not been enough"
 LIKELIEST = "best chance per second"
 
 _OPTIMISM, _OPTIMISM_IN_SLICES = 0.8, 0.25  # standard deviations
-_HINDSIGHT = 0.3
 _UNSOLVED_TO_STOP_SLICING = 3
 
 
@@ -50,8 +49,6 @@ def plan_slices(
     parts = [forecast.mean, forecast.own_variance, predictor.model.noise, forecast.failure]
     mean, own, noise, failure = np.array(parts)[:, indices]
     mean -= boldness * _OPTIMISM_IN_SLICES * np.sqrt(own)
-    # How the time is divided matters only if the instance proves harder than it looks.
-    mean += _HINDSIGHT * max(predictor.scale.level(remaining / 5) - mean.min(), 0.0)
     outlasted, free = np.zeros(len(mean)), np.ones(len(mean), bool)
     places = {stats.name: place for place, stats in enumerate(candidates)}
     for attempt in attempts:

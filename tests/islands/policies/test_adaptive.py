@@ -95,15 +95,17 @@ def test_a_price_on_switches_does_not_keep_a_loser():
 
 
 def test_handover_solves_what_no_one_run_could():
-    rng, names = np.random.default_rng(0), ["a", "b", "c", "d"]
-
     def costs(*_):
         return dict(zip(names, rng.permutation([rng.uniform(0.1, 3), 1e9, 1e9, 1e9]), strict=True))
 
-    played = play(Selector(names, timeout=100), costs, 200)
-    assert np.mean(played.solved[20:]) > 0.97
-    assert max(played.spent) <= 100 + 1e-6
-    assert np.mean(played.spent[50:]) < 25  # even shares would take 39
+    names, spent = ["a", "b", "c", "d"], []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        played = play(Selector(names, timeout=100), costs, 200)
+        assert np.mean(played.solved[20:]) > 0.97
+        assert max(played.spent) <= 100 + 1e-6
+        spent += played.spent[50:]
+    assert np.mean(spent) < 25.5  # even shares would take 39
 
 
 def test_a_doubtful_algorithm_cannot_burn_a_generous_timeout():

@@ -249,9 +249,12 @@ class Predictor:
 
     def _is_spread_widely(self) -> bool:
         rows = self.evidence.rows[self.evidence.rows["outcome"] < FAILED]
-        if np.count_nonzero(finished := rows["outcome"] <= OK) < _FEW_FINISHED:
+        if (count := np.count_nonzero(finished := rows["outcome"] <= OK)) < _FEW_FINISHED:
             return True
-        return marginal.fit(self.scale.levels(rows["cost"]), finished)[1] > _WIDE
+        # Short slices hide the long tail that called for them, so they are not given up lightly.
+        is_established = self.slices_pay and count >= 3 * _FEW_FINISHED
+        least = _WIDE / 2 if is_established else _WIDE
+        return marginal.variance(self.scale.levels(rows["cost"]), finished) > least
 
     def _count_timeouts(self) -> bool:
         if self._timeout is None:
