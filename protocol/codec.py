@@ -1,6 +1,6 @@
 """Typed messages to versioned msgpack frames and back."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import msgpack
 import msgspec
@@ -29,10 +29,9 @@ class Codec(Generic[T]):
     """
 
     def __init__(self, family: object, max_bytes: int = MAX_FRAME_BYTES) -> None:
-        self._family = family
         self._max_bytes = max_bytes
-        # A decoder keeps the union's analysis alive; `convert` would otherwise redo it per call.
-        self._analysis = msgspec.msgpack.Decoder(family)
+        # `convert` analyses a bare union on every call, but a struct only once.
+        self._content: Any = msgspec.defstruct("Content", [("message", cast(type, family))])
 
     def encode(self, message: T) -> bytes:
         fields = msgspec.to_builtins(message, builtin_types=(bytes, memoryview))
@@ -45,12 +44,12 @@ class Codec(Generic[T]):
         match _unpack(frame):
             case [int(version), fields] if version == VERSION:
                 try:
-                    message: T = msgspec.convert(
-                        fields, self._family, builtin_types=(bytes, memoryview)
+                    content = msgspec.convert(
+                        {"message": fields}, self._content, builtin_types=(bytes, memoryview)
                     )
                 except msgspec.ValidationError as error:
                     raise ProtocolError(f"malformed message: {error}") from None
-                return message
+                return cast(T, content.message)
             case [int(version), _]:
                 raise VersionError(
                     f"version mismatch: the other side speaks protocol {version} and this side "

@@ -24,7 +24,10 @@ from yielory.protocol.kernel_messages import (
     StoredResult,
 )
 
-_QUICK_BYTES = 1 << 20  # one rank among so few is found sooner than another thread wakes
+# One rank among so many is found sooner than another thread wakes.
+_QUICK_BYTES = 1 << 20
+# A query of this size takes a few times that long, which matters only if others have to wait.
+_QUICK_BYTES_ALONE = 16 << 20
 
 
 class QueryRunner:
@@ -35,9 +38,11 @@ class QueryRunner:
         self._compiled: set[np.dtype[Any]] = set()
         self._quick_kinds: set[Hashable] = set()
 
-    def is_quick(self, query: Query) -> bool:
+    def is_quick(self, query: Query, alone: bool) -> bool:
         """Whether a query is small, and takes a route that an earlier one has compiled."""
-        return self._quick_kind(query, self._value(query.array)) in self._quick_kinds
+        array = self._value(query.array)
+        is_small = 0 < array.nbytes <= (_QUICK_BYTES_ALONE if alone else _QUICK_BYTES)
+        return is_small and _kind(query, array) in self._quick_kinds
 
     def answer(self, query: Query) -> Answer:
         function = getattr(kernels, query.function)
@@ -54,25 +59,9 @@ class QueryRunner:
             began = time.thread_time()
             result = function(array, **arguments)
             seconds = time.thread_time() - began
-        if kind := self._quick_kind(query, array):
+        if (kind := _kind(query, array)) not in self._quick_kinds and _is_one_rank(query, array):
             self._quick_kinds.add(kind)
         return Answer(query.number, self._serialize(query.client, result), seconds)
-
-    def _quick_kind(self, query: Query, array: NDArray[Any]) -> Hashable:
-        """All that decides the route of a query for one rank of a small array; else None."""
-        arguments = query.arguments
-        if (
-            query.function == "topk"
-            or arguments.get("axis") is not None
-            or arguments.get("keepdims")
-        ):
-            return None
-        if any(isinstance(value, InlineArray | StoredArray) for value in arguments.values()):
-            return None
-        if not 0 < array.nbytes <= _QUICK_BYTES:
-            return None
-        kinds = ((name, x if name == "method" else type(x)) for name, x in arguments.items())
-        return query.function, array.dtype, frozenset(kinds)
 
     def _value(self, argument: Argument) -> Any:
         if isinstance(argument, StoredArray):
@@ -100,3 +89,20 @@ class QueryRunner:
         for reference, value in zip(stored, values, strict=True):
             self._store.add(client, reference.key, np.ascontiguousarray(value))
         return stored
+
+
+def _kind(query: Query, array: NDArray[Any]) -> Hashable:
+    """All that decides the route of a query for one rank of a whole array."""
+    given = query.arguments
+    options = given.get("method"), given.get("keepdims")
+    return query.function, array.dtype, *options, *given, *map(type, given.values())
+
+
+def _is_one_rank(query: Query, array: NDArray[Any]) -> bool:
+    given = query.arguments
+    return (
+        query.function != "topk"
+        and array.size > 0
+        and given.get("axis") is None
+        and not any(isinstance(value, InlineArray | StoredArray) for value in given.values())
+    )

@@ -65,6 +65,7 @@ class KernelServer:
         self._peers: dict[str, set[bytes]] = {}  # by client
         self._missed: dict[str, int] = {}
         self._queries = 0
+        self._last_peer = b""  # of a query
         self._next_heartbeat = self._next_liveness_check = 0.0
         self._stopping = False
 
@@ -126,7 +127,8 @@ class KernelServer:
                 )
             else:
                 self._queries += 1
-                if not self._runner.is_quick(request):
+                alone, self._last_peer = peer == self._last_peer and not self._open, peer
+                if not self._runner.is_quick(request, alone):
                     self._open[peer, number] = request.client
                     self._waiting.put((peer, request))
                     return
