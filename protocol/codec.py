@@ -76,11 +76,12 @@ def _unpack(frame: bytes) -> Any:
             raise ValueError(f"more than {MAX_CONTAINERS:,} lists and maps")
         return container
 
+    hook = count if len(frame) > MAX_CONTAINERS else None
     try:
         return msgpack.unpackb(
             frame,
-            list_hook=count,
-            object_hook=count,
+            list_hook=hook,
+            object_hook=hook,
             max_array_len=min(len(frame), MAX_CONTAINERS),
             max_map_len=min(len(frame), MAX_CONTAINERS),
             max_ext_len=0,

@@ -35,32 +35,35 @@ class QueryRunner:
 
     def __init__(self, store: ArrayStore, trainer: OnlineTrainer) -> None:
         self._store, self._trainer = store, trainer
-        self._compiled: set[np.dtype[Any]] = set()
         self._quick_kinds: set[Hashable] = set()
 
-    def is_quick(self, query: Query, alone: bool) -> bool:
-        """Whether a query is small, and takes a route that an earlier one has compiled."""
+    def answer_if_quick(self, query: Query, alone: bool) -> Answer | None:
+        """None unless the query is small, and takes a route that an earlier one has compiled."""
         array = self._value(query.array)
         is_small = 0 < array.nbytes <= (_QUICK_BYTES_ALONE if alone else _QUICK_BYTES)
-        return is_small and _kind(query, array) in self._quick_kinds
+        if is_small and _kind(query, array) in self._quick_kinds:
+            return self._run(query, array, dict(query.arguments))
+        return None
 
     def answer(self, query: Query) -> Answer:
-        function = getattr(kernels, query.function)
         array = self._value(query.array)
         arguments = {name: self._value(value) for name, value in query.arguments.items()}
         if isinstance(axis := arguments.get("axis"), np.ndarray):
             arguments["axis"] = tuple(axis.tolist()) if axis.ndim else axis.item()
         self._check_room(array, arguments)
-        if array.dtype not in self._compiled:
-            # Compile before timing, so that `select`'s seconds exclude compilation.
-            kernels.select(np.zeros(2, array.dtype), 0)
-            self._compiled.add(array.dtype)
+        # Compile before timing, so that `select`'s seconds exclude compilation.
+        kernels.select(np.zeros(2, array.dtype), 0)
+        answer = self._run(query, array, arguments)
+        if _is_one_rank(query, array):
+            self._quick_kinds.add(_kind(query, array))
+        return answer
+
+    def _run(self, query: Query, array: NDArray[Any], arguments: dict[str, Any]) -> Answer:
+        function = getattr(kernels, query.function)
         with self._trainer.measure(arguments.get("algorithm", "learned")) as arguments["algorithm"]:
             began = time.thread_time()
             result = function(array, **arguments)
             seconds = time.thread_time() - began
-        if (kind := _kind(query, array)) not in self._quick_kinds and _is_one_rank(query, array):
-            self._quick_kinds.add(kind)
         return Answer(query.number, self._serialize(query.client, result), seconds)
 
     def _value(self, argument: Argument) -> Any:
@@ -104,5 +107,6 @@ def _is_one_rank(query: Query, array: NDArray[Any]) -> bool:
         query.function != "topk"
         and array.size > 0
         and given.get("axis") is None
+        and not given.get("keepdims")
         and not any(isinstance(value, InlineArray | StoredArray) for value in given.values())
     )

@@ -1,5 +1,6 @@
 """The service's socket: requests in, queries to a pool of threads, replies out."""
 
+import os
 import queue
 import threading
 import time
@@ -42,6 +43,8 @@ _LIVENESS_SECONDS = 1.0
 # A client with no connection at this many liveness checks in a row is dead.
 _MAX_MISSED_CHECKS = 2
 _RETRY_SECONDS, _GIVE_UP_SECONDS = 0.005, 10.0
+# The next request often follows within this time, and waking an idle core would double its cost.
+_POLL_SECONDS = 300e-6
 
 RequestId = tuple[bytes, int]  # a peer, and the number of its request
 
@@ -78,13 +81,19 @@ class KernelServer:
         # Daemon threads, unlike a ThreadPoolExecutor's: a stop must not wait for a compile.
         for _ in range(self._threads):
             threading.Thread(target=self._work, daemon=True).start()
+        poll_until = 0.0
         with self._listener:
             while not self._stopping:
                 self._send_answers()
                 self._run_timers()
-                timeout = _RETRY_SECONDS if self._unsent else HEARTBEAT_SECONDS
+                # Not while the pool is working, since it needs the interpreter and the cores.
+                polling = not self._open and time.monotonic() < poll_until
+                timeout = 0 if polling else _RETRY_SECONDS if self._unsent else HEARTBEAT_SECONDS
                 if received := self._listener.receive(timeout):
                     self._dispatch(*received)
+                    poll_until = time.monotonic() + _POLL_SECONDS
+                elif polling:
+                    os.sched_yield()  # ZeroMQ's own thread may need this core
         self._trainer.save()
 
     def _send_answers(self) -> None:
@@ -113,29 +122,29 @@ class KernelServer:
             self._release_dead_clients()
 
     def _dispatch(self, peer: bytes, frame: bytes) -> None:
-        """Reply to a request at once, or queue it for the pool."""
         number = 0
         try:
             request = REQUESTS.decode(frame)
             number = request.number
             self._peers.setdefault(request.client, set()).add(peer)
-            if not isinstance(request, Query):
-                reply = self._handle(request)
-            elif len(self._open) >= MAX_OPEN_QUERIES:
-                raise RefusedError(
-                    f"the kernel service has its limit of {MAX_OPEN_QUERIES:,} queries waiting"
-                )
-            else:
-                self._queries += 1
-                alone, self._last_peer = peer == self._last_peer and not self._open, peer
-                if not self._runner.is_quick(request, alone):
-                    self._open[peer, number] = request.client
-                    self._waiting.put((peer, request))
-                    return
-                reply = self._runner.answer(request)
+            reply = self._accept(peer, request) if type(request) is Query else self._handle(request)
         except Exception as error:
             reply = failure_of(number, error)
-        self._reply(peer, number, REPLIES.encode(reply))
+        if reply is not None:
+            self._reply(peer, number, REPLIES.encode(reply))
+
+    def _accept(self, peer: bytes, query: Query) -> Reply | None:
+        """The answer to a quick query. Any other is queued for the pool."""
+        if len(self._open) >= MAX_OPEN_QUERIES:
+            raise RefusedError(
+                f"the kernel service has its limit of {MAX_OPEN_QUERIES:,} queries waiting"
+            )
+        self._queries += 1
+        alone, self._last_peer = peer == self._last_peer and not self._open, peer
+        if (answer := self._runner.answer_if_quick(query, alone)) is None:
+            self._open[peer, query.number] = query.client
+            self._waiting.put((peer, query))
+        return answer
 
     def _handle(self, request: Request) -> Reply:
         store = self._store
