@@ -1,7 +1,8 @@
 """The order-statistic functions beside their peers. Each command prints a Markdown table.
 
 python benchmarks/kernels.py select [--avx2] [--other]
-python benchmarks/kernels.py functions | rows | rolling | threads | njit | actions | footprint
+python benchmarks/kernels.py functions | rows | odd-rows | rolling | threads | njit
+python benchmarks/kernels.py actions | footprint
 
 All but `threads` use one thread.
 """
@@ -188,23 +189,35 @@ def functions(dtype):
     )
 
 
+def rows_speedup(length, dtype, axis):
+    shape = (500_000 // length, length)
+    pool = arrays(shape if axis else shape[::-1], dtype)
+    return speedup(partial(median, axis=axis), [partial(np.median, axis=axis)], pool)
+
+
 @main.command()
 def rows():
     lengths = (3, 4, 9, 25, 100, 101, 151, 255, 301, 501, 701, 1000, 1001, 2001, 10_001)
-
-    def ratios(dtype, axis):
-        for length in lengths:
-            shape = (500_000 // length, length)
-            pool = arrays(shape if axis else shape[::-1], dtype)
-            yield speedup(partial(median, axis=axis), [partial(np.median, axis=axis)], pool)
-
     show(
         ["Median, times NumPy, at length", *(f"{length:,}" for length in lengths)],
         (
-            [f"{dtype}, axis={axis}", *ratios(dtype, axis)]
+            [f"{dtype}, axis={axis}", *(rows_speedup(length, dtype, axis) for length in lengths)]
             for dtype, axis in itertools.product((*DTYPES, "uint8"), (1, 0))
         ),
     )
+
+
+@main.command()
+def odd_rows():
+    """Medians of integer rows of odd length, where NumPy is at its fastest."""
+    near_powers = (2**bits + side for bits in range(7, 17) for side in (-1, 1))
+    lengths = sorted({*range(101, 601, 10), *range(601, 2001, 100), *near_powers})
+    table = [[rows_speedup(length, dtype, 1) for dtype in DTYPES[2:]] for length in lengths]
+    show(
+        ["Median, times NumPy, at length", *DTYPES[2:]],
+        ([f"{length:,}", *ratios] for length, ratios in zip(lengths, table, strict=True)),
+    )
+    summarise([ratio for ratios in table for ratio in ratios])
 
 
 def rolling_speedup(a, window):

@@ -102,12 +102,12 @@ def replace_nans(_: Any, columns: NumbaType, place: NumbaType) -> Typed:
     return operation(types.boolean(columns, int64), emit)
 
 
-def exchanger(pairs: Sequence[tuple[int, int]], inputs: Sequence[int]) -> Callable[..., Any]:
+def exchanger(pairs: Sequence[tuple[int, int]]) -> Callable[..., Any]:
     """An operation that puts a few columns, listed at `places`, through a network of comparators.
 
-    Wire i starts with column `places[inputs[i]]`, and ends in `places[i]`. Places are offsets in
-    words of 8 bytes, which an instruction can scale for itself.
+    Places are offsets in words of 8 bytes, which an instruction can scale for itself.
     """
+    count = 1 + max(high for _, high in pairs)
 
     def exchange(_: Any, columns: NumbaType, places: NumbaType) -> Typed:
         element = columns.dtype
@@ -117,7 +117,7 @@ def exchanger(pairs: Sequence[tuple[int, int]], inputs: Sequence[int]) -> Callab
 
             # Read four at a time, and again for the stores: addresses would not fit in registers.
             def homes() -> Iterator[Any]:
-                for i in range(len(inputs) // 4):
+                for i in range(count // 4):
                     four = builder.load(
                         builder.gep(builder.bitcast(listed, WORDS), [I64(i)]), align=2
                     )
@@ -126,8 +126,7 @@ def exchanger(pairs: Sequence[tuple[int, int]], inputs: Sequence[int]) -> Callab
                         word = builder.gep(builder.bitcast(start, WORDS), [offset])
                         yield builder.bitcast(word, kind.as_pointer())
 
-            loaded = [builder.load(home, align=1) for home in homes()]
-            wires = [loaded[i] for i in inputs]
+            wires = [builder.load(home, align=1) for home in homes()]
             for low, high in pairs:
                 x, y = wires[low], wires[high]
                 wires[low] = builder.select(emit_less(builder, element, x, y), x, y)

@@ -30,8 +30,9 @@ WIRES = 16
 # Columns of `type_max` after a row's own. They stand in for all that pads it to a power of two.
 # There are several, so that a step need not wait for the one before it to store them.
 PADDING = 2 * WIRES
-# A step sorts 8, 16 or 32 columns in any order, or 16 that are two sorted halves or bitonic.
-_ANY_8, _ANY_16, _ANY_32, _HALVES, _BITONIC = range(5)
+# A step sorts 8, 16 or 32 columns in any order; or 16 that are two sorted halves; or 16 that are
+# bitonic blocks of 4, 8 or 16, in order among themselves.
+_ANY_8, _ANY_16, _ANY_32, _HALVES, _BITONIC_4, _BITONIC_8, _BITONIC_16 = range(7)
 _KIND = 2 * WIRES  # where a step's row in a schedule has its kind
 _READS = 4
 Step = tuple[int, list[int]]
@@ -48,12 +49,14 @@ def _merge_exchange(size: int) -> Iterator[tuple[int, int]]:
         step >>= 1
 
 
-_BUTTERFLY = [(i, i + gap) for gap in (8, 4, 2, 1) for i in range(WIRES) if not i & gap]
-_sort_8, _sort_16, _sort_32 = (
-    registers.exchanger(list(_merge_exchange(n)), range(n)) for n in (8, 16, 32)
+_NEIGHBOURS = [(i, gap) for gap in (8, 4, 2, 1) for i in range(WIRES - gap)]
+_sort_8, _sort_16, _sort_32 = (registers.exchanger(list(_merge_exchange(n))) for n in (8, 16, 32))
+# Batcher's odd-even merge, with 25 comparators to the bitonic merge's 32.
+_sort_halves = registers.exchanger([(i, i + gap) for i, gap in _NEIGHBOURS if gap == 8 or i & gap])
+_sort_bitonic_4, _sort_bitonic_8, _sort_bitonic_16 = (
+    registers.exchanger([(i, i + gap) for i, gap in _NEIGHBOURS if gap < block and not i & gap])
+    for block in (4, 8, 16)
 )
-_sort_halves = registers.exchanger(_BUTTERFLY, [*range(8), *range(15, 7, -1)])
-_sort_bitonic = registers.exchanger(_BUTTERFLY, range(WIRES))
 
 
 def _sort(start: int, span: int, size: int) -> Iterator[Step]:
@@ -75,11 +78,12 @@ def _sort(start: int, span: int, size: int) -> Iterator[Step]:
 def _finish(start: int, span: int, block: int) -> Iterator[Step]:
     """The steps that sort `span` places, whose blocks are bitonic and in order among themselves."""
     if block > 1:
+        kind = _BITONIC_4 + (block > 4) + (block > 8)
         block = max(block, WIRES)
         stride = block // WIRES
         for first in range(start, start + span, block):
             for offset in range(stride):
-                yield _BITONIC, list(range(first + offset, first + block, stride))
+                yield kind, list(range(first + offset, first + block, stride))
             yield from _finish(first, block, stride)
 
 
@@ -175,10 +179,14 @@ def short_row_values(
                     prefetch(pointer_to(ahead, columns))
                     ahead += read_step
             places = shift(data_of(steps), at * (_KIND + 1))
-            if places[_KIND] == _BITONIC:
-                _sort_bitonic(columns, places)
-            elif places[_KIND] == _HALVES:
+            if places[_KIND] == _HALVES:
                 _sort_halves(columns, places)
+            elif places[_KIND] == _BITONIC_16:
+                _sort_bitonic_16(columns, places)
+            elif places[_KIND] == _BITONIC_8:
+                _sort_bitonic_8(columns, places)
+            elif places[_KIND] == _BITONIC_4:
+                _sort_bitonic_4(columns, places)
             elif places[_KIND] == _ANY_32:
                 _sort_32(columns, places)
             elif places[_KIND] == _ANY_16:
