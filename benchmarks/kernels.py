@@ -32,6 +32,8 @@ from yielory.kernels.learner import Learner
 from yielory.kernels.native.compiler import MACHINE
 from yielory.kernels.plan import ACTIONS
 from yielory.kernels.table import PLANS
+from yielory.kernels.threads import share as share_work
+from yielory.kernels.threads import thread_limit
 
 SIZES = (10**3, 10**4, 10**5, 10**6, 10**7)
 DTYPES = ("float64", "float32", "int64", "int32")
@@ -276,6 +278,10 @@ def threads():
     }
     jobs["median, columns of 1,000"] = partial(median, a.reshape(1000, -1), axis=0)
     jobs["median of all"] = partial(median, a)
+    jobs["merely reading them: NumPy's max of each half"] = lambda: share_work(
+        np.max, np.split(a, 2), thread_limit()
+    )
+    jobs["five quantiles of all"] = partial(quantile, a, [0.05, 0.25, 0.5, 0.75, 0.95])
     jobs["rolling_median, window of 501"] = partial(rolling_median, a, 501)
     show(["Work", "One thread, ms", "Two, ms", "Gain"], ([n, *gain(f)] for n, f in jobs.items()))
 

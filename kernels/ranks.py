@@ -9,7 +9,6 @@ from yielory.kernels.native.actions import BRACKET_MARGIN, bracket_room, pivot_r
 from yielory.kernels.native.library import KERNELS, Kernel
 from yielory.kernels.native.networks.registers import REGISTER_BYTES
 from yielory.kernels.native.networks.short_rows import PADDING, schedule
-from yielory.kernels.native.objects import SHARED_ROW_BYTES
 from yielory.kernels.native.passes import SAW_NAN, STOP_AT_NAN
 from yielory.kernels.native.simd import LARGEST_BATCH
 from yielory.kernels.rows import plan_threads
@@ -19,6 +18,7 @@ from yielory.kernels.threads import share, slices
 _SHORT_ROW = {8: 320, 4: 512, 2: 1024, 1: 1024}
 _MANY_ROWS = 16
 _LONG_ROW = 1 << 19
+_THREAD_BYTES = 32 << 20  # of one row
 _MOST_BRACKETED = 4096  # ranks
 _COPIED_BYTES = 1 << 19  # rows that are not contiguous are copied so many at a time, within cache
 
@@ -35,13 +35,13 @@ def values_at(keys: Array, ranks: Array, plan: int, *, spread_nan: bool = False)
     ranks = np.ascontiguousarray(ranks, np.int64)
     kernel = KERNELS.get(keys.dtype)
     flags = STOP_AT_NAN if spread_nan else 0
-    threads = plan_threads(plan, size * keys.itemsize, SHARED_ROW_BYTES // 2)
-    worth_one_pass = threads > 1 or (size >= _LONG_ROW and ranks.shape[1] > 2)
     if kernel and size <= _SHORT_ROW[keys.itemsize] and count >= _MANY_ROWS:
         steps = schedule(size, *extremes(ranks))
         scratch = np.zeros((size + PADDING + 1) * REGISTER_BYTES // keys.itemsize, keys.dtype)
         kernel.short_row_values(keys, ranks, found, flags, steps, scratch)
-    elif kernel and worth_one_pass and ranks.shape[1] <= _MOST_BRACKETED:
+    elif kernel and size >= _LONG_ROW and 2 < ranks.shape[1] <= _MOST_BRACKETED:
+        # Not for fewer ranks: one thread finds those as fast as memory can be read.
+        threads = plan_threads(plan, size * keys.itemsize, _THREAD_BYTES)
         for row, wanted in enumerate(np.broadcast_to(ranks, found.shape)):
             values = np.ascontiguousarray(keys[row])
             found[row] = _in_one_pass(kernel, values, wanted, plan, flags, threads)

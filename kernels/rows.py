@@ -13,7 +13,7 @@ from yielory.kernels.plan import has_journal
 from yielory.kernels.threads import share, slices, threads_for
 
 _NAT = np.iinfo(np.int64).min
-_THREAD_BYTES = 4 << 20  # less is done about as soon as a thread has started
+_THREAD_BYTES = 8 << 20  # less may be done by the time that a thread has started
 _BLOCK_ROWS = 1 << 15  # the temporary arrays for so many stay in cache
 
 
@@ -82,6 +82,6 @@ def in_blocks(keys: Array, plan: int, task: Callable[[slice], object]) -> None:
     if threads <= 1 and count <= _BLOCK_ROWS:
         task(slice(0, count))
         return
-    # Several blocks for each thread, in case one of them is kept waiting for a core.
-    blocks = max(math.ceil(count / _BLOCK_ROWS), 1 if threads == 1 else min(count, 4 * threads))
+    # Two blocks for each thread, in case one of them is kept waiting for a core.
+    blocks = max(math.ceil(count / _BLOCK_ROWS), 1 if threads == 1 else min(count, 2 * threads))
     share(task, slices(count, blocks), threads)

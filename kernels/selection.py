@@ -7,9 +7,9 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from yielory.kernels.inputs import Array, Axis, as_array, as_integer
-from yielory.kernels.native.entry_points import ORDERED_UP_TO
 from yielory.kernels.native.library import KERNELS, ONE_INDEX, ONE_VALUE
 from yielory.kernels.native.overloads import Overloads
+from yielory.kernels.native.topk import ORDERED_UP_TO
 from yielory.kernels.plan import Plan
 from yielory.kernels.ranks import extremes, values_at
 from yielory.kernels.rows import Rows, as_rows, in_blocks

@@ -3,6 +3,7 @@
 Threads last for one call. So a fork finds none, and a child has no pool to repair.
 """
 
+import _thread
 import functools
 import os
 import sys
@@ -101,14 +102,18 @@ def share(task: Callable[[T], object], pieces: Iterable[T], threads: int) -> Non
         finally:
             _sharing.active = False
 
-    helpers = []
+    def assist() -> None:
+        work()
+        finished.release()
+
+    finished, helpers = threading.Semaphore(0), 0
     with suppress(RuntimeError):  # no more threads can start, so fewer do the work
-        for _ in range(threads - 1):
-            helper = threading.Thread(target=work, name="yielory-kernel")
-            helper.start()
-            helpers.append(helper)
+        while helpers < threads - 1:
+            # `Thread.start` would sleep until the thread runs, and often wake on the same core.
+            _thread.start_new_thread(assist, ())
+            helpers += 1
     work()
-    for helper in helpers:
-        helper.join()
+    for _ in range(helpers):
+        finished.acquire()
     if errors:
         raise errors[0]

@@ -74,7 +74,7 @@ from yielory.kernels.plan import (
 )
 
 _MAX_BAD_SPLITS = 3
-_STACK_ROOM = 1024
+_STACK_ROOM = 2048
 # Beyond its room a buffer has a batch that `append` may clobber, then the guard word.
 _SLACK = LARGEST_BATCH + 8
 _STACK_BUFFER = _STACK_ROOM + _SLACK
@@ -150,7 +150,7 @@ def run(
         elif action == HEAP:
             room = lesser(first, size - 1 - last) + 3
         elif action <= QUICKSELECT:
-            sampled, margin = batch if size > 16 * batch else 16, QUICKSELECT_MARGIN
+            sampled, margin = batch if size > 64 * batch else 16, QUICKSELECT_MARGIN
             if action == BRACKET:
                 sampled, margin = bracket_sample_size(size), BRACKET_MARGIN + bad_splits
             low_rank, high_rank = pivot_ranks(size, first, sampled, margin)

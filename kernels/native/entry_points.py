@@ -4,6 +4,7 @@ Among equal values, the one with the lower index comes first.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,7 @@ from yielory.kernels.native.scalars import (
     data_of,
     has_nans,
     lesser,
-    lowest_bit,
     on_stack,
-    prefetch,
     run_engine,
     shift,
     type_max,
@@ -51,8 +50,6 @@ from yielory.kernels.native.scalars import (
 # Flags of `quantile_of`.
 MEAN, SKIP_NAN = 1, 2
 
-_READ_AHEAD = 4096  # bytes
-ORDERED_UP_TO = 256  # beyond this, sorting the best beats counting their places
 _BLOCK_BYTES = 1 << 14  # stays in the first-level cache while every bracket reads it
 
 
@@ -116,27 +113,30 @@ def interpolate(low: float, high: float, weight: float, mean: bool) -> float:
 
 def one_value(own: Pointer, arguments: Pointer, count: int) -> Any:
     """(array, k, plan): the value at a rank."""
-    (engine, kind), (source, size) = engine_and_kind(own), array_data(arguments[0], own)
-    rank, plan = rank_of(arguments[1], size), integer(arguments[2])
-    if rank < 0:
-        return none()
-    thread = release_gil(size)
-    status, value = value_at(engine, plan, source, size, rank)
-    acquire_gil(thread)
-    return scalar(kind, value) if status == DONE else none()
+    return _at_rank(own, arguments, _value)
 
 
 def one_index(own: Pointer, arguments: Pointer, count: int) -> Any:
     """As `one_value`, but the element's place in memory."""
+    return _at_rank(own, arguments, _index)
+
+
+@jitable
+def _at_rank(own: Pointer, arguments: Pointer, result_of: Callable[..., Any]) -> Any:
     (engine, kind), (source, size) = engine_and_kind(own), array_data(arguments[0], own)
     rank, plan = rank_of(arguments[1], size), integer(arguments[2])
     if rank < 0:
         return none()
     thread = release_gil(size)
     status, value = value_at(engine, plan, source, size, rank)
-    index = _find(source, size, value, rank)
+    result = result_of(source, size, value, rank)
     acquire_gil(thread)
-    return scalar(kind, index) if status == DONE else none()
+    return scalar(kind, result) if status == DONE else none()
+
+
+@jitable
+def _value(source: Pointer, size: int, value: Element, rank: int) -> Element:
+    return value
 
 
 def one_quantile(own: Pointer, arguments: Pointer, count: int) -> Any:
@@ -167,9 +167,6 @@ def row_values(rows: Any, ranks: Any, found: Any, flags: int, engine: int, plan:
     for row in range(rows.shape[0]):
         source, out = shift(data_of(rows), row * size), shift(data_of(found), row * count)
         wanted = shift(data_of(ranks), row * count if ranks.shape[0] > 1 else 0)
-        if row + 1 < rows.shape[0]:  # sampling defeats the hardware prefetcher
-            for ahead in range(0, min(size, _READ_AHEAD // width(source)), 64 // width(source)):
-                prefetch(shift(source, size + ahead))
         at, nan_flag = 0, flags
         while at < count:
             first = last = wanted[at]
@@ -196,7 +193,7 @@ def row_counts(rows: Any, present: Any) -> None:
 
 
 @jitable
-def _find(source: Pointer, size: int, value: Element, rank: int) -> int:
+def _index(source: Pointer, size: int, value: Element, rank: int) -> int:
     """The index of the element at `rank`, given its value, which may be NaN."""
     before = count_below(source, size, value) if value == value else count_present(source, size)
     skip = rank - before
@@ -223,108 +220,7 @@ def row_indices(rows: Any, ranks: Any, values: Any, found: Any) -> None:
     for row in range(rows.shape[0]):
         source = shift(data_of(rows), row * size)
         for at in range(ranks.size):
-            found[row, at] = _find(source, size, values[row, at], ranks[at])
-
-
-@jitable
-def _gather(
-    source: Pointer, size: int, bound: Element, largest: bool, wanted: int, chosen: Pointer
-) -> None:
-    """The indices of all that beat `bound`, in order, then of enough that equal it."""
-    batch, limit = simd.batch_size(source), simd.splat(simd.reversed_if(bound, largest))
-    # Ties are stacked from the far end, where better elements overwrite the surplus.
-    better = ties = at = 0
-    while at < size:
-        values = (
-            simd.load(source, at) if at + batch <= size else simd.load_part(source, at, size - at)
-        )
-        values = simd.reversed_if(values, largest)
-        hits = simd.at_most(values, limit) if better + ties < wanted else simd.below(values, limit)
-        if simd.any_of(hits):
-            bits, beating = simd.as_bits(hits), simd.below(values, limit)
-            roomy = better + ties + batch <= wanted and at + batch <= size
-            if roomy and bits == simd.as_bits(beating):
-                better, bits = simd.append_indices(chosen, better, at, beating), 0
-            while bits != 0 and at + lowest_bit(bits) < size:
-                index = at + lowest_bit(bits)
-                bits &= bits - 1
-                if source[index] != bound and better < wanted:
-                    chosen[better] = index
-                    better += 1
-                elif better + ties < wanted:
-                    ties += 1
-                    chosen[wanted - ties] = index
-        at += batch
-    left, right = better, wanted - 1
-    while left < right:
-        chosen[left], chosen[right] = chosen[right], chosen[left]
-        left, right = left + 1, right - 1
-
-
-@jitable
-def _order(source: Pointer, largest: bool, wanted: int, chosen: Pointer) -> None:
-    """Put a few indices best first, by counting what comes before each."""
-    keys, indices = on_stack(source, ORDERED_UP_TO), on_stack(chosen, ORDERED_UP_TO)
-    at = 0
-    while at < wanted:
-        keys[at], indices[at] = simd.reversed_if(source[chosen[at]], largest), chosen[at]
-        at += 1
-    taken = on_stack(chosen, ORDERED_UP_TO)
-    batch = simd.batch_size(keys)
-    padded = (wanted + batch - 1) & -batch
-    for at in range(padded):
-        keys[at], taken[at] = keys[at] if at < wanted else type_max(keys), 0
-    for at in range(wanted):
-        key, place = simd.splat(keys[at]), 0
-        for start in range(0, padded, batch):
-            place += simd.count(simd.below(simd.load(keys, start), key))
-        chosen[lesser(place + taken[place], wanted - 1)] = indices[at]
-        taken[place] += 1
-
-
-def row_topk(
-    rows: Any,
-    size: int,
-    wanted: int,
-    largest: bool,
-    best: Any,
-    indices: Any,
-    engine: int,
-    plan: int,
-) -> None:
-    """Each row's best elements and their indices; in order if no more than ORDERED_UP_TO.
-
-    The arrays are flat: rows of `size`, and results of `wanted`, lie end to end.
-    """
-    bound = on_stack(data_of(best), 2)
-    for row in range(rows.size // size):
-        source, chosen = shift(data_of(rows), row * size), shift(data_of(indices), row * wanted)
-        for at in range(wanted):
-            chosen[at] = 0  # stays a safe index even if another thread changes the input
-        kept = wanted
-        rank = size - wanted if largest else wanted - 1
-        if (
-            checked(run_engine(engine, plan, source, size, rank, rank, bound, STOP_AT_NAN))
-            == SAW_NAN
-        ):
-            present = count_present(source, size)
-            kept = lesser(wanted, present)
-            rank = present - kept if largest else kept - 1
-            if kept > 0:
-                checked(run_engine(engine, plan, source, size, rank, rank, bound, 0))
-        if kept > 0:
-            _gather(source, size, bound[0], largest, kept, chosen)
-            if wanted <= ORDERED_UP_TO:
-                _order(source, largest, kept, chosen)
-        at = 0
-        while kept < wanted and at < size:
-            if source[at] != source[at]:
-                chosen[kept] = at
-                kept += 1
-            at += 1
-        out = shift(data_of(best), row * wanted)
-        for at in range(wanted):
-            out[at] = source[chosen[at]]
+            found[row, at] = _index(source, size, values[row, at], ranks[at])
 
 
 def sample(values: Any, sampled: Any) -> None:

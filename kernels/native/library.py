@@ -10,7 +10,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.core.compiler_lock import global_compiler_lock
 
-from yielory.kernels.native import engine, entry_points, sorting, windows
+from yielory.kernels.native import engine, entry_points, sorting, topk, windows
 from yielory.kernels.native.compiler import NumbaType, compile_callee, compile_entry
 from yielory.kernels.native.networks import short_rows
 from yielory.kernels.native.objects import builtin, builtin_signature
@@ -55,7 +55,7 @@ class Kernel:
     row_counts = _on_arrays(entry_points.row_counts, _ROWS, _INTS)
     row_indices = _on_arrays(entry_points.row_indices, _ROWS, _INTS, _ROWS, _INT_ROWS)
     row_topk = _on_arrays(
-        entry_points.row_topk, _FLAT, int64, int64, types.boolean, _FLAT, _INTS, int64, int64
+        topk.row_topk, _FLAT, int64, int64, types.boolean, _FLAT, _INTS, int64, int64
     )
     short_row_values = _on_arrays(
         short_rows.short_row_values, _STRIDED, _INT_ROWS, _ROWS, int64, types.uint16[_ROWS], _FLAT

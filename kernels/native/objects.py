@@ -24,7 +24,6 @@ from yielory.kernels.native.scalars import (
     int64,
     operation,
     pointer_to,
-    width,
 )
 
 pyobject = types.voidptr  # borrowed as an argument, and owned as a result
@@ -33,7 +32,6 @@ _HEADER = object.__basicsize__
 _DATA, _NDIM, _SHAPE, _FLAGS = (_HEADER + 8 * field for field in (0, 1, 2, 6))
 _C_OR_F_CONTIGUOUS = 3
 _METH_FASTCALL = 0x80
-SHARED_ROW_BYTES = 64 << 20  # from here, threads repay the longer route that shares one row
 _NOGIL_SIZE = 4096  # elements; fewer take about a microsecond
 
 
@@ -72,14 +70,13 @@ def engine_and_kind(own: Pointer) -> tuple[int, int]:
 
 @jitable
 def array_data(array: Any, like: Pointer) -> tuple[Pointer, int]:
-    """An array's data and size. The size is 0 if it is not contiguous, or is worth threads."""
+    """An array's data and size. The size is 0 if it is not contiguous."""
     base = address_of(array)
     shape = pointer_to(pointer_to(base + _SHAPE, np.int64)[0], np.int64)
     size = np.int64(pointer_to(base + _FLAGS, np.int32)[0] & _C_OR_F_CONTIGUOUS != 0)
     for axis in range(pointer_to(base + _NDIM, np.int32)[0]):
         size *= shape[axis]
-    data = pointer_to(pointer_to(base + _DATA, np.int64)[0], like)
-    return data, size if size * width(data) < SHARED_ROW_BYTES else 0  # type: ignore[return-value]
+    return pointer_to(pointer_to(base + _DATA, np.int64)[0], like), size  # type: ignore[return-value]
 
 
 @jitable

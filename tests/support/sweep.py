@@ -62,7 +62,7 @@ def check(a, rng, algorithms):
 def sweep(dtype):
     rng, memory = np.random.default_rng(0), fenced_memory()
     assert topk(memory[:0].view(dtype), 0)[0].size == 0
-    for size in [*range(1, 1101), 4096, 5001, 20_000, 100_003]:
+    for size in [*range(1, 1101), 2047, 2048, 2049, 4096, 4097, 5001, 20_000, 100_003]:
         scrambled = Plan(rng.integers(0, 7, STATES))
         for turn, values in enumerate(samples(rng, size, dtype)):
             against_fence = (
