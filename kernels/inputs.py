@@ -24,14 +24,27 @@ def is_foreign(a: Any) -> bool:
 def as_ordered(a: ArrayLike) -> Array:
     """An array whose values can be put in order."""
     array = as_array(a)
-    if array.dtype.kind in "biufmM":
-        return array
-    if array.dtype.kind == "O" and any(getattr(value, "tzinfo", None) for value in array.flat):
+    if array.dtype.kind == "O":
+        array = _from_objects(array)
+    if array.dtype.kind not in "biufmM":
+        raise InputError(f"dtype {array.dtype} is not supported; pass real numbers, bools or times")
+    return array
+
+
+def _from_objects(array: Array) -> Array:
+    """As a list of them would be read. A pandas frame of mixed or nullable columns gives these."""
+    kinds = set(map(type, array.flat))
+    if all(issubclass(kind, int | float | np.integer | np.floating | np.bool_) for kind in kinds):
+        return np.array(array.tolist()).reshape(array.shape)
+    if any(getattr(value, "tzinfo", None) for value in array.flat):
         raise InputError(
             "times with a time zone are not supported; for a pandas column, pass "
             "column.dt.tz_convert(None), and the result is in UTC"
         )
-    raise InputError(f"dtype {array.dtype} is not supported; pass real numbers, bools or times")
+    raise InputError(
+        f"dtype object is not supported for {', '.join(sorted(kind.__name__ for kind in kinds))}; "
+        "for missing values in pandas, pass frame.to_numpy(float, na_value=np.nan)"
+    )
 
 
 def as_array(a: ArrayLike, name: str = "the array") -> Array:

@@ -212,6 +212,16 @@ def test_lists_scalars_and_pandas_columns():
     assert median(pd.DataFrame({"a": [1, 2, 9], "b": [4, 6, 5]}), axis=0).tolist() == [2, 5]
 
 
+def test_a_frame_of_mixed_or_nullable_columns():
+    frame = pd.DataFrame(
+        {"a": [True, False, True], "b": pd.array([4, 9, 5]), "c": [1.5, np.nan, 2]}
+    )
+    assert_same(nanmedian(frame, axis=0), np.array([1, 5, 1.75]))
+    frame.loc[0, "b"] = pd.NA
+    with pytest.raises(ValueError, match=r"NAType.*na_value"):
+        nanmedian(frame, axis=0)
+
+
 def test_out_weights_and_results_with_no_elements():
     a, out = rng.random((5, 3)), np.empty(3)
     assert median(a, axis=0, out=out) is out
