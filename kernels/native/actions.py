@@ -60,7 +60,8 @@ def pivot_ranks(size: int, rank: int, sampled: int, margin: float) -> tuple[int,
 @jitable
 def bracket_room(size: int, sampled: int, gap: int) -> int:
     """Room for what lies between pivots `gap` sample ranks apart. Too little once in 10,000."""
-    return min(size, int((gap + 4.0 * math.sqrt(gap) + 6.0) * size / sampled))
+    room = math.floor((gap + 4.0 * math.sqrt(gap) + 6.0) * size / sampled)
+    return room if room < size else size  # `min` and `int` would each be compiled separately
 
 
 @jitable
@@ -79,7 +80,7 @@ def interpolate_pivots(
     return (
         part_way(low, high, (rank + error - spread) * unit),
         part_way(low, high, (rank + error + spread + 1.0) * unit),
-        int(2.0 * spread),
+        math.floor(2.0 * spread),
     )
 
 

@@ -31,7 +31,8 @@ IS_ARM64 = _TARGET[0].startswith(("aarch64", "arm64"))
 PROCESSOR = _TARGET[1]
 MACHINE = f"{platform.machine()} {PROCESSOR}, {VECTOR_BITS}-bit vectors"
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False}
+# The rewrites are for array expressions and `raise`, and take a tenth of the time to compile.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False, "no_rewrites": True}
 
 
 def _fingerprint() -> str:

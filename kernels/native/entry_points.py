@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from yielory.kernels.native import simd
 from yielory.kernels.native.actions import draw_sample
@@ -53,7 +54,7 @@ MEAN, SKIP_NAN = 1, 2
 _BLOCK_BYTES = 1 << 14  # stays in the first-level cache while every bracket reads it
 
 
-@jitable
+@register_jitable(_nrt=False)  # type: ignore[untyped-decorator]
 def checked(status: int) -> int:
     if status == NO_MEMORY:
         raise MemoryError("There is not enough memory for the selection's scratch space.")
@@ -92,7 +93,8 @@ def quantile_of(
 def locate(count: int, q: float) -> tuple[int, float]:
     """The rank at or below a linear quantile, and the weight of the next."""
     position = (count - 1) * q
-    return int(position), position - int(position)
+    rank = math.floor(position)
+    return rank, position - rank
 
 
 @jitable

@@ -2,7 +2,7 @@
 
 from yielory.kernels.native import simd
 from yielory.kernels.native.compiler import Element, Pointer, jitable
-from yielory.kernels.native.scalars import address_of, lesser, prefetch, shift, type_max, width
+from yielory.kernels.native.scalars import address_of, lesser, type_max, width
 
 # Flags, shared by `filter_range` and the engine.
 STOP_AT_NAN = 1  # stop at the first NaN
@@ -12,9 +12,6 @@ SPARSE = 8  # most batches will keep nothing, so test before writing
 
 # How a pass or a whole selection ended.
 DONE, SAW_NAN, GAVE_UP, NO_MEMORY, OVERRUN = range(5)
-
-# In bytes. The hardware's own prefetcher stops at each page, and is put off by sampling.
-_READ_AHEAD = 8192
 
 
 @jitable
@@ -34,8 +31,7 @@ def filter_range(
     step = lesser(size, batch - (address_of(source) & 63) // width(source) % batch)
     while step > 0:
         values = simd.load(source, at) if step == batch else simd.load_part(source, at, step)
-        for line in range(0, batch * width(source), 64):
-            prefetch(shift(source, at + (_READ_AHEAD + line) // width(source)))
+        simd.read_ahead(source, at)
         passed = simd.at_most(values, lows)
         inside = simd.and_not(simd.below(values, highs), passed)
         start += simd.count(passed)

@@ -153,13 +153,15 @@ def free(_: Any, address: NumbaType) -> Typed:
     return operation(types.none(int64), lambda b, at: call(b, "free", VOID, b.inttoptr(at, BYTES)))
 
 
+def emit_prefetch(builder: Any, pointer: Any, further: int = 0) -> None:
+    place = builder.gep(builder.bitcast(pointer, BYTES), [I64(further)])
+    call(builder, "llvm.prefetch.p0", VOID, place, I32(0), I32(3), I32(1))  # read, keep, data
+
+
 @intrinsic_op
 def prefetch(_: Any, pointer: NumbaType) -> Typed:
     """Start reading a cache line. Any address is safe."""
-    name, hints = "llvm.prefetch.p0", (I32(0), I32(3), I32(1))  # read, every cache level, data
-    return operation(
-        types.none(pointer), lambda b, at: call(b, name, VOID, b.bitcast(at, BYTES), *hints)
-    )
+    return operation(types.none(pointer), emit_prefetch)
 
 
 @intrinsic_op

@@ -19,6 +19,7 @@ from yielory.kernels.native.scalars import (
     I64,
     Typed,
     emit_less,
+    emit_prefetch,
     int64,
     is_float,
     limits,
@@ -26,6 +27,7 @@ from yielory.kernels.native.scalars import (
 )
 
 LARGEST_BATCH = 64
+_READ_AHEAD = 8192  # bytes
 
 
 class VectorBatch(types.Type):  # type: ignore[misc]
@@ -106,6 +108,18 @@ def load_part(_: Any, source: NumbaType, at: NumbaType, count: NumbaType) -> Typ
         return lanes.load_part(builder, start, wanted, padding, batch.registers)
 
     return _operation(batch(source, int64, int64), emit)
+
+
+@intrinsic_op
+def read_ahead(_: Any, source: NumbaType, at: NumbaType) -> Typed:
+    """Start reading a later batch. The processor would stop at each page, or after sampling."""
+    size = VectorBatch(source.dtype).size * source.dtype.bitwidth // 8
+
+    def emit(builder: Any, pointer: Any, offset: Any) -> None:
+        for line in range(0, size, 64):
+            emit_prefetch(builder, builder.gep(pointer, [offset]), _READ_AHEAD + line)
+
+    return _operation(types.none(source, int64), emit)
 
 
 def _store(builder: Any, pointer: Any, offset: Any, register: Any) -> None:
