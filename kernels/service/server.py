@@ -43,7 +43,7 @@ _LIVENESS_SECONDS = 1.0
 # A client with no connection at this many liveness checks in a row is dead.
 _MAX_MISSED_CHECKS = 2
 _RETRY_SECONDS, _GIVE_UP_SECONDS = 0.005, 10.0
-# The next request often follows within this time, and waking an idle core would double its cost.
+# Another often follows a quick query this soon, and waking an idle core would double its cost.
 _POLL_SECONDS = 300e-6
 
 RequestId = tuple[bytes, int]  # a peer, and the number of its request
@@ -69,7 +69,7 @@ class KernelServer:
         self._missed: dict[str, int] = {}
         self._queries = 0
         self._last_peer = b""  # of a query
-        self._next_heartbeat = self._next_liveness_check = 0.0
+        self._next_heartbeat = self._next_liveness_check = self._poll_until = 0.0
         self._stopping = False
 
     def stop(self) -> None:
@@ -81,17 +81,15 @@ class KernelServer:
         # Daemon threads, unlike a ThreadPoolExecutor's: a stop must not wait for a compile.
         for _ in range(self._threads):
             threading.Thread(target=self._work, daemon=True).start()
-        poll_until = 0.0
         with self._listener:
             while not self._stopping:
                 self._send_answers()
                 self._run_timers()
                 # Not while the pool is working, since it needs the interpreter and the cores.
-                polling = not self._open and time.monotonic() < poll_until
+                polling = not self._open and time.monotonic() < self._poll_until
                 timeout = 0 if polling else _RETRY_SECONDS if self._unsent else HEARTBEAT_SECONDS
                 if received := self._listener.receive(timeout):
                     self._dispatch(*received)
-                    poll_until = time.monotonic() + _POLL_SECONDS
                 elif polling:
                     os.sched_yield()  # ZeroMQ's own thread may need this core
         self._trainer.save()
@@ -144,6 +142,8 @@ class KernelServer:
         if (answer := self._runner.answer_if_quick(query, alone)) is None:
             self._open[peer, query.number] = query.client
             self._waiting.put((peer, query))
+        else:
+            self._poll_until = time.monotonic() + _POLL_SECONDS
         return answer
 
     def _handle(self, request: Request) -> Reply:
