@@ -1,7 +1,8 @@
 """The order-statistic functions beside their peers. Each command prints a Markdown table.
 
 python benchmarks/kernels.py select [--avx2] [--other]
-python benchmarks/kernels.py functions | rows | rolling | threads | njit | actions | footprint
+python benchmarks/kernels.py functions | rows | odd-rows | rolling | threads | njit
+python benchmarks/kernels.py actions | footprint
 
 All but `threads` use one thread.
 """
@@ -31,6 +32,8 @@ from yielory.kernels.learner import Learner
 from yielory.kernels.native.compiler import MACHINE
 from yielory.kernels.plan import ACTIONS
 from yielory.kernels.table import PLANS
+from yielory.kernels.threads import share as share_work
+from yielory.kernels.threads import thread_limit
 
 SIZES = (10**3, 10**4, 10**5, 10**6, 10**7)
 DTYPES = ("float64", "float32", "int64", "int32")
@@ -188,23 +191,35 @@ def functions(dtype):
     )
 
 
+def rows_speedup(length, dtype, axis):
+    shape = (500_000 // length, length)
+    pool = arrays(shape if axis else shape[::-1], dtype)
+    return speedup(partial(median, axis=axis), [partial(np.median, axis=axis)], pool)
+
+
 @main.command()
 def rows():
     lengths = (3, 4, 9, 25, 100, 101, 151, 255, 301, 501, 701, 1000, 1001, 2001, 10_001)
-
-    def ratios(dtype, axis):
-        for length in lengths:
-            shape = (500_000 // length, length)
-            pool = arrays(shape if axis else shape[::-1], dtype)
-            yield speedup(partial(median, axis=axis), [partial(np.median, axis=axis)], pool)
-
     show(
         ["Median, times NumPy, at length", *(f"{length:,}" for length in lengths)],
         (
-            [f"{dtype}, axis={axis}", *ratios(dtype, axis)]
+            [f"{dtype}, axis={axis}", *(rows_speedup(length, dtype, axis) for length in lengths)]
             for dtype, axis in itertools.product((*DTYPES, "uint8"), (1, 0))
         ),
     )
+
+
+@main.command()
+def odd_rows():
+    """Medians of integer rows of odd length, where NumPy is at its fastest."""
+    near_powers = (2**bits + side for bits in range(7, 17) for side in (-1, 1))
+    lengths = sorted({*range(101, 601, 10), *range(601, 2001, 100), *near_powers})
+    table = [[rows_speedup(length, dtype, 1) for dtype in DTYPES[2:]] for length in lengths]
+    show(
+        ["Median, times NumPy, at length", *DTYPES[2:]],
+        ([f"{length:,}", *ratios] for length, ratios in zip(lengths, table, strict=True)),
+    )
+    summarise([ratio for ratios in table for ratio in ratios])
 
 
 def rolling_speedup(a, window):
@@ -263,6 +278,10 @@ def threads():
     }
     jobs["median, columns of 1,000"] = partial(median, a.reshape(1000, -1), axis=0)
     jobs["median of all"] = partial(median, a)
+    jobs["merely reading them: NumPy's max of each half"] = lambda: share_work(
+        np.max, np.split(a, 2), thread_limit()
+    )
+    jobs["five quantiles of all"] = partial(quantile, a, [0.05, 0.25, 0.5, 0.75, 0.95])
     jobs["rolling_median, window of 501"] = partial(rolling_median, a, 501)
     show(["Work", "One thread, ms", "Two, ms", "Gain"], ([n, *gain(f)] for n, f in jobs.items()))
 

@@ -31,6 +31,7 @@ def filter_range(
     step = lesser(size, batch - (address_of(source) & 63) // width(source) % batch)
     while step > 0:
         values = simd.load(source, at) if step == batch else simd.load_part(source, at, step)
+        simd.read_ahead(source, at)
         passed = simd.at_most(values, lows)
         inside = simd.and_not(simd.below(values, highs), passed)
         start += simd.count(passed)
