@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.models import covariance
+from yielory.islands.policies.adaptive.models import covariance, marginal
 from yielory.islands.policies.adaptive.models.base import Prediction
 from yielory.islands.policies.adaptive.models.blas import on_one_thread
 from yielory.islands.policies.adaptive.models.evidence import OWN, Floats, Rows, representative
@@ -17,6 +17,7 @@ from yielory.islands.policies.adaptive.models.scales import FeatureScale, releva
 from yielory.protocol.runs import OK, PENALTY_FACTOR
 
 _BLOCK = 64
+_FEW_FINISHED, _STEADY = 5, 1.0  # runs, and a variance of their levels
 _ROWS_FOR_WEIGHTS = 192
 _MAX_SCORE = 3.0
 _RELEVANT = 0.5  # of the distance between points, at most, goes to features that prove to matter
@@ -83,6 +84,15 @@ class GaussianProcess:
         self.noise = [float(self._weights[-1])] * len(self._novelty)
         self._reset(capacity)
         self._extend(rows, scores, levels)
+        # The process has one noise for all, so a steady algorithm among erratic ones would be
+        # given short slices like theirs. Its own record then predicts it better.
+        self._steady: dict[int, tuple[float, float]] = {}
+        for k in range(len(self._novelty) * self._in_slices):
+            finished = rows["outcome"][mine := rows["algorithm"] == k] == OK
+            if (count := int(finished.sum())) >= _FEW_FINISHED:
+                mean, noise = marginal.fit(levels[mine], finished)
+                if noise < min(self.noise[k] / 2, _STEADY):
+                    self.noise[k], self._steady[k] = noise, (mean, noise / count)
 
     def _extend(self, rows: Rows, scores: Floats, levels: Floats) -> None:
         noise, first = float(self._weights[-1]), self._posterior.size
@@ -120,6 +130,8 @@ class GaussianProcess:
         total, pairs = explained.sum(axis=0), max(1, len(mean) * (len(mean) - 1))
         alike = max(shared_prior - float(total @ total - lengths.sum()) / pairs, 0.0)
         variances = np.maximum([variance, variance - alike], 1e-9)
+        for k, steady in self._steady.items():
+            mean[k], variances[:, k] = steady
         return Prediction(mean.tolist(), *variances.tolist())
 
     def _points(self, scores: Floats) -> Floats:

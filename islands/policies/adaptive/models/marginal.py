@@ -1,4 +1,4 @@
-"""How widely run times are spread, whatever the algorithm and the instance."""
+"""One algorithm's run times, whatever the instance."""
 
 import numpy as np
 
@@ -9,11 +9,12 @@ _SPREADS = (0.2 * 1.5 ** np.arange(10))[:, None, None]
 _SHIFTS = np.linspace(-0.5, 3, 8)[:, None]  # of the finished runs' mean, in spreads
 
 
-def variance(levels: Floats, finished: Rows) -> float:
-    """The likeliest. The levels of unfinished runs are lower bounds."""
+def fit(levels: Floats, finished: Rows) -> tuple[float, float]:
+    """The likeliest mean and variance. The levels of unfinished runs are lower bounds."""
     means = levels[finished].mean() + _SHIFTS * _SPREADS
     z = (levels - means) * LOGISTIC / _SPREADS
     log_survival = -np.logaddexp(0.0, z)
     log_density = z + 2 * log_survival - np.log(_SPREADS)
     likelihood = np.where(finished, log_density, log_survival).sum(axis=2)
-    return float(_SPREADS[likelihood.max(axis=1).argmax(), 0, 0]) ** 2
+    spread, shift = np.unravel_index(likelihood.argmax(), likelihood.shape)
+    return float(means[spread, shift, 0]), float(_SPREADS[spread, 0, 0]) ** 2

@@ -254,7 +254,7 @@ class Predictor:
         # Short slices hide the long tail that called for them, so they are not given up lightly.
         is_established = self.slices_pay and count >= 3 * _FEW_FINISHED
         least = _WIDE / 2 if is_established else _WIDE
-        return marginal.variance(self.scale.levels(rows["cost"]), finished) > least
+        return marginal.fit(self.scale.levels(rows["cost"]), finished)[1] > least
 
     def _count_timeouts(self) -> bool:
         if self._timeout is None:
