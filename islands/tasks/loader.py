@@ -40,9 +40,9 @@ class TaskSource:
         path = Path(self.spec)
         suffix = path.suffix.lower()
         if path.is_file() and suffix in (".csv", ".tsv"):
-            from yielory.islands.tasks.traces.csv_trace import load_csv
+            from yielory.islands.tasks.traces.csv_trace import read_csv
 
-            return load_csv(path, self.feature_columns, self.timeout, self.table), path.stem
+            return read_csv(path, self.feature_columns, self.timeout, self.table).task(), path.stem
         is_scenario = path.is_dir() and self.spec not in BUILT_IN
         for name, value in vars(self.table).items():
             if value and not (is_scenario and name == "unit"):

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -87,6 +88,13 @@ def _shard(text: str) -> tuple[int, int]:
     return int(index), int(count)
 
 
+def _regex(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    try:
+        return text and re.compile(text).pattern
+    except re.error as error:
+        raise click.BadParameter(f"it is not a regular expression: {error}") from None
+
+
 def names(text: str | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in (text or "").split(",") if name.strip())
 
@@ -108,7 +116,12 @@ table = together(
     _columns("value", "of times or costs: one, or one for each algorithm"),
     _columns("status", "that say how a run ended"),
     _columns("ignore", "or algorithms to leave out"),
-    click.option("--solved", metavar="REGEX", help="In a table, the statuses that mean solved."),
+    click.option(
+        "--solved",
+        metavar="REGEX",
+        callback=_regex,
+        help="In a table, the statuses that mean solved.",
+    ),
     click.option("--unit", help="Of a trace's values: s, ms and so on, or the name of a cost."),
     click.option("--maximise", is_flag=True, help="In a table, a higher value is better."),
     click.option("--no-cutoff", is_flag=True, help="In a table, equal longest times are real."),

@@ -10,7 +10,6 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from yielory.islands.tasks.task import Task
 from yielory.islands.tasks.traces import screening
 from yielory.islands.tasks.traces import vocabulary as words
 from yielory.islands.tasks.traces.layout import Layout
@@ -31,15 +30,6 @@ from yielory.protocol.limits import MAX_ALGORITHMS
 from yielory.protocol.runs import OK, TIMED_OUT
 
 
-def load_csv(
-    path: Path,
-    features: Sequence[str] = (),
-    timeout: float | None = None,
-    options: TableOptions | None = None,
-) -> Task:
-    return read_csv(path, features, timeout, options).task()
-
-
 def read_csv(
     path: Path | str,
     features: Sequence[str] = (),
@@ -50,98 +40,80 @@ def read_csv(
     layout = Layout(table, features, options)
     instances, rows = factorize(_instance_names(table, layout))
     if layout.algorithm:
-        algorithms, columns = factorize(_one_spelling(_algorithm_names(table, layout), rows))
+        algorithms, columns = factorize(_algorithm_names(table, layout, options))
         _check_repeats(table, layout, rows * len(algorithms) + columns)
     else:
-        algorithms = [series.algorithm for series in layout.series]
+        algorithms = [layout.owners[name] for name in layout.values]
         columns = np.repeat(np.arange(len(algorithms)), len(rows))
         _check_repeats(table, layout, rows)
     values, outcomes = read_runs(table, layout, options)
-    scales, unit, maximised = read_units(table, layout, options, values)
-    trace = Trace(
-        instances,
-        algorithms,
-        *tabulate(np.tile(rows, len(values)), columns, (values * scales).ravel(), outcomes.ravel()),
-        *_features(table, layout.features, rows),
-        unit=unit,
-        maximised=maximised,
-    )
-    trace, left_out = _real_algorithms(trace, layout, options)
+    costs, unit = read_units(table, layout, options, values)
+    runs = tabulate(np.tile(rows, len(costs)), columns, costs.ravel(), outcomes.ravel())
+    trace = Trace(instances, algorithms, *runs, *_features(table, layout.features, rows))
+    trace = replace(trace, unit=unit, maximised=unit.startswith("negated "))
+    trace = _real_algorithms(trace, layout, options)
     if trace.is_timed and not options.no_cutoff:
         trace = _with_cutoff(trace, layout, timeout)
-    left_out += [*layout.unused, *(f"the row {label}" for label in table.footers)]
-    return replace(trace.with_timeout(timeout), reading=_reading(trace, layout, left_out))
+    left_out = [name for name in algorithms if name not in trace.algorithms] + layout.unused
+    reading = {
+        "instance": layout.instance,
+        "algorithm": layout.algorithm,
+        "value": [name for name in layout.values if layout.owners[name] not in left_out],
+        "status": layout.endings,
+        "features": layout.features,
+        "left out": left_out + [f"the row {label}" for label in table.footers],
+    }
+    return replace(trace.with_timeout(timeout), reading={k: v for k, v in reading.items() if v})
 
 
-def _joined(table: CsvTable, columns: list[str]) -> list[str]:
-    return [" ".join(filter(None, cells)) for cells in zip(*map(table.texts, columns), strict=True)]
-
-
-def _required(table: CsvTable, columns: list[str]) -> list[str]:
-    if "" in (names := _joined(table, columns)):
+def _joined(table: CsvTable, columns: list[str], is_required: bool = True) -> list[str]:
+    cells = zip(*(table.columns[name] for name in columns), strict=True)
+    if "" in (names := [" ".join(filter(None, row)) for row in cells]) and is_required:
         raise table.error(names.index(""), f"the {columns[0]} is empty")
     return names
 
 
 def _instance_names(table: CsvTable, layout: Layout) -> list[str]:
-    if layout.algorithm:
-        return _required(table, layout.instance)
-    cells = _joined(table, layout.instance) or [""] * len(table.lines)
+    cells = _joined(table, layout.instance, bool(layout.algorithm)) or [""] * len(table.lines)
     names = [cell or f"row {row}" for row, cell in enumerate(cells, 1)]
-    if layout.repetition or len(counts := Counter(names)) == len(names):
+    if layout.algorithm or layout.repetition or len(counts := Counter(names)) == len(names):
         return names
     return [name if counts[name] == 1 else f"{name} (row {n})" for n, name in enumerate(names, 1)]
 
 
-def _algorithm_names(table: CsvTable, layout: Layout) -> list[str]:
+def _algorithm_names(table: CsvTable, layout: Layout, options: TableOptions) -> list[str]:
+    names = _joined(table, layout.algorithm)
+    for column in layout.parameters:
+        names = _templates(names, "{" + column[len("parameter_") :] + "}", table.columns[column])
+    spellings: dict[str, str] = {}
+    for name in () if options.algorithm else dict.fromkeys(names):
+        if (first := spellings.setdefault(_folded(name), name)) != name:
+            remedy = f"add {option('algorithm', *layout.algorithm)} if they are two algorithms"
+            raise table.error(
+                names.index(name), f"{name!r} is {first!r} above; mend it, or {remedy}"
+            )
+    return names
+
+
+def _templates(commands: list[str], hole: str, values: list[str]) -> list[str]:
     """In a parameter scan, `./a 10` and `./a 20` are one algorithm: `./a {size}`."""
-    names = _required(table, layout.algorithm)
-    if not (scanned := [column for column in layout.parameters if column in layout.instance]):
-        return names
-    holes = ["{" + column[len("parameter_") :] + "}" for column in scanned]
-    settings = [
-        # pandas may save 100 as 100.0.
-        tuple(cell if cell in name else cell.removesuffix(".0") for cell in cells)
-        for name, *cells in zip(names, *map(table.texts, scanned), strict=True)
+    # pandas may save 100 as 100.0.
+    runs = [
+        (c, v if v in c else v.removesuffix(".0")) for c, v in zip(commands, values, strict=True)
     ]
-    templates: Counter[str] = Counter()
-    for name, setting in zip(names, settings, strict=True):
-        hole_of = dict(zip(setting, holes, strict=True))
-        pattern = "|".join(map(re.escape, sorted(filter(None, setting), key=len, reverse=True)))
-        parts = re.split(f"({pattern})", name) if pattern else [name]
-        templates["".join(hole_of[p] if i % 2 else p for i, p in enumerate(parts))] += 1
     # A value may also occur by chance, as 2 does in `bzip2 -2`, so the commonest template wins.
-    template_of: dict[tuple[str, tuple[str, ...]], str] = {}
-    for template, _ in templates.most_common(MAX_ALGORITHMS):
-        for setting in set(settings):
-            command = template
-            for hole, value in zip(holes, setting, strict=True):
-                command = command.replace(hole, value)
-            template_of.setdefault((command, setting), template)
-    return [template_of.get(run, run[0]) for run in zip(names, settings, strict=True)]
-
-
-def _one_spelling(names: list[str], rows: NDArray[np.intp]) -> list[str]:
-    """`Kissat` is `kissat`, unless some instance has runs of both, as of `ls -r` and `ls -R`."""
-    counts = Counter(names)
-    folded = {name: normalize("NFKC", name).casefold().rstrip(".") for name in counts}
-    usual = {folded[name]: name for name, _ in reversed(counts.most_common())}
-    if len(usual) == len(counts):
-        return names
-    merged = [usual[folded[name]] for name in names]
-    runs = [len(set(zip(rows.tolist(), one, strict=True))) for one in (names, merged)]
-    return merged if runs[0] == runs[1] else names
+    counts = Counter(command.replace(value, hole) for command, value in runs if value)
+    ranked = [template for template, _ in counts.most_common(MAX_ALGORITHMS)]
+    return [next((t for t in ranked if t.replace(hole, v) == c), c) for c, v in runs]
 
 
 def _check_repeats(table: CsvTable, layout: Layout, runs: NDArray[np.intp]) -> None:
     """Rows that differ in a setting, such as the size, must not pass for repetitions."""
-    keys = list(zip(runs.tolist(), *map(table.texts, layout.repetition), strict=True))
-    if (distinct := len(set(keys))) == len(keys):
-        return
-    for name in (*layout.features, *layout.unused):
-        cells = table.texts(name)
-        is_measured = any(kind.search(key(name)) for kind in words.MEASURES)
-        is_setting = not is_measured and len(set(cells)) * 2 <= len(cells)
+    keys = list(zip(runs.tolist(), *(table.columns[n] for n in layout.repetition), strict=True))
+    distinct = len(set(keys))
+    for name in (*layout.features, *layout.unused) if distinct < len(keys) else ():
+        cells = table.columns[name]
+        is_setting = not words.MEASURE.search(key(name)) and len(set(cells)) * 2 <= len(cells)
         if is_setting and len(set(zip(keys, cells, strict=True))) > distinct:
             remedies = [option("instance", *layout.instance, name)]
             remedies += [option("algorithm", *layout.algorithm, name)] * bool(layout.algorithm)
@@ -151,72 +123,63 @@ def _check_repeats(table: CsvTable, layout: Layout, runs: NDArray[np.intp]) -> N
             )
 
 
+def _folded(label: str) -> str:
+    return normalize("NFKC", label).casefold().replace(". ", " ").rstrip(".")
+
+
 def _features(
     table: CsvTable, names: list[str], rows: NDArray[np.intp]
 ) -> tuple[list[str], Floats]:
     features: dict[str, Floats] = {}
     for name in names:
-        labels = [normalize("NFKC", cell).casefold().rstrip(".") for cell in table.texts(name)]
-        if all(is_number(label) for label in set(labels) - words.MISSING - {"inf", "-inf"}):
+        labels = list(map(_folded, table.columns[name]))
+        if all(map(is_number, set(labels) - words.MISSING - {"inf", "-inf"})):
             features[name] = table.numbers(name)
         else:
             features |= one_hot(name, [None if one in words.MISSING else one for one in labels])
     return list(features), mean_by_row(rows, list(features.values()), int(rows.max()) + 1)
 
 
-def _real_algorithms(
-    trace: Trace, layout: Layout, options: TableOptions
-) -> tuple[Trace, list[str]]:
-    """Without totals and virtual bests, which are listed."""
-    names, is_wide = list(trace.algorithms), not layout.algorithm
-    if unknown := [name for name in layout.ignored_algorithms if name not in names]:
-        raise layout.refusal(f"has no column or algorithm {unknown[0]!r}")
-    kept = [i for i, name in enumerate(names) if name not in layout.ignored_algorithms]
-    left_out = []
-    if layout.is_guessed or not is_wide or any(layout.measure(s.value) for s in layout.series):
-        left_out = [names[i] for i in kept if words.NEVER_ALGORITHM.search(key(names[i]))]
-        kept = [i for i in kept if names[i] not in left_out]
-        values = np.where(trace.outcomes == OK, trace.values, np.nan)[:, :, 0]
-        doubts = {}
-        if is_wide:
-            counts = screening.are_counts(values[:, kept])
-            doubts = {
-                i: "describe the instance"
-                for i, is_count in zip(kept, counts, strict=True)
-                if is_count or words.DOUBTFUL.fullmatch(key(names[i]))
-            }
-        while not doubts and (found := screening.derived(values[:, kept])):
-            place, how = kept[found[0]], f"the {found[1]} of the others"
-            # With whole numbers, as with the costs of optimisers, a real algorithm can tie so.
-            if screening.are_whole(values[:, kept]).all():
-                if is_wide:
-                    doubts[place] = f"be {how}"
-                break
-            left_out.append(f"{names[place]} ({how})")
-            kept.remove(place)
-        if doubts:
-            doubtful = [layout.series[i].value for i in doubts]
-            raise layout.refusal(
-                f"has {', '.join(doubtful)}, which may {next(iter(doubts.values()))} rather than "
-                f"measure an algorithm. Add {option('features', *layout.features, *doubtful)} or "
-                f"{option('ignore', *options.ignore, *doubtful)}; or, if they are algorithms, "
-                f"{option('value', *(layout.series[i].value for i in kept))}"
-            )
-    if not kept[1:]:
-        choices = (option("algorithm", name) for name in layout.parameters or ["COLUMN"])
-        raise layout.refusal(f"has fewer than two algorithms; add {' or '.join(choices)}")
-    trace = replace(trace, values=trace.values[:, kept], outcomes=trace.outcomes[:, kept])
-    return replace(trace, algorithms=[names[i] for i in kept]), left_out
+def _real_algorithms(trace: Trace, layout: Layout, options: TableOptions) -> Trace:
+    """Without those that are ignored, totals and virtual bests. What is named is not doubted."""
+    for name in options.ignore:
+        if name not in trace.algorithms and not layout.matches(name):
+            raise layout.refusal(f"has no column or algorithm {name!r}")
+    are_named = bool(options.value[1:])
+    kept = [
+        column
+        for column, name in enumerate(trace.algorithms)
+        if name not in options.ignore and (are_named or not words.VIRTUAL.search(key(name)))
+    ]
+    if len(names := [trace.algorithms[column] for column in kept]) < 2:
+        choice = option("algorithm", *layout.parameters[:1] or ["COLUMN"])
+        raise layout.refusal(f"has fewer than two algorithms; add {choice}")
+    values, outcomes = trace.values[:, kept], trace.outcomes[:, kept]
+    solved = np.where(outcomes == OK, values, np.nan)[:, :, 0]
+    doubts = dict(screening.doubts(names, solved, is_wide=not layout.algorithm))
+    if doubts and not (are_named or options.algorithm):
+        doubtful = [names[column] for column in sorted(doubts)]
+        remedy = option("ignore", *options.ignore, *doubtful)
+        if layout.algorithm:
+            trust = option("algorithm", *layout.algorithm)
+        else:
+            remedy += f" or {option('features', *layout.features, *doubtful)}"
+            trust = option("value", *(layout.values[column] for column in kept))
+        raise layout.refusal(
+            f"has {', '.join(doubtful)}, which may {doubts[min(doubts)]} rather than measure an "
+            f"algorithm. Add {remedy}; or, if they are algorithms, {trust}"
+        )
+    return replace(trace, algorithms=names, values=values, outcomes=outcomes)
 
 
 def _with_cutoff(trace: Trace, layout: Layout, timeout: float | None) -> Trace:
-    solved = np.where(trace.outcomes == OK, trace.values, np.nan)
     stopped = trace.values[(trace.outcomes == TIMED_OUT) & (trace.values > 0)]
     if stopped.size:
-        penalised = re.search(r"par_?([1-9]\d*)", key(layout.measure(layout.series[0].value)))
+        penalised = re.search(r"par_?([1-9]\d*)", layout.measures[layout.values[0]])
         # The clock of a run that is stopped overshoots a little, so the least is the cutoff.
         least = float(stopped.min()) / (int(penalised[1]) if penalised else 1)
         return replace(trace, cutoff=max(least, trace.worst))
+    solved = np.where(trace.outcomes == OK, trace.values, np.nan)
     if (top := screening.ceiling(np.fmax.reduce(solved, axis=2))) is None:
         return trace
     if timeout is None:
@@ -230,18 +193,3 @@ def _with_cutoff(trace: Trace, layout: Layout, timeout: float | None) -> Trace:
         )
     outcomes = np.where(solved >= top, TIMED_OUT, trace.outcomes).astype(np.uint8)
     return replace(trace, outcomes=outcomes, cutoff=top)
-
-
-def _reading(trace: Trace, layout: Layout, left_out: list[str]) -> dict[str, list[str]]:
-    used = [one for one in layout.series if one.algorithm in ("", *trace.algorithms)]
-    values = [layout.measure(series.value) or series.value for series in used]
-    endings = [layout.measure(name) for series in layout.series for name in series.endings]
-    roles = {
-        "instance": layout.instance,
-        "algorithm": layout.algorithm,
-        "value": values,
-        "status": endings,
-        "features": layout.features,
-        "left out": left_out,
-    }
-    return {role: list(dict.fromkeys(names)) for role, names in roles.items() if names}

@@ -97,10 +97,9 @@ def test_rows_keep_their_order_and_a_failure_with_no_time_takes_the_cutoff(tmp_p
         ("a,b\n1,2\n", "--maximise", [[-1, -2]], "negated score", None),
         ("a (MB/s),b (MB/s)\n1,2\n", "", [[-1, -2]], "negated score", None),
         ("id,algo,ops/s\nx,a,5\nx,b,6\n", "", [[-5, -6]], "negated ops/s", None),
-        ("id,algo,score,unit\nx,a,5,s/op\nx,b,500,ms/op\n", "", [[5, 0.5]], "s", None),
+        ("id,algo,score,unit\nx,a,5,ms/op\nx,b,500,ms/op\n", "", [[0.005, 0.5]], "s", None),
         ("id,algo,wall time,cpu time\nx,a,1,3\nx,b,2,4\n", "", [[3, 4]], "", None),
-        ("id,algo,time\nx,a,1\nx,b,2\ny,A,3\ny,b,4\n", "", [[1, 2], [3, 4]], "", None),
-        ("id,algo,time\nx,ls -r,1\nx,ls -R,2\n", "", [[1, 2]], "", None),
+        ("id,cpu,gpu\nx,1,2\n", "", [[1, 2]], "", None),
         ("best fit,min heap,min\n1,2,1\n", "", [[1, 2]], "", None),
         ("min,max,c\n1,2,3\n", "--algorithm min,max", [[1, 2]], "", None),
         ("id,algo,time\nx,a,1\nx,b,2\nx,c,3\n", "--ignore b", [[1, 3]], "", None),
@@ -126,6 +125,9 @@ def test_what_columns_mean(tmp_path, text, options, costs, unit, cutoff):
         ("a,b\n1,2\n", "--features n", "no column 'n'. Its columns are a, b"),
         ("a,b\n1,2\n", "--features a", "two or more algorithms"),
         ("n,a,b\n500,.1,.2\n700,.1,.2\n900,.1,.2\n", "", "--features n"),
+        ("id,algo,time,unit\nx,a,5,s\nx,b,500,ms\n", "", "line 3: the unit is no longer 's'"),
+        ("id,algo,time\nx,a,1\nx,b,2\ny,A,3\ny,b,4\n", "", "line 4: 'A' is 'a' above"),
+        ("model,score,fit,load\na,.5,.1,.2\nb,.7,.1,.2\n", "", "a row for each run"),
         ("id,algo,steps\nx,a,1\n", "", "seconds, cost"),
         ("algo,time\na,1\n", "", "column called instance"),
         ("id,algo,time,status\nx,a,1,hmm\n", "", "line 2: the status 'hmm'"),
@@ -203,11 +205,9 @@ LAYOUTS = {
     "minus one": (wide(NAMES, -1), "--timeout 600"),
     "more than": (wide(NAMES, ">600"), "--timeout 600"),
     "virtual best": (wide(NAMES + ",VBS", "FAILED", least), "--timeout 600"),
-    "virtual best by any name": (wide(NAMES + ",ideal", "MO", least), "--timeout 600"),
     "statistics": (wide(NAMES + ",Total,Avg time,worst", 600, statistics), "--timeout 600"),
-    "statistics by any name": (wide(NAMES + ",x,y,z", 600, statistics), "--timeout 600"),
     "rows of statistics": (
-        wide(NAMES, "") + "# solved,1,2,3\nPAR-2,4,5,6\n,7,8,9",
+        wide(NAMES, "") + "# solved,1,2,3\nPAR-2,4,5,6\n75%,1,2,3\n,7,8,9",
         "--timeout 600",
     ),
     "status and result": (
@@ -245,6 +245,12 @@ LAYOUTS = {
         grouped(",ash,,elm,,oak,\nfile" + ",time,solved" * 3, "{t},yes", "2.5,no"),
         "--timeout 600",
     ),
+    "pivot table": (
+        grouped(
+            ",time,status" * 3 + "\nby,ash,ash,elm,elm,oak,oak\nfile,,,,,,", "{t},ok", "600,TO"
+        ),
+        None,
+    ),
     "suffixes": (
         grouped("id" + "".join(f",{s}_time,{s}_status" for s in SOLVERS), "{t},ok", "600,timeout"),
         None,
@@ -264,6 +270,21 @@ def test_every_layout_gives_the_same_runs(tmp_path, text, remedy):
     trace = read(tmp_path, text, remedy or "")
     assert [name.split()[0] for name in trace.algorithms] == SOLVERS
     np.testing.assert_allclose(trace.costs, PAR10)
+
+
+@pytest.mark.parametrize(
+    ("text", "made"),
+    [(wide(NAMES + ",x", "MO", least), "x"), (wide(NAMES + ",x,y,z", 600, statistics), "x,y,z")],
+)
+def test_statistics_are_noticed_by_any_name(tmp_path, text, made):
+    ignored = ""
+    while ignored.count(",") + bool(ignored) < len(made.split(",")):
+        with pytest.raises(InputError, match="of the others") as refusal:
+            read(tmp_path, text, f"--timeout 600 --ignore={ignored}")
+        ignored = re.search(r"--ignore (\S+)", str(refusal.value))[1]
+    np.testing.assert_allclose(
+        read(tmp_path, text, f"--timeout 600 --ignore {ignored}").costs, PAR10
+    )
 
 
 def test_a_cutoff_that_the_clock_overshoots_is_noticed(tmp_path):
@@ -321,9 +342,10 @@ TIES = "a,b,exact\n" + "".join(f"{n},{9 - n},{min(n, 9 - n)}\n" for n in range(1
         ("file,tool,threads,time\n" + SIZES, "--instance file,threads", [1.5, 2.5]),
         ("file,tool,threads,time\n" + SIZES, "--algorithm tool,threads", [1.5, 2.5, 2.5, 4.5]),
         ("file,tool,threads,time\n" + SIZES, "--ignore threads", [2, 3.5]),
+        ("id,algo,time\nx,ls -r,1\nx,ls -R,2\n", "--algorithm algo", [1, 2]),
         ("graph,tool,time\nx,a,1\nx,b,2\n", "--instance graph", [1, 2]),
         ("file,codec,time,level\nx,a,1,5\nx,b,2,5\n", "--algorithm codec", [1, 2]),
-        ("id,tool,parse time,solve time\nx,a,1,3\nx,b,2,4\n", "--value 'solve time'", [3, 4]),
+        ("id,tool,parse time,solve time\nx,a,1,3\nx,b,2,4\n", "--value solve_time", [3, 4]),
         ("id,tool,conflicts\nx,a,1\nx,b,2\n", "--value conflicts", [1, 2]),
         ("id,tool,time,status\nx,a,1,fine\nx,b,2,fine\n", "--solved fine", [1, 2]),
         ("atoms,a,b\n1,.1,.2\n7,.3,.5\n9,.4,.6\n", "--features atoms", [0.1, 0.2]),
