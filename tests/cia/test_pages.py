@@ -309,6 +309,8 @@ def test_the_report_names_the_files_that_are_unsolved_now(commands, page):
     script += "; test $(cat $0) != =hanging || sleep 60; echo done"
     run = ["run", f"--algo=check=sh -c '{script}' {{}}", "--timeout=1", "--islands=1", "--out=out"]
     commands.run(*run, "--no-dashboard", "in", status=3)
+    results = commands.folder / "out" / "results.csv"
+    results.write_text(results.read_text().replace(",", ";"))  # as a spreadsheet may save it
     page.set_viewport_size(PHONE)
     show_report(page, commands.folder / "out")
     expect(page.locator("#totals")).to_contain_text("Unsolved2")

@@ -77,7 +77,9 @@ class TaskView(msgspec.Struct):
 def build_view(
     snapshot: TaskSnapshot, advice: Advice | None, events: Sequence[Event], folder: Path
 ) -> TaskView:
-    unsolved = snapshot.unsolved and (read_unsolved(folder) or snapshot.unsolved)
+    unsolved = snapshot.unsolved
+    if unsolved and snapshot.summary.unsolved:
+        unsolved = read_unsolved(folder) or unsolved
     return TaskView(
         snapshot.summary,
         snapshot.began,
