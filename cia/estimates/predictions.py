@@ -20,7 +20,6 @@ from yielory.protocol.runs import LAST, MAX_COST, OK, PENALTY_FACTOR, TIMED_OUT,
 Mask = NDArray[np.bool_]
 
 _CENTRES, _MIN_CENTRES, _MAX_CENTRES = 140, 9, 48
-_MODEL_ERROR = 0.025  # of a total that is predicted, however many runs it rests on
 _AVOIDANCE = 0.3  # in standard deviations of a prediction
 _SHARED_ERROR = 0.7  # likewise
 _MAX_LEANING = 0.3
@@ -29,7 +28,6 @@ _NEARLY_DONE = 0.3  # and in which they may have been nearly done
 _LEAN = 1.1
 _SMALL_DOUBT = 0.1  # a variance of log cost
 _OFTEN_UNSOLVED = 0.02
-_IMAGINED_HANGS = 2
 _GUESS = 0.5  # the variance of log cost at which a prediction is half a guess
 _CHEAP = 0.1
 _WHOLE_TIMEOUT = 0.95
@@ -56,10 +54,7 @@ class Predictions:
         drawn_size = counted @ weights.T
         means = totals / np.where(drawn_size > 0, drawn_size, size)
         unseen = counted * ~self.is_seen * sample.weights
-        error = np.hypot(
-            self.scale * np.sqrt((unseen * self.variances).sum(axis=1, keepdims=True)),
-            _MODEL_ERROR * (unseen * self.draws[:, 0]).sum(axis=1, keepdims=True),
-        )
+        error = self.scale * np.sqrt((unseen * self.variances).sum(axis=1, keepdims=True))
         half = np.random.default_rng(1).standard_normal((len(means), DRAWS // 2))
         found = means + np.hstack([half, -half]) * error / size
         # Noise is drawn as if it were symmetric, but cannot halve a cost more than once.
@@ -123,13 +118,11 @@ class _Predictor:
         # algorithm has draws that lean either way, by 0 to 1.
         turns = self._random.permuted(np.tile(np.linspace(0, 1, DRAWS), (self._count, 1)), axis=1)
         self._hope = np.clip(_LEAN * (1 - turns / _NEARLY_DONE), 0, 1)[:, :, None]
-        # Hangs are less likely in a task whose instances all get solved in the end.
         ends = rows["outcome"][rows["flags"] & LAST > 0]
-        self._calm = np.exp(-np.count_nonzero(ends != OK) / max(1, len(ends)) / _OFTEN_UNSOLVED)
-        rarity = 1 + 2 * self._calm
+        calm = np.exp(-np.count_nonzero(ends != OK) / max(1, len(ends)) / _OFTEN_UNSOLVED)
         dread = np.clip(_LEAN * (1 - (1 - turns) / _NEVER_FINISHING), 0, 1)
-        self._dread, self._hung = dread[:, :, None] ** rarity, turns**rarity
-        self._may_hang = self._is_short.astype(float)
+        self._dread, self._hung = dread[:, :, None] ** (1 + 2 * calm), turns ** (1 + 2 * calm)
+        self._may_hang = self._is_cut.astype(float)
 
     def predictions(self) -> Predictions:
         sample, rows = self._sample, self._sample.rows
@@ -144,8 +137,6 @@ class _Predictor:
         chance = unsolved.mean(axis=1, dtype=float)
         scale = float(np.abs(draws[:, 0]).max()) or 1.0
         variances = (spread / scale) ** 2
-        least = np.minimum(unsolved[:, :6].min(axis=1), chance)
-        variances += np.where(least > 0, least * (1 - chance) * np.square(penalty / scale), 0)
 
         runs = np.flatnonzero((self._places >= 0) & ~self._is_short & ~sample.is_warm_up)
         owner, place, solved = self._owner[runs], self._places[runs], self._solved[runs]
@@ -204,8 +195,7 @@ class _Predictor:
         levels += (1 - self._hope) * (np.maximum(0, lead) / (1 + (_GUESS / doubt) ** 2))
         hope = np.zeros(1)
         if self._is_short.any():
-            self._may_hang[self._is_short] = self._unexplained(fit, observed)
-            self._may_hang *= 1 - self._calm * (1 - self._never_ending())
+            self._may_hang[self._is_cut] = self._unexplained(fit, observed)
             # At best, an algorithm that was seldom let finish is like the one that did finish.
             hope = self._hope * doubt / (doubt + _SMALL_DOUBT) * np.isfinite(answered)
             levels -= hope * np.maximum(0, levels - answered)
@@ -245,8 +235,8 @@ class _Predictor:
         return answered
 
     def _unexplained(self, fit: Posterior, observed: Floats) -> Floats:
-        """For each short attempt: near 0 if the algorithm is well known to need longer."""
-        runs = np.flatnonzero(self._is_short)
+        """For each run that was stopped: near 0 if the algorithm is well known to need longer."""
+        runs = np.flatnonzero(self._is_cut)
         owner, episodes = self._owner[runs], self._sample.episodes[runs]
         design = self._basis.values[runs]
         levels = np.einsum("ij,ij->i", design, fit.means[owner]) + fit.hardness[episodes]
@@ -255,16 +245,6 @@ class _Predictor:
         outlasting = normal_cdf((levels - observed[runs]) / np.sqrt(variance))
         unexplained: Floats = 1 - outlasting * np.exp(-((doubt + variance) ** 2))
         return unexplained
-
-    def _never_ending(self) -> Floats:
-        """For each run: of those that lasted as long, the share that never end (Kaplan-Meier)."""
-        shares = np.ones(len(self._owner))
-        for algorithm in np.unique(self._owner[self._is_short]):
-            runs = np.flatnonzero((self._owner == algorithm) & (self._solved | self._is_cut))
-            runs = runs[np.argsort(-self._sample.rows["cost"][runs], kind="stable")]
-            at_risk = np.arange(len(runs)) + 1 + _IMAGINED_HANGS
-            shares[runs] = np.cumprod(1 - self._solved[runs] / at_risk)
-        return shares
 
     def _smearing(self, fit: Posterior, scale: _Scale, exact: Mask, costs: Floats) -> Floats:
         """Draws of a factor for noise that is not lognormal, as with slow runs (Duan, 1983)."""
@@ -304,7 +284,7 @@ class _Predictor:
             shares: Floats = (np.bincount(self._owner, runs) / counts)[:, None, None]
             return shares
 
-        stuck = share(self._is_cut & ~self._is_short) + self._dread * share(self._may_hang)
+        stuck = self._dread * share(self._may_hang)
         failing = share(stopped & ~self._is_cut)
         unsolved: Floats = np.maximum(late, stopping * stuck.astype(np.float32))
         if failing.any():

@@ -25,8 +25,6 @@ _CUTS_TRIED = 6
 _MIN_INSTANCES = 8
 _MIN_SHARE = 0.02
 _MIN_GAIN = 0.01  # as a fraction of the whole run's cost
-_DOUBT = 0.4  # the share of draws in which a split may lose
-_BAD_CASE = 0.85
 _ROUNDING_LOSS = 0.03
 
 
@@ -92,7 +90,4 @@ class TreeBuilder:
             return 0.0
         share = self._shares[side.inside[self._sample.instances]].sum()
         losses = self._losses(side.ranking.draws[[before, after]], np.full(2, share))
-        # Either it is likely to gain, or it replaces an algorithm that may be far worse.
-        at_worst = np.quantile(losses, _BAD_CASE, axis=1)
-        likely = np.quantile(losses[0] - losses[1], _DOUBT)
-        return float(max(likely, (likely + at_worst[0] - at_worst[1]) / 2))
+        return float((losses[0] - losses[1]).mean())
