@@ -1,6 +1,6 @@
 """How right the ranges, the named best and the rules are, on tasks where the truth is known.
 
-python benchmarks/advice.py [--seeds N] [--first-seed N] [FOLDER_OF_ASLIB_SCENARIOS]
+python benchmarks/advice.py [--seeds N] [--first-seed N] [--held-out] [FOLDER_OF_ASLIB_SCENARIOS]
 
 Selectors work through each table of costs, and their CIA sees only the runs that they made.
 """
@@ -27,6 +27,7 @@ class Score(NamedTuple):
     best: float
     undecided: bool
     rules: float
+    unproven: bool  # the report warns that a fixed algorithm may well beat the rules
 
     @property
     def is_wrong(self):
@@ -75,6 +76,7 @@ def score(trace, summary, advice):
         1 + (costs[summary.best].mean() - least) / abs(least),
         summary.undecided,
         1 + (followed.mean() - least) / abs(least),
+        advice.is_unproven,
     )
 
 
@@ -84,14 +86,21 @@ def synthetic(name, seed, most_episodes=10**9):
     return trace, *play(trace, seed, islands)
 
 
+def split(trace, seed):
+    rows = np.random.default_rng(seed).permutation(len(trace.instances)).tolist()
+    return trace.subset(rows[: len(rows) * 7 // 10]), trace.subset(rows[len(rows) * 7 // 10 :])
+
+
 def print_row(name, scores):
     holds = np.concatenate([s.holds for s in scores]).mean()
     narrow = np.concatenate([s.narrow for s in scores]).mean()
     rules = np.array([s.rules for s in scores])
+    unproven = np.array([s.unproven for s in scores])
     print(
         f"| {name} | {holds:.0%} | {narrow:.0%} | {sum(s.undecided for s in scores)} "
         f"| {sum(s.is_wrong for s in scores)} | {rules.mean():.2f} | {rules.max():.2f} "
-        f"| {(rules > 1.05).sum()} of {len(scores)} |",
+        f"| {(rules > 1.05).sum()} of {len(scores)} | {unproven.sum()} "
+        f"| {(rules[~unproven] > 1.05).sum()} |",
         flush=True,
     )
 
@@ -99,14 +108,18 @@ def print_row(name, scores):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("aslib", nargs="?", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=11)  # priors were chosen on 1 to 5
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=21)  # priors were chosen on 1 to 20
+    parser.add_argument(
+        "--held-out", action="store_true", help="score on 30%% of each scenario, not run"
+    )
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     print(
         "| Task | Ranges that hold the truth | Narrower than 3 times | Undecided "
-        "| Wrong best, and decided | Rules, mean | Rules, worst | Rules over 1.05 |\n"
-        "|---|---:|---:|---:|---:|---:|---:|---:|"
+        "| Wrong best, and decided | Rules, mean | Rules, worst | Rules over 1.05 "
+        "| Rules marked unproven | Over 1.05, and not marked |\n"
+        "|---|---:|---:|---:|---:|---:|---:|---:|---:|---:|"
     )
     scores = []
     for name in TASKS:
@@ -117,7 +130,9 @@ def main():
         scores = []
         for description in sorted(options.aslib.glob("*/description.txt")):
             trace = read_aslib(description.parent)
-            scores += [score(trace, *play(trace, seed)) for seed in seeds]
+            for seed in seeds:
+                run, scored = split(trace, seed) if options.held_out else (trace, trace)
+                scores.append(score(scored, *play(run, seed)))
             print_row(description.parent.name, scores[-len(seeds) :])
         print_row("**ASlib**", scores)
 

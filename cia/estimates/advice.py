@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from yielory.cia.estimates.ranking import Estimator, estimator_for
+from yielory.cia.estimates.ranking import Estimator, Ranking, estimator_for
 from yielory.cia.estimates.regions import Region, TreeBuilder
 from yielory.cia.estimates.verdict import verdict_of
 from yielory.cia.history.history import TaskSnapshot
@@ -12,6 +12,7 @@ from yielory.protocol.rules.tree import Condition, Tree
 from yielory.protocol.summary import Saving
 
 MAPPED_FEATURES = 12
+_CLEARLY = 0.05
 
 
 class Rule(msgspec.Struct, frozen=True):
@@ -45,6 +46,7 @@ class Advice(msgspec.Struct, frozen=True):
     rules: list[Rule]  # none if nothing was solved
     saving: Saving | None  # None if no algorithm is the best
     map: WinnerMap
+    is_unproven: bool  # some fixed algorithm is more likely than not to beat the rules clearly
 
 
 def advise(snapshot: TaskSnapshot) -> Advice | None:
@@ -55,13 +57,14 @@ def advise(snapshot: TaskSnapshot) -> Advice | None:
             return None
         builder = TreeBuilder(estimator)
         tree = builder.tree()
-        leaves = tree.leaves() if summary.unsolved < summary.episodes else ()
+        leaves = list(tree.leaves()) if summary.unsolved < summary.episodes else []
         return Advice(
             summary.episodes,
             summary.cost,
             [_rule(estimator, when, region) for when, region in leaves],
             verdict_of(estimator).saving,
             _map(estimator, tree, builder.costs),
+            _is_unproven(estimator.whole, [region for _, region in leaves]),
         )
 
 
@@ -76,13 +79,18 @@ def rankings(snapshot: TaskSnapshot) -> Tree[list[str]] | None:
     return tree.map(lambda region: [names[a] for a in region.ranking.order] + rest)
 
 
+def _is_unproven(whole: Ranking, regions: list[Region]) -> bool:
+    followed = sum(r.share * r.ranking.draws[r.ranking.choice] for r in regions)
+    fixed = whole.draws[[a for a in whole.order if whole.always_applies[a]]]
+    return bool((followed > fixed + _CLEARLY * np.abs(fixed)).any(axis=0).mean() > 0.5)
+
+
 def _rule(estimator: Estimator, when: tuple[Condition, ...], region: Region) -> Rule:
     sample, ranking = estimator.sample, region.ranking
-    share = float(sample.weights[region.inside[sample.instances]].sum() / sample.weights.sum())
-    cost, low, high = ranking.estimates[ranking.choice]
+    cost, low, high, _ = ranking.estimates[ranking.choice]
     applies = bool(ranking.always_applies[ranking.choice])
     name = sample.algorithms[ranking.choice]
-    rule = Rule(when, name, share, cost, low=low, high=high, always_applies=applies)
+    rule = Rule(when, name, region.share, cost, low=low, high=high, always_applies=applies)
     if not ranking.others:
         return rule
     second = (ranking.rivals or ranking.others)[0]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yielory.cia.estimates.basis import Indices
-from yielory.cia.estimates.predictions import Mask, Predictions, predict
+from yielory.cia.estimates.attempts import Mask
+from yielory.cia.estimates.predictions import Predictions, predict
 from yielory.cia.estimates.sample import DRAWS, WeightedSample
 from yielory.cia.history.history import TaskSnapshot
 from yielory.protocol.rules.cuts import Floats
@@ -20,6 +20,7 @@ from yielory.protocol.runs import OK
 _TAIL = 0.025  # of the draws, left out of a range at each end
 _TRIMMED = 0.1  # and out of an expected cost
 _WIDEST_KNOWN = 10.0  # the ratio of a range's ends
+_WIDEST_KNOWN_UNSOLVED = 1.5  # for an algorithm that has solved nothing
 _MIN_SOLVED = 3
 
 
@@ -27,10 +28,7 @@ class CostEstimate(NamedTuple):
     cost: float
     low: float
     high: float
-
-    @property
-    def is_known(self) -> bool:
-        return self.low <= 0 or self.high <= _WIDEST_KNOWN * self.low
+    is_known: bool = True
 
 
 def typical(draws: Floats) -> Floats:
@@ -48,7 +46,6 @@ class Ranking:
     estimates: list[CostEstimate]
     order: list[int]  # those in use, the best first
     always_applies: Mask
-    solved: Indices  # how many of each one's sampled runs there did
 
     @property
     def choice(self) -> int:
@@ -89,8 +86,8 @@ class Estimator:
         """On the instances of these runs. `exact` has the costs that need no estimate."""
         sample = self.sample
         draws = self.predictions.means(inside[sample.instances])
-        rows = sample.rows[inside]
-        solved = np.bincount(rows["algorithm"][rows["outcome"] == OK], minlength=len(draws))
+        owner, is_solved = sample.rows["algorithm"], sample.rows["outcome"] == OK
+        solved = np.bincount(owner[inside & is_solved], minlength=len(draws))
         always_applies = np.asarray(sample.applies[:, inside].all(axis=1))
         is_unproven = solved < min(_MIN_SOLVED, solved[self.active & always_applies].max(initial=0))
         for algorithm, name in enumerate(sample.algorithms):
@@ -102,9 +99,15 @@ class Estimator:
         if (is_proven := self.active & always_applies & ~is_unproven).any():
             costs = np.where(is_unproven, np.maximum(costs, costs[is_proven].min()), costs)
         order = np.lexsort((is_unproven, costs, ~always_applies))
-        bounded = zip(costs.tolist(), lows.tolist(), np.maximum(highs, costs).tolist(), strict=True)
-        estimates = [CostEstimate(*figures) for figures in bounded]
-        return Ranking(draws, estimates, order[self.active[order]].tolist(), always_applies, solved)
+        # However briefly it ran, one that has never finished may never finish.
+        never = is_unproven & (np.bincount(owner, is_solved) == 0)
+        highs = np.maximum(highs, np.where(never, self.predictions.unsolved_cost, costs))
+        is_known = (lows <= 0) | (
+            highs <= np.where(never, _WIDEST_KNOWN_UNSOLVED, _WIDEST_KNOWN) * lows
+        )
+        figures = (costs, lows, np.maximum(highs, costs), is_known)
+        estimates = list(map(CostEstimate, *(column.tolist() for column in figures)))
+        return Ranking(draws, estimates, order[self.active[order]].tolist(), always_applies)
 
 
 def estimator_for(snapshot: TaskSnapshot) -> Estimator | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yielory.cia.estimates.predictions import Mask
+from yielory.cia.estimates.attempts import Mask
 from yielory.cia.estimates.ranking import Estimator, Ranking, typical
 from yielory.protocol.rules.cuts import (
     Floats,
@@ -19,7 +19,8 @@ from yielory.protocol.rules.cuts import (
 )
 from yielory.protocol.rules.tree import Cut, Split, Term, Tree, grow
 
-_MAX_REGIONS = 5
+_MAX_REGIONS = 8
+_MAX_FEATURES = 128
 _MAX_CANDIDATES = 8
 _CUTS_TRIED = 6
 _MIN_INSTANCES = 8
@@ -30,6 +31,7 @@ _ROUNDING_LOSS = 0.03
 
 class Region(NamedTuple):
     inside: Mask  # for each sampled run
+    share: float  # of the instances
     ranking: Ranking
 
 
@@ -44,10 +46,12 @@ class TreeBuilder:
         self._by_ratio = sample.task.penalty is None and bool((costs > 0).all())
         # A row for each instance. Infinite where an algorithm is not to be used.
         self.costs = np.where(applies & estimator.active[:, None], costs, np.inf).T
-        self._columns = list(dict.fromkeys([*sample.conditions, *sample.columns]))
+        # A feature that says little of all the instances may say much within one region.
+        every = [*sample.conditions, *sample.columns, *range(sample.all_features.shape[1])]
+        self._columns = list(dict.fromkeys(every))[: len(sample.conditions) + _MAX_FEATURES]
 
     def tree(self) -> Tree[Region]:
-        whole = Region(np.ones(len(self._sample.rows), np.bool_), self._estimator.whole)
+        whole = Region(np.ones(len(self._sample.rows), np.bool_), 1.0, self._estimator.whole)
         return grow(whole, self._split, _MAX_REGIONS)
 
     def _losses(self, costs: Floats, shares: Floats) -> Floats:
@@ -81,13 +85,13 @@ class TreeBuilder:
         return max(splits, key=lambda split: split.gain, default=None)
 
     def _part(self, inside: Mask) -> Region:
-        return Region(inside, self._estimator.rank(inside))
+        share = float(self._shares[inside[self._sample.instances]].sum())
+        return Region(inside, share, self._estimator.rank(inside))
 
     def _gain(self, whole: Region, side: Region) -> float:
         """The gain from giving this side its own choice."""
         before, after = whole.ranking.choice, side.ranking.choice
         if before == after:
             return 0.0
-        share = self._shares[side.inside[self._sample.instances]].sum()
-        losses = self._losses(side.ranking.draws[[before, after]], np.full(2, share))
+        losses = self._losses(side.ranking.draws[[before, after]], np.full(2, side.share))
         return float((losses[0] - losses[1]).mean())

@@ -7,7 +7,7 @@ from yielory.cia.estimates.basis import Indices, standardise
 from yielory.cia.estimates.relevance import relevant_features
 from yielory.cia.history.history import TaskSnapshot
 from yielory.cia.history.pool import NameIndex, ages
-from yielory.cia.history.sample import SampledEpisode
+from yielory.cia.history.reservoirs import SampledEpisode
 from yielory.protocol.rules.cuts import Floats
 from yielory.protocol.runs import FEATURE, FIRST, OK, ROW, condition_name
 from yielory.protocol.summary import Summary

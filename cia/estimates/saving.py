@@ -18,7 +18,7 @@ def estimate_saving(estimator: Estimator, best: str, estimate: CostEstimate) -> 
     if summary.penalty is None and summary.unsolved:
         # The summary counts only what was spent, but the fixed algorithm's failures have a price.
         cost += summary.unsolved * unsolved_cost - _spent_in_vain(estimator)
-    fixed, low, high = (figure * summary.episodes for figure in estimate)
+    fixed, low, high = (figure * summary.episodes for figure in estimate[:3])
     excesses = []
     if cost > fixed and best in sample.algorithms:
         found = sorted(_excesses(estimator, sample.algorithms.index(best)), key=lambda e: -e.cost)

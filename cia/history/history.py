@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from yielory.cia.history.preferences import FitBudget
-from yielory.cia.history.sample import EpisodeSample, SampledEpisode
+from yielory.cia.history.reservoirs import EpisodeSample, SampledEpisode
 from yielory.cia.history.switches import Switch
 from yielory.cia.history.timeline import TimelinePoint
 from yielory.protocol.causes import cause_pattern
