@@ -1,6 +1,6 @@
 """How right the ranges, the named best and the rules are, on tasks where the truth is known.
 
-python benchmarks/advice.py [--seeds N] [--first-seed N] [--held-out] [FOLDER_OF_ASLIB_SCENARIOS]
+python benchmarks/advice.py [--seeds N] [--first-seed N] [--held-out | --hindsight] [ASLIB_FOLDER]
 
 Selectors work through each table of costs, and their CIA sees only the runs that they made.
 """
@@ -34,8 +34,8 @@ class Score(NamedTuple):
         return self.best > 1.1 and not self.undecided
 
 
-def play(trace, seed, islands=1):
-    """The summary and the advice."""
+def play(trace, seed, islands=1, hindsight=False):
+    """The summary and the advice. With `hindsight` the advice knows the totals, as under `up`."""
     cia = LocalCIA()
     selectors = [Selector.for_task(trace.task(), cia=cia, seed=seed + i) for i in range(islands)]
     for turn, row in enumerate(np.random.default_rng(seed).permutation(len(trace.instances))):
@@ -46,7 +46,10 @@ def play(trace, seed, islands=1):
         selector.close()
     summary = cia.status()
     assert summary.episodes == len(trace.instances) and summary.baselines is None
-    return summary, advise(cia._state.tasks[summary.task].snapshot(0.0))
+    snapshot = cia._state.tasks[summary.task].snapshot(0.0)
+    if hindsight:
+        snapshot.fixed_costs.update(zip(trace.algorithms, trace.costs.sum(axis=0), strict=True))
+    return summary, advise(snapshot)
 
 
 def covered_by(rule, trace):
@@ -113,6 +116,7 @@ def main():
     parser.add_argument(
         "--held-out", action="store_true", help="score on 30%% of each scenario, not run"
     )
+    parser.add_argument("--hindsight", action="store_true", help="give the rules each total")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     print(
@@ -121,18 +125,19 @@ def main():
         "| Rules marked unproven | Over 1.05, and not marked |\n"
         "|---|---:|---:|---:|---:|---:|---:|---:|---:|---:|"
     )
-    scores = []
-    for name in TASKS:
-        scores += [score(*synthetic(name, seed)) for seed in seeds]
-        print_row(name, scores[-len(seeds) :])
-    print_row("**Synthetic**", scores)
+    if not (options.held_out or options.hindsight):
+        scores = []
+        for name in TASKS:
+            scores += [score(*synthetic(name, seed)) for seed in seeds]
+            print_row(name, scores[-len(seeds) :])
+        print_row("**Synthetic**", scores)
     if options.aslib:
         scores = []
         for description in sorted(options.aslib.glob("*/description.txt")):
             trace = read_aslib(description.parent)
             for seed in seeds:
                 run, scored = split(trace, seed) if options.held_out else (trace, trace)
-                scores.append(score(scored, *play(run, seed)))
+                scores.append(score(scored, *play(run, seed, hindsight=options.hindsight)))
             print_row(description.parent.name, scores[-len(seeds) :])
         print_row("**ASlib**", scores)
 

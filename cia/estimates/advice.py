@@ -22,7 +22,7 @@ class Rule(msgspec.Struct, frozen=True):
     cost: float  # per instance
     runner_up: str | None = None
     runner_up_cost: float | None = None
-    is_close: bool = False  # the runner-up may plausibly be the cheaper
+    is_close: bool = False  # another may plausibly be the cheaper
     low: float | None = None  # the plausible range of `cost`
     high: float | None = None
     is_runner_up_known: bool = True
@@ -93,7 +93,7 @@ def _rule(estimator: Estimator, when: tuple[Condition, ...], region: Region) -> 
     rule = Rule(when, name, region.share, cost, low=low, high=high, always_applies=applies)
     if not ranking.others:
         return rule
-    second = (ranking.rivals or ranking.others)[0]
+    second = ranking.others[0]
     return msgspec.structs.replace(
         rule,
         runner_up=sample.algorithms[second],

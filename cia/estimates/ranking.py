@@ -119,15 +119,20 @@ def estimator_for(snapshot: TaskSnapshot) -> Estimator | None:
 
 
 def _anchored(predictions: Predictions, means: Mapping[str, float]) -> Predictions:
-    """A replayed trace records each algorithm's true mean, which every draw then has."""
+    """A replayed trace records each algorithm's true mean, which corrects its draws.
+
+    It does not say where an algorithm is cheap. So only the best one's are lowered: otherwise the
+    rules would send instances to algorithms that never ran on their like.
+    """
     sample, draws = predictions.sample, predictions.draws
-    shares = sample.weights / sample.weights.sum()
     truth = np.array([means.get(name, np.nan) for name in sample.algorithms])[:, None]
-    ceiling = sample.task.penalty
-    factors = truth / (draws @ shares)
+    estimated = draws @ (sample.weights / sample.weights.sum())
+    is_low = truth > estimated
+    factors = np.where(is_low | (truth == min(means.values())), truth / estimated, 1.0)
     scaled = draws * np.where(np.isfinite(factors) & (factors > 0), factors, 1.0)[:, :, None]
-    if ceiling is not None:  # too low a cost means more timeouts, not slower ones
-        moved = (ceiling - truth) / (ceiling - draws @ shares)
-        raised = ceiling - (ceiling - draws) * moved[:, :, None]
-        scaled = np.where((factors > 1)[:, :, None], raised, scaled)
+    if (ceiling := sample.task.penalty) is not None:  # more timeouts, not slower ones
+        raised = (
+            ceiling - (ceiling - draws) * ((ceiling - truth) / (ceiling - estimated))[:, :, None]
+        )
+        scaled = np.where(is_low[:, :, None], raised, scaled)
     return replace(predictions, draws=scaled)

@@ -1,7 +1,6 @@
 """The CIA's logic: from a request and the time to a reply and events. It does no I/O."""
 
 import sys
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -10,15 +9,13 @@ from msgspec.structs import replace
 
 from yielory.cia.history.history import Loss
 from yielory.cia.history.preferences import Preferences
+from yielory.cia.state.admission import Admission, RefusedError, check_same
 from yielory.cia.state.island_record import IslandRecord
 from yielory.cia.state.streams import StreamState, StreamTable
-from yielory.cia.state.task_record import SavedTask, TaskFacts, TaskRecord
+from yielory.cia.state.task_record import SavedTask, TaskRecord
 from yielory.protocol.limits import (
     LOST_AFTER_SECONDS,
     MAX_ALGORITHMS,
-    MAX_ISLANDS,
-    MAX_TASKS,
-    clip,
 )
 from yielory.protocol.messages import (
     Ack,
@@ -31,8 +28,6 @@ from yielory.protocol.messages import (
     Lesson,
     Lost,
     Poll,
-    Refusal,
-    RefusalCode,
     Reply,
     RunEnd,
     Status,
@@ -61,18 +56,12 @@ class HandleResult:
     changed: bool = False
 
 
-class _Refused(Exception):
-    def __init__(self, code: RefusalCode, text: str) -> None:
-        self.refusal = Refusal(code, clip(text))
-
-
 class CIAState:
     def __init__(self, store: str) -> None:
         self.store = store
         self.tasks: dict[str, TaskRecord] = {}
         self._streams = StreamTable()
-        self._names: dict[str, set[str]] = {}  # of each task's algorithms
-        self._contested: dict[tuple[str, str], tuple[str, float]] = {}  # by whom, since when
+        self._admission = Admission(self.tasks)
         self._ticked_at = 0.0
 
     def save(self) -> SavedState:
@@ -81,7 +70,7 @@ class CIAState:
     @classmethod
     def restore(cls, store: str, saved: SavedState) -> Self:
         state = cls(store)
-        state.tasks = {task.facts.info.name: TaskRecord.restore(task) for task in saved.tasks}
+        state.tasks |= {task.facts.info.name: TaskRecord.restore(task) for task in saved.tasks}
         state._streams = saved.streams
         return state
 
@@ -107,7 +96,7 @@ class CIAState:
                     return self._amend(request, now)
                 case StatusQuery():
                     return self._status(request, now)
-        except _Refused as refused:
+        except RefusedError as refused:
             return HandleResult(refused.refusal)
 
     def tick(self, now: float) -> list[Event]:
@@ -138,18 +127,18 @@ class CIAState:
             stream.leftover = hello.leftover
             ack, events = Ack(hello.stream, stream.cursor), self._record_contact(stream, now)
             return HandleResult(ack, events, stream, changed or bool(events))
-        task = self._task_for(hello.task)
+        task = self._admission.task_for(hello.task)
         islands = task.facts.islands
         island = islands.get(hello.island)
         # Polls are not in the log, so a replay cannot tell who was running.
         if not replaying:
             if island and not hello.leftover:
-                self._check_name(hello, island, now)
-            self._reserve_names(task, hello.repertoire)
+                self._admission.check_name(hello, island, now)
+            self._admission.reserve_names(task, hello.repertoire)
             if island is None:
-                self._make_room(task)
+                self._admission.make_room(task, self._streams)
             self._streams.make_room()
-        self._register_task(task, hello.task)
+        self._admission.register_task(task, hello.task)
 
         # The task's definition is kept once, not once per island.
         brief = replace(hello, task=TaskInfo(hello.task.name), repertoire=())
@@ -166,85 +155,17 @@ class CIAState:
         stream = self._streams.begin(hello)
         return HandleResult(Ack(hello.stream, stream.cursor), events, stream, changed=True)
 
-    def _check_name(self, hello: Hello, holder: IslandRecord, now: float) -> None:
-        key = (hello.task.name, hello.island)
-        if holder.presence != "running" or holder.hello.owner == hello.owner:
-            self._contested.pop(key, None)
-            return
-        # The holder may have just been killed: it keeps its name only by sending another message.
-        rival, since = self._contested.setdefault(key, (hello.stream, now))
-        code: RefusalCode = "name_contested"
-        if holder.last_seen > since and rival == hello.stream:
-            code = "name_taken"
-            del self._contested[key]
-        elif holder.last_seen > since:
-            self._contested[key] = (hello.stream, now)
-        raise _Refused(
-            code,
-            f"an island called {hello.island!r} is already running this task (pid "
-            f"{holder.hello.pid} on {holder.hello.host}); choose another name with --name",
-        )
-
-    def _task_for(self, info: TaskInfo) -> TaskRecord:
-        """The task's record, or a new one that is not yet listed."""
-        task = self.tasks.get(info.name)
-        if task is None:
-            if len(self.tasks) >= MAX_TASKS:
-                raise _Refused("limit", f"this CIA already serves {MAX_TASKS} tasks, its limit")
-            return TaskRecord(TaskFacts(info))
-        self._check_same(info.name, task.facts.info.difference(info))
-        return task
-
-    def _register_task(self, task: TaskRecord, info: TaskInfo) -> None:
-        known = task.facts.info
-        definition = known.definition | info.definition
-        task.facts.info = replace(
-            known,
-            definition=definition if len(definition) <= MAX_ALGORITHMS else info.definition,
-            algorithms=info.algorithms or known.algorithms,
-            parameters=known.parameters if info.parameters is None else info.parameters,
-        )
-        self.tasks[info.name] = task
-
-    def _check_same(self, name: str, difference: str | None) -> None:
-        if difference:
-            raise _Refused(
-                "task_differs",
-                f"the CIA knows a different task under the name {name!r}; compared with that one, "
-                f"{difference}. Give this task another name, or use a new folder for the CIA",
-            )
-
-    def _reserve_names(self, task: TaskRecord, names: Collection[str]) -> None:
-        name = task.facts.info.name
-        known = self._names.get(name) or {*task.algorithm_names, *task.facts.totals.fixed_costs}
-        if len(known) + len(set(names) - known) > MAX_ALGORITHMS:
-            raise _Refused("limit", f"a task has at most {MAX_ALGORITHMS:,} algorithms")
-        known.update(names)
-        self._names[name] = known
-
-    def _make_room(self, task: TaskRecord) -> None:
-        islands = task.facts.islands
-        if len(islands) < MAX_ISLANDS:
-            return
-        idle = [name for name, island in islands.items() if island.presence != "running"]
-        if not idle:
-            raise _Refused("limit", f"this task already has {MAX_ISLANDS:,} islands, the limit")
-        # A hundred at a time, since this goes through every island and stream.
-        gone = set(idle[: len(islands) - MAX_ISLANDS + 1 + MAX_ISLANDS // 100])
-        for name in gone:
-            del islands[name]
-            self._contested.pop((task.facts.info.name, name), None)
-        self._streams.end_for_islands(task.facts.info.name, gone)
-
     def _batch(self, batch: Batch, now: float, replaying: bool) -> HandleResult:
         stream = self._stream(batch.stream)
         task = self.tasks[stream.task]
         if batch.number != stream.cursor + 1:
             return HandleResult(Ack(batch.stream, stream.cursor), self._record_contact(stream, now))
-        self._check_same(stream.task, task.incompatibility(batch.runs))
+        check_same(stream.task, task.incompatibility(batch.runs))
         if not replaying:
             added = [n.algorithm for n in batch.notices if n.kind in ("added", "imported")]
-            self._reserve_names(task, [*added, *(batch.hindsight.fixed if batch.hindsight else ())])
+            self._admission.reserve_names(
+                task, [*added, *(batch.hindsight.fixed if batch.hindsight else ())]
+            )
         island = task.facts.islands[stream.island]
         events = self._record_contact(stream, now)
         events += task.add_batch(batch, island, stream.serial, now)
@@ -303,26 +224,26 @@ class CIAState:
         return HandleResult(Status(()), changed=True)
 
     def _lesson(self, lesson: Lesson) -> HandleResult:
-        task = self._task_for(lesson.task)
-        self._check_same(lesson.task.name, task.incompatibility(lesson.shared.runs))
-        self._register_task(task, lesson.task)
+        task = self._admission.task_for(lesson.task)
+        check_same(lesson.task.name, task.incompatibility(lesson.shared.runs))
+        self._admission.register_task(task, lesson.task)
         task.add_shared(lesson.shared)
         return HandleResult(Status(()), changed=True)
 
     def _amend(self, amend: Amend, now: float) -> HandleResult:
         tasks = self._select(amend.task)
         if len(tasks) != 1:
-            raise _Refused("unknown_task", f"pick a task with --task; {self._known_tasks()}")
+            raise RefusedError("unknown_task", f"pick a task with --task; {self._known_tasks()}")
         facts, name = tasks[0].facts, amend.algorithm
         active = [known for known in tasks[0].algorithm_names if known not in facts.retired]
         if not amend.active and name not in (*active, *facts.retired):
-            raise _Refused(
+            raise RefusedError(
                 "limit", f"there is no algorithm {name!r}; there are: {', '.join(active)}"
             )
         if not amend.active and active == [name]:
-            raise _Refused("limit", f"cannot retire {name!r}: it is the only algorithm left")
+            raise RefusedError("limit", f"cannot retire {name!r}: it is the only algorithm left")
         if len({*facts.added, *facts.retired, name}) > MAX_ALGORITHMS:
-            raise _Refused("limit", f"a task has at most {MAX_ALGORITHMS:,} algorithms")
+            raise RefusedError("limit", f"a task has at most {MAX_ALGORITHMS:,} algorithms")
         facts.added = [known for known in facts.added if known != name]
         facts.retired = [known for known in facts.retired if known != name]
         (facts.added if amend.active else facts.retired).append(name)
@@ -340,7 +261,7 @@ class CIAState:
         if name is None:
             return list(self.tasks.values())
         if name not in self.tasks:
-            raise _Refused("unknown_task", f"there is no task {name!r}; {self._known_tasks()}")
+            raise RefusedError("unknown_task", f"there is no task {name!r}; {self._known_tasks()}")
         return [self.tasks[name]]
 
     def _known_tasks(self) -> str:
@@ -348,7 +269,7 @@ class CIAState:
 
     def _stream(self, name: str) -> StreamState:
         if name not in self._streams.open:
-            raise _Refused("unknown_stream", "this stream has not said hello")
+            raise RefusedError("unknown_stream", "this stream has not said hello")
         return self._streams.open[name]
 
     def _record_contact(self, stream: StreamState, now: float) -> list[Event]:

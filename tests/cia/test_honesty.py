@@ -13,7 +13,7 @@ from rich.console import Console
 from yielory import LocalCIA, Selector
 from yielory.cia.estimates.advice import advise
 from yielory.cia.state.state import CIAState
-from yielory.protocol.messages import Batch, StatusQuery
+from yielory.protocol.messages import Batch, Hindsight, StatusQuery
 from yielory.protocol.runs import COMPARED, DISCARDED, FAILED, FIRST, LAST, OK, condition_name
 from yielory.scripts.views.summary import print_summary
 
@@ -57,6 +57,27 @@ def test_the_targets_are_met_on_the_synthetic_tasks(benchmark):
     assert not any(score.is_wrong for score in scores)
     assert not all(score.undecided for score in scores)
     assert max(score.rules for score in scores) <= 1.05
+    assert sum(score.unproven for score in scores) <= 2
+
+
+def test_a_few_noisy_runs_of_many_algorithms_prove_no_rule():
+    costs = np.random.default_rng(0).lognormal(0, 0.5, 90)
+    assert told(batch(1, [f"a{n % 30}" for n in range(90)], costs))[1].is_unproven
+
+
+def test_a_good_total_does_not_win_a_rule_where_the_algorithm_never_ran():
+    n = np.random.default_rng(0).uniform(0, 1, 600)
+    chosen = np.where(np.arange(600) < 5, "b", "a")
+    sent = batch(1, chosen, np.where(chosen == "a", 1 + 8 * n, 50), features=n)
+    _, advice = told(replace(sent, hindsight=Hindsight({"a": 3000.0, "b": 3100.0}, 2900.0)))
+    assert [rule.algorithm for rule in advice.rules] == ["a"]
+
+
+def test_slow_runs_count_where_the_algorithm_did_not_run_too():
+    random = np.random.default_rng(0)
+    chosen = random.choice(["a", "b"], 2000, p=[0.3, 0.7])
+    costs = np.where(chosen == "b", 1.7, np.where(random.random(2000) < 0.04, 30, 1))
+    assert told(batch(1, chosen, costs))[0].best == "b"
 
 
 def test_a_line_that_ran_only_where_it_is_low_is_not_the_best(benchmark):
@@ -80,6 +101,7 @@ def test_a_solver_that_was_always_cut_short_is_in_no_rule(benchmark):
     trace = table({"size": hardness * rng.lognormal(0, 1, 300)}, costs, unit="s", cutoff=100.0)
     summary, advice = benchmark.play(trace, seed=0)
     assert summary.algorithms["a3"].timeouts and not summary.algorithms["a3"].solved
+    assert not summary.algorithms["a3"].known and summary.algorithms["a3"].expected_high == 1000
     for rule in advice.rules:
         truth = trace.costs[benchmark.covered_by(rule, trace), int(rule.algorithm[1])].mean()
         assert rule.algorithm != "a3" and rule.high > truth / 2

@@ -396,6 +396,11 @@ def test_the_report_says_only_what_the_runs_show(tmp_path, page):
     saving = show("scores", batch(1, list("ab") * 50, [-3, -1] * 50), unit="points")
     expect(saving).to_contain_text(re.compile(r"\d points more.*lost most on .* choices of b"))
 
+    noise = np.random.default_rng(0).lognormal(0, 0.5, 90)
+    show("noise", batch(1, [f"a{n % 30}" for n in range(90)], noise))
+    expect(page.locator("#rules")).to_contain_text("Unproven.")
+    assert page.evaluate(UNREADABLE) == []
+
     sent = batch(
         1, list("aabb" + "ab" * 3) * 20, [1, 3, 3, 1, *[1] * 6] * 20, features=[1, 0] * 100
     )

@@ -9,10 +9,12 @@ function showRules({ advice, summary }) {
   const notRun = untried.length > 0 && `${counted(untried.length, "algorithm has", "algorithms have")} not run yet.`;
   if (summary.too_soon) return fill(byId("rules"), note(`Too soon to tell, after ${counted(summary.episodes, "episode")}. `, notRun));
   fill(byId("rules"),
+    advice.is_unproven && element("p", "", span("warning", "Unproven."),
+      ` ${single ? "This is" : "These are"} the likeliest, but a fixed algorithm that ran little may well do better.`),
     rulesTable(rules, summary.unit),
     note(
       `${inUnit("Costs are estimates per instance", summary.unit)}, with every algorithm priced on the same instances. `,
-      rules.some((rule) => rule.is_close) && "Where it is close, the next best may really be the better. ",
+      rules.some((rule) => rule.is_close) && "Where it is close, another may really be the better. ",
       single && (map.feature_names.length
         ? "The runs show no simple rule on the features that does better than this one algorithm. "
         : "Give the task features to learn where others win. "),
@@ -25,10 +27,11 @@ function rulesTable(rules, unit) {
     [algorithm(rule.algorithm), !rule.always_applies && span("tag faint", "where it applies")],
     percent(rule.share),
     [amount(rule.cost, unit), rule.low !== null && rule.high - rule.low > Math.abs(rule.cost) / 2 &&
-      [element("br"), span("faint", `${amount(rule.low, unit)} to ${amount(rule.high, unit)}`)]],
+      span("faint below", ` ${amount(rule.low, unit)} to ${amount(rule.high, unit)}`)],
     rule.runner_up === null ? "–" : [
-      userText(rule.runner_up), `, ${rule.is_runner_up_known ? amount(rule.runner_up_cost, unit) : "not known"}`,
-      rule.is_close && span("tag", "close"),
+      userText(rule.runner_up),
+      span("below", ` ${rule.is_runner_up_known ? amount(rule.runner_up_cost, unit) : "not known"}`,
+        rule.is_close && span("tag", "close")),
     ],
   ]);
   return table(["When", ["Use", "tight"], ["Share", "number"], ["Cost", "number"], ["Next best", "tight faint"]], rows);
@@ -107,7 +110,7 @@ function showSaving({ advice, summary }) {
       saving.exact
         ? "The trace records every algorithm on every instance."
         : ["The fixed algorithm's is estimated from its runs on similar instances: plausibly ",
-          `${amount(saving.low, unit)} to ${amount(saving.high, unit)}.`]));
+          `${amount(saving.low, unit, 1e12)} to ${amount(saving.high, unit, 1e12)}.`]));
 }
 
 function showTotals({ summary, began, ended }, live) {
