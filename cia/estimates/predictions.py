@@ -20,13 +20,15 @@ from yielory.protocol.runs import LAST, OK, PENALTY_FACTOR
 # algorithm has these shares of draws that lean either way.
 _NEARLY_DONE, _NEVER_FINISHING = 0.3, 0.5
 _OFTEN_UNSOLVED = 0.02
+_MODEL_ERROR = 0.025  # of a total that is predicted, however many runs it rests on
 
 
 @dataclass(frozen=True)
 class Predictions:
     sample: WeightedSample
     draws: Floats  # algorithm, draw, instance
-    variances: Floats  # algorithm, instance: of a run yet to be seen, over the square of `scale`
+    variances: Floats  # algorithm, instance: of a single run, over the square of `scale`
+    is_seen: Mask  # algorithm, instance: it ran there to the end
     unsolved: Floats  # algorithm, instance: the chance
     unsolved_cost: float
     scale: float
@@ -41,8 +43,11 @@ class Predictions:
         totals = np.einsum("adi,di,ai->ad", self.draws, weights, counted)
         drawn_size = counted @ weights.T
         means = totals / np.where(drawn_size > 0, drawn_size, size)
-        variance = (counted * self.variances) @ sample.weights
-        error = self.scale * np.sqrt(variance)[:, None]
+        unseen = counted * ~self.is_seen * sample.weights
+        error = np.hypot(
+            self.scale * np.sqrt((unseen * self.variances).sum(axis=1, keepdims=True)),
+            _MODEL_ERROR * (unseen * self.draws[:, 0]).sum(axis=1, keepdims=True),
+        )
         half = np.random.default_rng(1).standard_normal((len(means), DRAWS // 2))
         found = means + np.hstack([half, -half]) * error / size
         # Noise is drawn as if it were symmetric, but cannot halve a cost more than once.
@@ -72,8 +77,9 @@ def predict(sample: WeightedSample) -> Predictions:
     is_solved = attempts.is_solved[runs]
     draws[owner, :, place] = np.where(is_solved, rows["cost"][runs], penalty)[:, None]
     draws += sample.surplus[:, None, None]
-    variances[owner, place], chance[owner, place] = 0.0, ~is_solved
-    return Predictions(sample, draws, variances, chance, penalty, scale)
+    is_seen = np.zeros(chance.shape, np.bool_)
+    is_seen[owner, place], chance[owner, place] = True, ~is_solved
+    return Predictions(sample, draws, variances, is_seen, chance, penalty, scale)
 
 
 def _leaning(outlooks: Floats, share: float) -> Floats:
