@@ -5,7 +5,7 @@ import numpy as np
 
 from yielory.cia.estimates.ranking import Estimator, Ranking, estimator_for
 from yielory.cia.estimates.regions import Region, TreeBuilder
-from yielory.cia.estimates.verdict import verdict_of
+from yielory.cia.estimates.verdict import Verdict, verdict_of
 from yielory.cia.history.history import TaskSnapshot
 from yielory.protocol.rules.cuts import Floats
 from yielory.protocol.rules.tree import Condition, Tree
@@ -51,18 +51,22 @@ class Advice(msgspec.Struct, frozen=True):
 
 def advise(snapshot: TaskSnapshot) -> Advice | None:
     """None before the first episode."""
+    return judge_and_advise(snapshot)[1]
+
+
+def judge_and_advise(snapshot: TaskSnapshot) -> tuple[Verdict, Advice | None]:
     summary = snapshot.summary
     with np.errstate(all="ignore"):
         if (estimator := estimator_for(snapshot)) is None:
-            return None
-        builder = TreeBuilder(estimator)
+            return Verdict(), None
+        verdict, builder = verdict_of(estimator), TreeBuilder(estimator)
         tree = builder.tree()
         leaves = list(tree.leaves()) if summary.unsolved < summary.episodes else []
-        return Advice(
+        return verdict, Advice(
             summary.episodes,
             summary.cost,
             [_rule(estimator, when, region) for when, region in leaves],
-            verdict_of(estimator).saving,
+            verdict.saving,
             _map(estimator, tree, builder.costs),
             _is_unproven(estimator.whole, [region for _, region in leaves]),
         )

@@ -5,13 +5,14 @@ import gzip
 import hashlib
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
 
 import msgspec
 
-from yielory.cia.estimates.advice import advise
+from yielory.cia.estimates.advice import judge_and_advise
 from yielory.cia.serving.dashboard.recent_events import KEPT_EVENTS, RecentEvents
 from yielory.cia.serving.dashboard.state_view import StateView
 from yielory.cia.serving.dashboard.task_view import TaskView, build_view
@@ -37,10 +38,10 @@ def stored_views(folder: Path, task: str | None = None) -> list[TaskView]:
         tasks = store.tasks(task)
         events = max(_MIN_EVENTS_PER_TASK, KEPT_EVENTS // max(1, len(tasks)))
         for name, record in tasks.items():
-            record.update_ranking(time.time())
-            snapshot = record.snapshot(time.time())
+            verdict, advice = judge_and_advise(snapshot := record.snapshot(time.time()))
+            snapshot = replace(snapshot, summary=verdict.added_to(snapshot.summary))
             (recent := RecentEvents(name)).update(store)
-            views.append(build_view(snapshot, advise(snapshot), recent.select(events), folder))
+            views.append(build_view(snapshot, advice, recent.select(events), folder))
     return views
 
 
