@@ -3,15 +3,16 @@
 import msgspec
 import numpy as np
 
-from yielory.cia.estimates.ranking import Estimator, estimator_for
+from yielory.cia.estimates.ranking import Estimator, Ranking, estimator_for
 from yielory.cia.estimates.regions import Region, TreeBuilder
-from yielory.cia.estimates.verdict import verdict_of
+from yielory.cia.estimates.verdict import Verdict, verdict_of
 from yielory.cia.history.history import TaskSnapshot
 from yielory.protocol.rules.cuts import Floats
 from yielory.protocol.rules.tree import Condition, Tree
 from yielory.protocol.summary import Saving
 
 MAPPED_FEATURES = 12
+_CLEARLY = 0.05
 
 
 class Rule(msgspec.Struct, frozen=True):
@@ -21,7 +22,7 @@ class Rule(msgspec.Struct, frozen=True):
     cost: float  # per instance
     runner_up: str | None = None
     runner_up_cost: float | None = None
-    is_close: bool = False  # the runner-up may plausibly be the cheaper
+    is_close: bool = False  # another may plausibly be the cheaper
     low: float | None = None  # the plausible range of `cost`
     high: float | None = None
     is_runner_up_known: bool = True
@@ -45,23 +46,29 @@ class Advice(msgspec.Struct, frozen=True):
     rules: list[Rule]  # none if nothing was solved
     saving: Saving | None  # None if no algorithm is the best
     map: WinnerMap
+    is_unproven: bool  # some fixed algorithm is more likely than not to beat the rules clearly
 
 
 def advise(snapshot: TaskSnapshot) -> Advice | None:
     """None before the first episode."""
+    return judge_and_advise(snapshot)[1]
+
+
+def judge_and_advise(snapshot: TaskSnapshot) -> tuple[Verdict, Advice | None]:
     summary = snapshot.summary
     with np.errstate(all="ignore"):
         if (estimator := estimator_for(snapshot)) is None:
-            return None
-        builder = TreeBuilder(estimator)
+            return Verdict(), None
+        verdict, builder = verdict_of(estimator), TreeBuilder(estimator)
         tree = builder.tree()
-        leaves = tree.leaves() if summary.unsolved < summary.episodes else ()
-        return Advice(
+        leaves = list(tree.leaves()) if summary.unsolved < summary.episodes else []
+        return verdict, Advice(
             summary.episodes,
             summary.cost,
             [_rule(estimator, when, region) for when, region in leaves],
-            verdict_of(estimator).saving,
+            verdict.saving,
             _map(estimator, tree, builder.costs),
+            _is_unproven(estimator.whole, [region for _, region in leaves]),
         )
 
 
@@ -76,16 +83,21 @@ def rankings(snapshot: TaskSnapshot) -> Tree[list[str]] | None:
     return tree.map(lambda region: [names[a] for a in region.ranking.order] + rest)
 
 
+def _is_unproven(whole: Ranking, regions: list[Region]) -> bool:
+    followed = sum(r.share * r.ranking.draws[r.ranking.choice] for r in regions)
+    fixed = whole.draws[[a for a in whole.order if whole.always_applies[a]]]
+    return bool((followed > fixed + _CLEARLY * np.abs(fixed)).any(axis=0).mean() > 0.5)
+
+
 def _rule(estimator: Estimator, when: tuple[Condition, ...], region: Region) -> Rule:
     sample, ranking = estimator.sample, region.ranking
-    share = float(sample.weights[region.inside[sample.instances]].sum() / sample.weights.sum())
-    cost, low, high = ranking.estimates[ranking.choice]
+    cost, low, high, _ = ranking.estimates[ranking.choice]
     applies = bool(ranking.always_applies[ranking.choice])
     name = sample.algorithms[ranking.choice]
-    rule = Rule(when, name, share, cost, low=low, high=high, always_applies=applies)
+    rule = Rule(when, name, region.share, cost, low=low, high=high, always_applies=applies)
     if not ranking.others:
         return rule
-    second = (ranking.rivals or ranking.others)[0]
+    second = ranking.others[0]
     return msgspec.structs.replace(
         rule,
         runner_up=sample.algorithms[second],

@@ -309,6 +309,8 @@ def test_the_report_names_the_files_that_are_unsolved_now(commands, page):
     script += "; test $(cat $0) != =hanging || sleep 60; echo done"
     run = ["run", f"--algo=check=sh -c '{script}' {{}}", "--timeout=1", "--islands=1", "--out=out"]
     commands.run(*run, "--no-dashboard", "in", status=3)
+    results = commands.folder / "out" / "results.csv"
+    results.write_text(results.read_text().replace(",", ";"))  # as a spreadsheet may save it
     page.set_viewport_size(PHONE)
     show_report(page, commands.folder / "out")
     expect(page.locator("#totals")).to_contain_text("Unsolved2")
@@ -393,6 +395,11 @@ def test_the_report_says_only_what_the_runs_show(tmp_path, page):
     expect(page.locator(".good")).to_have_count(0)
     saving = show("scores", batch(1, list("ab") * 50, [-3, -1] * 50), unit="points")
     expect(saving).to_contain_text(re.compile(r"\d points more.*lost most on .* choices of b"))
+
+    noise = np.random.default_rng(0).lognormal(0, 0.5, 90)
+    show("noise", batch(1, [f"a{n % 30}" for n in range(90)], noise))
+    expect(page.locator("#rules")).to_contain_text("Unproven.")
+    assert page.evaluate(UNREADABLE) == []
 
     sent = batch(
         1, list("aabb" + "ab" * 3) * 20, [1, 3, 3, 1, *[1] * 6] * 20, features=[1, 0] * 100
