@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from advice_tasks import TASKS
+from support.advice_tasks import TASKS
 
 from yielory import LocalCIA, Selector
 from yielory.cia.estimates.advice import advise

@@ -97,7 +97,7 @@ def test_a_solver_that_was_always_cut_short_is_in_no_rule(benchmark):
     rng = np.random.default_rng(0)
     hardness = 10 ** rng.uniform(-2, 2.5, 300)
     costs = [hardness * rng.lognormal(0, 1, 300) for _ in range(3)] + [1e4]
-    table = importlib.import_module("advice_tasks").table
+    table = importlib.import_module("support.advice_tasks").table
     trace = table({"size": hardness * rng.lognormal(0, 1, 300)}, costs, unit="s", cutoff=100.0)
     summary, advice = benchmark.play(trace, seed=0)
     assert summary.algorithms["a3"].timeouts and not summary.algorithms["a3"].solved

@@ -77,6 +77,19 @@ def test_an_incumbent_that_was_slow_for_a_while_is_soon_taken_back(features):
     assert np.mean([over_oracle(seed) for seed in range(8)]) < 1.135
 
 
+def test_a_change_of_the_best_solver_is_followed_where_timeouts_are_common():
+    def costs(episode, _):
+        medians = (10, 60) if episode < 400 else (200, 20)
+        return dict(zip("ab", medians * rng.lognormal(0, 1, 2), strict=True))
+
+    shares = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        selector = Selector(["a", "b"], timeout=50, handover=False)
+        shares.append(play(selector, costs, 500, one_feature, seed=seed).share("b", 430))
+    assert np.mean(shares) > 0.8
+
+
 def test_the_yielory_empties_on_accumulated_evidence():
     def costs(_, instance):
         return {"a": 1.0, "b": 0.5 + instance[0]}
