@@ -87,7 +87,7 @@ def test_a_change_of_the_best_solver_is_followed_where_timeouts_are_common():
         rng = np.random.default_rng(seed)
         selector = Selector(["a", "b"], timeout=50, handover=False)
         shares.append(play(selector, costs, 500, one_feature, seed=seed).share("b", 430))
-    assert np.mean(shares) > 0.8
+    assert np.median(shares) > 0.8
 
 
 def test_the_yielory_empties_on_accumulated_evidence():

@@ -3,12 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from yielory.islands.policies.adaptive.models.evidence import Floats
-
-_PRACTICE = 20.0  # uses over which an algorithm may still be improving
-
 
 class Prediction(NamedTuple):
     """For one instance, by algorithm."""
@@ -25,7 +19,3 @@ class CostModel(Protocol):
 
     def predict(self, features: Sequence[float], tick: float) -> Prediction:
         """For a run on this island, now."""
-
-
-def inexperience(uses: Floats) -> Floats:
-    return np.exp(uses / -_PRACTICE)

@@ -8,21 +8,19 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.models.base import inexperience
 from yielory.islands.policies.adaptive.models.evidence import Floats, Rows
 
-_DECAYS = np.array([0.0, -1.0, -1 / 0.3])[:, None, None]  # per distance between points
+_DECAYS = np.array([-1.0, -1 / 0.3])[:, None, None]  # per distance between points
 _RECENT = 30.0  # ticks
 
 KERNELS: Final = (
-    "constant", "linear", "squared exponential", "exponential", "short exponential", "time",
-    "time x exponential", "source", "inexperience",
+    "constant", "exponential", "short exponential", "time", "time x exponential", "source",
 )  # fmt: skip
 # Prior variances of a level, for all algorithms and then for one. The noise comes last. They
 # describe a solver: rugged in the features, and spread over orders of magnitude.
 PRIOR: Final = np.array([
-    6.0, 0.2, 0.2, 3.5, 2.0, 0.5, 0.7, 0.1, 0.01,
-    0.8, 0.1, 0.1, 4.2, 2.4, 0.14, 0.65, 0.03, 0.01,
+    6.0, 3.5, 2.0, 0.5, 0.7, 0.1,
+    0.8, 4.2, 2.4, 0.14, 0.65, 0.03,
     1.5,
 ])  # fmt: skip
 # With handover, shorter runs are told apart, so levels spread further.
@@ -34,7 +32,7 @@ class Inputs(NamedTuple):
     """What the kernels see of some runs."""
 
     points: Floats
-    context: Floats  # one row each: the points' squared length, tick, source, inexperience
+    context: Floats  # one row each: the points' squared length, tick and source
 
     def part(self, which: slice) -> "Inputs":
         return Inputs(self.points[which], self.context[:, which])
@@ -42,25 +40,21 @@ class Inputs(NamedTuple):
 
 def inputs(points: Floats, rows: Rows) -> Inputs:
     squares = (points * points).sum(axis=1)
-    context = [squares, rows["tick"], rows["source"], inexperience(rows["uses"])]
+    context = [squares, rows["tick"], rows["source"]]
     return Inputs(points, np.array(context, np.float64))
 
 
 def kernels(a: Inputs, b: Inputs) -> Floats:
     """One matrix, `a` by `b`, for each of KERNELS."""
-    (square, tick, source, novelty), other = a.context[:, :, None], b.context
+    (square, tick, source), other = a.context[:, :, None], b.context
     out = np.empty((len(KERNELS), len(a.points), len(b.points)))
     out[0] = 1.0
-    np.matmul(a.points, b.points.T, out=out[1])
-    distances = square + other[0] - 2 * out[1]
-    exponents = _DECAYS * np.sqrt(np.abs(distances))
-    exponents[0] = -0.5 * distances
-    np.exp(exponents, out=out[2:5])
+    distances = np.sqrt(np.abs(square + other[0] - 2 * a.points @ b.points.T))
+    np.exp(_DECAYS * distances, out=out[1:3])
     # Capped, because subnormal numbers would slow all that follows.
-    np.exp(np.minimum(np.abs(tick - other[1]), 40 * _RECENT) / -_RECENT, out=out[5])
-    np.multiply(out[5], out[3], out=out[6])
-    np.equal(source, other[2], out=out[7], casting="unsafe")
-    np.multiply(novelty, other[3], out=out[8])
+    np.exp(np.minimum(np.abs(tick - other[1]), 40 * _RECENT) / -_RECENT, out=out[3])
+    np.multiply(out[3], out[1], out=out[4])
+    np.equal(source, other[2], out=out[5], casting="unsafe")
     return out
 
 

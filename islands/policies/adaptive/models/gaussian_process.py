@@ -36,13 +36,13 @@ class GaussianProcess:
         scores: Floats,
         levels: Floats,
         scale: FeatureScale,
-        novelty: Floats,
+        algorithms: int,
         capacity: int,
         handover: bool,
         in_slices: bool,
         previous: "GaussianProcess | None",
     ) -> None:
-        self._scale, self._novelty, self._in_slices = scale, novelty, in_slices
+        self._scale, self._algorithms, self._in_slices = scale, algorithms, in_slices
         self._handover = handover
         on_one_thread(self._fit, rows, scores, levels, capacity, previous)
 
@@ -51,7 +51,7 @@ class GaussianProcess:
 
     def predict(self, features: Sequence[float], tick: float) -> Prediction:
         scores = self._scale.scores(np.array([features], np.float64))
-        return on_one_thread(self._predict, scores, tick, self._novelty)
+        return on_one_thread(self._predict, scores, tick)
 
     def _fit(
         self,
@@ -81,13 +81,13 @@ class GaussianProcess:
                 self._weights, prior, stray, self._inputs, sample, self._posterior.targets,
                 self._posterior.extra_noise + sample["doubt"], steps=2 if previous else 6,
             )  # fmt: skip
-        self.noise = [float(self._weights[-1])] * len(self._novelty)
+        self.noise = [float(self._weights[-1])] * self._algorithms
         self._reset(capacity)
         self._extend(rows, scores, levels)
         # The process has one noise for all, so a steady algorithm among erratic ones would be
         # given short slices like theirs. Its own record then predicts it better.
         self._steady: dict[int, tuple[float, float]] = {}
-        for k in range(len(self._novelty) * self._in_slices):
+        for k in range(self._algorithms * self._in_slices):
             finished = rows["outcome"][mine := rows["algorithm"] == k] == OK
             if (count := int(finished.sum())) >= _FEW_FINISHED:
                 mean, noise = marginal.fit(levels[mine], finished)
@@ -113,20 +113,16 @@ class GaussianProcess:
             common += own * (rows["algorithm"][block, None] == self._algorithm[known])
             self._posterior.extend(common, noises[block], levels[block], is_bound[block])
 
-    def _predict(self, scores: Floats, tick: float, novelty: Floats) -> Prediction:
+    def _predict(self, scores: Floats, tick: float) -> Prediction:
         point, size = self._points(scores), self._posterior.size
-        square, known = float(np.vdot(point, point)), self._inputs.part(slice(size))
-        here = covariance.Inputs(point, np.array([[square], [tick], [OWN], [0.0]]))
-        common, own = covariance.combine(self._weights, covariance.kernels(here, known))
-        same = np.arange(len(novelty))[:, None] == self._algorithm[:size]
-        shared, single = self._weights[:-1].reshape(2, -1).tolist()
-        practice = novelty[:, None] * known.context[3]
-        mean, explained = self._posterior.project(
-            common + shared[-1] * practice + same * (own + single[-1] * practice)
-        )
-        shared_prior, own_prior = (sum(w[:-1]) + w[1] * (square - 1) for w in (shared, single))
+        here = covariance.Inputs(point, np.array([[np.vdot(point, point)], [tick], [OWN]]))
+        matrices = covariance.kernels(here, self._inputs.part(slice(size)))
+        common, own = covariance.combine(self._weights, matrices)
+        same = np.arange(self._algorithms)[:, None] == self._algorithm[:size]
+        mean, explained = self._posterior.project(common + same * own)
+        shared_prior, own_prior = self._weights[:-1].reshape(2, -1).sum(axis=1).tolist()
         lengths = np.einsum("ij,ij->i", explained, explained)
-        variance = shared_prior + own_prior + (shared[-1] + single[-1]) * novelty**2 - lengths
+        variance = shared_prior + own_prior - lengths
         total, pairs = explained.sum(axis=0), max(1, len(mean) * (len(mean) - 1))
         alike = max(shared_prior - float(total @ total - lengths.sum()) / pairs, 0.0)
         variances = np.maximum([variance, variance - alike], 1e-9)
@@ -141,4 +137,4 @@ class GaussianProcess:
     def _reset(self, capacity: int) -> None:
         self._posterior, self._algorithm = Posterior(capacity), np.empty(capacity, np.int64)
         points = np.empty((capacity, len(self._stretch)))
-        self._inputs = covariance.Inputs(points, np.empty((4, capacity)))
+        self._inputs = covariance.Inputs(points, np.empty((3, capacity)))

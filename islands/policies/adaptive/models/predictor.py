@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yielory.islands.policies.adaptive.models import marginal
-from yielory.islands.policies.adaptive.models.base import CostModel, inexperience
+from yielory.islands.policies.adaptive.models.base import CostModel
 from yielory.islands.policies.adaptive.models.basis import Basis
 from yielory.islands.policies.adaptive.models.evidence import (
     OWN,
@@ -20,7 +20,7 @@ from yielory.islands.policies.adaptive.models.evidence import (
 )
 from yielory.islands.policies.adaptive.models.failures import FailureModel
 from yielory.islands.policies.adaptive.models.gaussian_process import GaussianProcess
-from yielory.islands.policies.adaptive.models.regression import Regression
+from yielory.islands.policies.adaptive.models.regression import Regression, inexperience
 from yielory.islands.policies.adaptive.models.scales import MAX_LEVEL, RARE, CostScale, FeatureScale
 from yielory.islands.policies.base import Setting
 from yielory.protocol.runs import FAILED, OK, PENALTY_FACTOR, TIMED_OUT
@@ -207,12 +207,12 @@ class Predictor:
                 every, scores[:-1], scale, self.scale, self.known, self._handover
             )
         rows = every[timed]
-        # An algorithm that improves with use is judged as it would be after some more.
-        novelty = inexperience(uses + uses.sum() / 4)
 
         # The one place where a model is chosen.
         is_rugged = self.timeouts_are_common
         if not is_rugged:
+            # An algorithm that improves with use is judged as it would be after some more.
+            novelty = inexperience(uses + uses.sum() / 4)
             self.model = regression = self._fit_regression(rows, features, scores, timed, novelty)
             is_rugged = (
                 can_afford_rugged and scale.varies.any() and min(regression.noise) > _RUGGED_NOISE
@@ -221,7 +221,7 @@ class Predictor:
         previous, self._process = self._process, None
         if is_rugged:
             self.model = self._process = GaussianProcess(
-                rows, scores[:-1][timed], self.scale.levels(rows["cost"]), scale, novelty,
+                rows, scores[:-1][timed], self.scale.levels(rows["cost"]), scale, algorithms,
                 len(rows) + growth, self._handover, self.slices_pay,
                 previous,
             )  # fmt: skip

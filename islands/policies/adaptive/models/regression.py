@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yielory.islands.policies.adaptive.models.base import Prediction, inexperience
+from yielory.islands.policies.adaptive.models.base import Prediction
 from yielory.islands.policies.adaptive.models.basis import GROUPS, Basis
 from yielory.islands.policies.adaptive.models.evidence import Floats, Row, Rows, by_source
 from yielory.protocol.runs import OK
@@ -23,6 +23,11 @@ _MOST_STEPS, _SETTLED = 3, 1.5  # a fit is repeated while it raises a variance b
 _LEAST_SPREAD = 0.1
 _PRIOR_WEIGHT = 3.0  # how many observations each of those is worth
 _INEXPERIENCE, _SOURCE = len(GROUPS), len(GROUPS) + 1
+_PRACTICE = 20.0  # uses over which an algorithm may still be improving
+
+
+def inexperience(uses: Floats) -> Floats:
+    return np.exp(uses / -_PRACTICE)
 
 
 class Regression:
