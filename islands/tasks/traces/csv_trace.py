@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from unicodedata import normalize
 
@@ -28,6 +29,8 @@ from yielory.islands.tasks.traces.vocabulary import key
 from yielory.protocol.errors import InputError
 from yielory.protocol.limits import MAX_ALGORITHMS
 from yielory.protocol.runs import OK, TIMED_OUT
+
+_PLAIN_NUMBER = re.compile(r"-?\d+\.?\d*")  # several times as quick to match as any number
 
 
 def read_csv(
@@ -132,10 +135,12 @@ def _features(
 ) -> tuple[list[str], Floats]:
     features: dict[str, Floats] = {}
     for name in names:
-        labels = list(map(_folded, table.columns[name]))
-        if all(map(is_number, set(labels) - words.MISSING - {"inf", "-inf"})):
+        cells = table.columns[name]
+        others = {_folded(cell) for cell in filterfalse(_PLAIN_NUMBER.fullmatch, cells)}
+        if all(map(is_number, others - words.MISSING - {"inf", "-inf"})):
             features[name] = table.numbers(name)
         else:
+            labels = map(_folded, cells)
             features |= one_hot(name, [None if one in words.MISSING else one for one in labels])
     return list(features), mean_by_row(rows, list(features.values()), int(rows.max()) + 1)
 
