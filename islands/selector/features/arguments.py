@@ -29,8 +29,8 @@ DEPTH = 2
 MAX_PARTS = 16  # of a call, a named tuple or a dataclass
 NO_COLUMN = ""  # a category that is all zeros
 _SHORT_TUPLE = 8
-_SHORT_STRING = 32
-_MAX_TYPES = 256
+SHORT_STRING = 32
+_MAX_TYPES, _MAX_STRINGS = 256, 64
 _CONTAINERS = (list, tuple, dict, set, frozenset, bytes, bytearray, range, deque, array.array)
 _CONSTANT_TIME_NNZ = ("csr", "csc", "bsr", "coo", "dok")
 
@@ -48,6 +48,7 @@ class ArgumentReader:
         self._functions = functions
         self._readers: dict[type, Reader] = {}
         self.allowed_digests: frozenset[str] | None = None  # None: all
+        self.string_kinds: dict[str, Kind] = {}  # of the first short ones
 
     def read(self, value: Any, numbers: list[float], depth: int = DEPTH) -> Kind:
         start = len(numbers)
@@ -112,13 +113,17 @@ class ArgumentReader:
 
     def _read_string(self, value: str, numbers: list[float], depth: int) -> Kind:
         numbers.append(length := str.__len__(value))
-        if length > _SHORT_STRING:
+        if length > SHORT_STRING:
             return _LENGTH, ("{}", NO_COLUMN)
-        if (text := str.__str__(value)) not in self._public:
+        text = given = str.__str__(value)
+        if text not in self._public:
             text, allowed = digest(text), self.allowed_digests
             if allowed is not None and text not in allowed:
                 text = NO_COLUMN
-        return _LENGTH, ("{}", text)
+        kind = _LENGTH, ("{}", text)
+        if len(self.string_kinds) < _MAX_STRINGS:
+            self.string_kinds[given] = kind
+        return kind
 
     def _read_fields(
         self, fields: Sequence[str], value: Any, numbers: list[float], depth: int

@@ -15,6 +15,7 @@ from yielory.islands.selector.features.arguments import (
     LARGEST,
     MAX_PARTS,
     NO_COLUMN,
+    SHORT_STRING,
     ArgumentReader,
     Kind,
     finite,
@@ -103,7 +104,7 @@ class FeatureColumns:
 
     def read_call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Sequence[float]:
         """The row for a call's arguments. It takes the lock itself, for a new kind of call only."""
-        numbers = [nan, 0.0, 1.0]
+        numbers, strings = [nan, 0.0, 1.0], self._arguments.string_kinds
         kinds: tuple[Kind, ...] = ()
         keywords: tuple[str, ...] = ()
         if kwargs or len(args) > MAX_PARTS:
@@ -118,6 +119,9 @@ class FeatureColumns:
             elif (cls is int or cls is float) and -LARGEST <= value <= LARGEST:
                 numbers.append(value)
                 kinds += (None,)
+            elif cls is str and len(value) <= SHORT_STRING and (kind := strings.get(value)):
+                numbers.append(len(value))
+                kinds += (kind,)
             else:
                 kinds += (self._arguments.read(value, numbers),)
         key = (*kinds, keywords, ...) if keywords else kinds
