@@ -19,9 +19,14 @@ class Pausing(Adaptive):
     def _plan(self, candidates, forecast, attempts, remaining):
         done = np.array([[self.paused.get(stats.name, 0.0)] for stats in candidates])
 
-        def hazard(mean, spread, _outlasted, remaining, scale):
-            ahead = slices.cumulative_hazard(done + slices.GRID * remaining, mean, spread, scale)
-            return ahead - ahead[:, :1]
+        # A run that had to be killed starts from nothing, but is known to need at least as long.
+        costs = [[a.cost for a in attempts if a.algorithm == stats.name] for stats in candidates]
+        outlasted = np.array([[max(own, default=0.0)] for own in costs])
+
+        def hazard(mean, spread, _, remaining, scale):
+            seconds = np.hstack([outlasted, done + slices.GRID * remaining])
+            both = slices.cumulative_hazard(seconds, mean, spread, scale)
+            return np.maximum(both[:, 1:] - both[:, :1], 0.0)
 
         with mock.patch.object(slices, "restart_hazard", hazard):
             return super()._plan(candidates, forecast, (), remaining)
