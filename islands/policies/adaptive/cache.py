@@ -122,10 +122,6 @@ class DecisionCache(Shortcut):
         runs, total, self.runs, self.total = self.runs, self.total, defaultdict(int), 0.0
         return runs, total
 
-    def keep(self, decision: Decision) -> None:
-        """Without features there is one cell, which holds the last deliberate choice."""
-        self.fixed, self._cells, self._edges = decision, {(): (decision, 0.0)}, []
-
     def fill(
         self,
         candidates: Sequence[AlgorithmStats],

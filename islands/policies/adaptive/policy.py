@@ -353,7 +353,8 @@ class Adaptive(Policy):
         if predictor.is_rugged or any(stats.name not in self.conditions for stats in untried):
             cache.clear()
         elif not features:
-            cache.keep((best.name, self._usual_limit(best), CACHED))
+            cache.clear()
+            cache.fixed = best.name, self._usual_limit(best), CACHED
         elif cache.left > 0 and (self.setting.switch_cost or not cache.is_filled):
             candidates = self._held + [stats for stats in known if stats.name not in self.held]
             decisions = [
