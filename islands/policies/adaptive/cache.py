@@ -24,7 +24,8 @@ _SHARE, _SECONDS_PER_E_FOLD = 0.006, 3.5e-3
 _DECISION_PRICE, FIT_PRICE, RUGGED_PRICE = 70e-6, 900e-6, 500e-6
 _LOOKUP_PRICE = 5e-6
 _UNTIMED = 1e-3  # seconds that an episode is taken to last, if it is not timed
-_FADING, _REVIVAL, _LEAST_INTEREST = 0.95, 1.15, 0.1
+# Of the budget: after each deliberation, after a promising trial, and at the least.
+_FADING, _REGROWTH, _LEAST_FACTOR = 0.95, 1.15, 0.1
 _INSTALMENTS = 8
 _MOST_SAVED = 1.0  # seconds of work
 _CELLS, _MOST_INTERVALS = 600, 64
@@ -61,7 +62,7 @@ class DecisionCache(Shortcut):
         self.left = self.total = self.allowance = self._debt = 0.0
         self._predictor = predictor
         self._priority = 0  # whether this interval may end early for an expensive instance
-        self._interest = 1.0  # fades while there is no news
+        self._budget_factor = 1.0  # falls while no run overturns a choice
         self.clear()
 
     def clear(self) -> None:
@@ -83,18 +84,18 @@ class DecisionCache(Shortcut):
         self._debt -= instalment
         self.left = max(self.left, -_MOST_SAVED) + (_DECISION_PRICE + instalment) / _SHARE
         self._priority = 1 - self._priority
-        self._interest = max(self._interest * _FADING, _LEAST_INTEREST)
+        self._budget_factor = max(self._budget_factor * _FADING, _LEAST_FACTOR)
         seconds = _SECONDS_PER_E_FOLD * max(1, algorithms / 4) / (episodes + 4)
-        self.allowance = self._interest * (seconds / _SHARE + (0.0 if is_timed else _UNTIMED))
+        self.allowance = self._budget_factor * (seconds / _SHARE + (0.0 if is_timed else _UNTIMED))
 
     def note_promising_trial(self) -> None:
         """It is expected to pay for the deliberation that found it, and there may be more."""
         self.left -= _DECISION_PRICE / _SHARE
-        self._interest = min(self._interest * _REVIVAL, 1.0)
+        self._budget_factor = min(self._budget_factor * _REGROWTH, 1.0)
 
-    def note_news(self) -> None:
+    def restore_budget(self) -> None:
         """The best choice has changed somewhere, or may do, so there is more to learn."""
-        self._interest = 1.0
+        self._budget_factor = 1.0
 
     def end_interval(self) -> None:
         """For a surprise, which is looked into at once."""

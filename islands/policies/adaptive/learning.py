@@ -26,7 +26,7 @@ _MOST_COUNTERS = 1 << 16
 _FIRST_CALL_DOUBT = 25.0  # a variance, where there is nothing to compare the call with
 _OUTLIER = 5.0  # standard deviations that a wild run is taken to lie out, as under Student's t
 _UNFORESEEN = 0.03  # a chance
-_UPSET = 0.1  # levels by which a run must overturn the choice, for the cache to be emptied
+_OVERTURN = 0.1  # levels by which a run must overturn the choice, for the cache to be emptied
 _INFORMATIVE = 0.1  # doubt, as a share of the noise
 _UNLIKELY_STREAK = 1e-4  # the chance of failures in a row, or successes, that shows a change
 _DOUBTED = 0.7  # the chance of a success that counts towards such a streak
@@ -77,9 +77,9 @@ class Learning:
             shift = predictor.regression.update(row, features, predictor.level(cost, outcome))
             others = [*forecast.expected[:k], math.inf, *forecast.expected[k + 1 :]]
             gap = math.log(forecast.expected[k]) - math.log(min(compress(others, predictor.known)))
-            if gap + shift < -_UPSET < 0 < gap or gap < 0 < _UPSET < gap + shift:
+            if gap + shift < -_OVERTURN < 0 < gap or gap < 0 < _OVERTURN < gap + shift:
                 self._cache.clear()
-                self._cache.note_news()
+                self._cache.restore_budget()
                 self._cache.end_interval()
 
     def _row(self, attempt: Attempt, forecast: Forecast | None) -> Row | None:
@@ -212,7 +212,7 @@ class Learning:
     def _check_for_change(self, stats: AlgorithmStats, surprise: float) -> None:
         if has_changed := stats.has_changed(surprise, self._predictor.tick):
             self._predictor.start_era(stats.alarm_since)
-            self._cache.note_news()
+            self._cache.restore_budget()
             stats.worsened = self._schedule.episodes if surprise > 0 else None
         if has_changed or stats.alarm:
             self._cache.end_interval()

@@ -90,7 +90,10 @@ class Adaptive(Policy):
     def choose(self, features: Sequence[float]) -> Decision:
         cache = self._cache
         decision = cache.left > 0 and (cache.decide(features) if features else cache.fixed)
-        return decision or self._deliberate(features)
+        if not decision:
+            decision = self._deliberate(features)
+            self.yielons = self._yielory.yielons
+        return decision
 
     def observe(
         self, features: Sequence[float], attempts: Sequence[Attempt], credit: float | None
@@ -279,7 +282,7 @@ class Adaptive(Policy):
             return self._choose_to_finish(candidates, forecast)
         if forecast and (known := [s for s in candidates if self._predictor.known[s.index]]):
             scores = [math.log(forecast.expected[stats.index]) for stats in known]
-            best, reason = self._weigh(known, scores, forecast, _CAPACITY)
+            best, reason = self._yielory.choose(known, scores, forecast, _CAPACITY)
             self._renew_cache(features, known, best)
             limit = None if self._guard.is_undivided else self._usual_limit(best)
             return self._trial(held, best, forecast) or (best.name, limit, reason)
@@ -292,11 +295,11 @@ class Adaptive(Policy):
         if self._timeout and predictor.slices_pay and not self._guard.is_undivided:
             plan = self._plan(candidates, forecast, (), self._timeout)
             scores = (-plan.urgency).tolist()
-            stats, _ = self._weigh(candidates, scores, forecast, _CAPACITY_IN_SLICES)
+            stats, _ = self._yielory.choose(candidates, scores, forecast, _CAPACITY_IN_SLICES)
             return stats.name, float(plan.seconds[candidates.index(stats)]), timeouts.LIKELIEST
         every = timeouts.single_run_scores(forecast, predictor, self._boldness)
         scores = [every[stats.index] for stats in candidates]
-        stats, reason = self._weigh(candidates, scores, forecast, _CAPACITY)
+        stats, reason = self._yielory.choose(candidates, scores, forecast, _CAPACITY)
         return stats.name, None, timeouts.UNDIVIDED if predictor.slices_pay else reason
 
     def _trial(
@@ -324,19 +327,8 @@ class Adaptive(Policy):
         if stats.known:
             self._schedule.postpone(stats)  # one retrial at a time, should asks overlap
         else:
-            self._cache.note_news()
+            self._cache.restore_budget()
         return stats.name, trial_limits[held.index(stats)] or self._usual_limit(stats), reason
-
-    def _weigh(
-        self,
-        candidates: Sequence[AlgorithmStats],
-        scores: list[float],
-        forecast: Forecast,
-        capacity: float,
-    ) -> tuple[AlgorithmStats, str]:
-        best, reason = self._yielory.choose(candidates, scores, forecast, capacity)
-        self.yielons = self._yielory.yielons
-        return best, reason
 
     def _usual_limit(self, stats: AlgorithmStats) -> float | None:
         return limits.usual_limit(stats, self._timeout) if self._timeout and self.held[1:] else None

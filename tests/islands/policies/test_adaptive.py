@@ -105,7 +105,7 @@ def test_handover_solves_what_no_one_run_could():
         assert np.mean(played.solved[20:]) > 0.97
         assert max(played.spent) <= 100 + 1e-6
         spent += played.spent[50:]
-    assert np.mean(spent) < 25.5  # even shares would take 39
+    assert np.mean(spent) < 25  # even shares would take 39
 
 
 def test_a_doubtful_algorithm_cannot_burn_a_generous_timeout():
